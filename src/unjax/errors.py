@@ -1,0 +1,67 @@
+"""The errors and the warning that unjax raises on purpose."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+
+class UnjaxError(Exception):
+    """Base of every error that unjax raises on purpose."""
+
+
+class UnjaxWarning(UserWarning):
+    """Something was guessed, or could not be kept in the output."""
+
+
+class IllTypedError(UnjaxError):
+    """An equation's operands, attributes and results do not fit together."""
+
+
+class ArgumentError(UnjaxError, TypeError, ValueError):
+    """The arguments of a call are not those that the program takes."""
+
+
+class CannotExpress(UnjaxError):
+    """Raised by a rule for one equation; the caller adds the place and collects all of them."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause}. {remedy}" if remedy else cause)
+        self.cause = cause
+        self.remedy = remedy
+
+
+class Problem(NamedTuple):
+    """One equation that a reader or a target cannot handle."""
+
+    primitive: str
+    place: str
+    cause: str
+    remedy: str
+
+
+class UnsupportedPrimitiveError(UnjaxError, NotImplementedError):
+    """Lists everything in a program that cannot be written for a target."""
+
+    def __init__(self, problems: Iterable[Problem], target: str = "") -> None:
+        self.problems = tuple(dict.fromkeys(problems))
+        self.target = target
+        super().__init__(_describe(self.problems, target))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.problems, self.target)
+
+
+_PLACES_SHOWN = 5
+
+
+def _describe(problems: tuple[Problem, ...], target: str) -> str:
+    places: dict[tuple[str, str, str], list[str]] = {}
+    for primitive, place, cause, remedy in problems:
+        places.setdefault((primitive, cause, remedy), []).append(place or "an unknown place")
+    lines = [f"this program cannot be written{f' for the {target} target' if target else ''}:"]
+    for (primitive, cause, remedy), where in places.items():
+        hidden = len(where) - _PLACES_SHOWN
+        more = f" and {hidden} more" if hidden > 0 else ""
+        lines.append(f"- {primitive}, at {', '.join(where[:_PLACES_SHOWN])}{more}: {cause}.")
+        if remedy:
+            lines.append(f"  {remedy}")
+    return "\n".join(lines)

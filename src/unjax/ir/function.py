@@ -1,0 +1,79 @@
+"""A whole program: a block, with the Python signature and containers around it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from unjax.ir.nodes import Block
+
+TreeKind = Literal["leaf", "none", "tuple", "list", "dict", "object"]
+
+
+class Tree(NamedTuple):
+    """The containers around a flat list of arrays, in JAX's leaf order.
+
+    A named tuple is a "tuple" with its fields as keys. An "object" is a custom pytree node, which
+    generated source takes and returns as a tuple of its children.
+    """
+
+    kind: TreeKind = "leaf"
+    children: tuple["Tree", ...] = ()
+    keys: tuple[Any, ...] = ()  # Dictionary keys, or field names where they are known.
+
+    @staticmethod
+    def flat(count: int) -> "Tree":
+        """One array bare, any other number of them as a tuple."""
+        return Tree() if count == 1 else Tree("tuple", (Tree(),) * count)
+
+    @property
+    def leaf_count(self) -> int:
+        return 1 if self.kind == "leaf" else sum(child.leaf_count for child in self.children)
+
+    def paths(self) -> Iterator[tuple[Any, ...]]:
+        """For each leaf, the keys, field names or positions that lead to it."""
+        if self.kind == "leaf":
+            yield ()
+        for key, child in zip(self.keys or range(len(self.children)), self.children):
+            yield from ((key, *path) for path in child.paths())
+
+    def build(self, leaves: Iterator[Any]) -> Any:
+        """Plain containers around the next leaves."""
+        if self.kind in ("leaf", "none"):
+            return next(leaves) if self.kind == "leaf" else None
+        items = [child.build(leaves) for child in self.children]
+        if self.kind == "dict":
+            return dict(zip(self.keys, items))
+        return items if self.kind == "list" else tuple(items)
+
+
+class Parameter(NamedTuple):
+    """A Python parameter. `*rest` has a tuple as its tree, and `**options` a dictionary."""
+
+    name: str
+    tree: Tree = Tree()
+    kind: Literal["positional", "keyword", "*", "**"] = "positional"
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    name: str  # A valid identifier.
+    body: Block  # Its parameters are the leaves of `parameters`, in order.
+    parameters: tuple[Parameter, ...]
+    result: Tree
+    warnings: tuple[str, ...] = ()  # What the reader had to guess or could not keep.
+
+    @staticmethod
+    def flat(name: str, body: Block, warnings: tuple[str, ...] = ()) -> "Function":
+        """A function of bare arrays, named as the block's parameters are."""
+        parameters = tuple(
+            Parameter(param.name or f"arg{index}") for index, param in enumerate(body.params)
+        )
+        return Function(name, body, parameters, Tree.flat(len(body.results)), warnings)
+
+    def leaf_labels(self) -> list[str]:
+        """How a person would refer to each parameter of the body, such as `params['w']`."""
+        return [
+            parameter.name + "".join(f"[{key!r}]" for key in path)
+            for parameter in self.parameters
+            for path in parameter.tree.paths()
+        ]

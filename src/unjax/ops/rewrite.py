@@ -1,0 +1,74 @@
+"""The forward sweep that every pass is made of."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from unjax.ir import Atom, Attrs, Block, Eqn, Type, Var
+from unjax.ops.builder import Builder
+
+# Gets an equation whose operands and blocks are already rewritten. Returns what stands for its
+# results, after emitting whatever computes them, or None to keep it.
+Rule = Callable[[Builder, Eqn], Sequence[Atom] | None]
+
+
+def rewrite(block: Block, rule: Rule, nested: bool = True) -> Block:
+    """Applies `rule` to each equation in order and, if `nested`, first to the blocks inside it."""
+    done: dict[Block, Block] = {}
+
+    def sweep(block: Block) -> Block:
+        if block not in done:
+            done[block] = _sweep(block, rule, sweep if nested else None)
+        return done[block]
+
+    return sweep(block)
+
+
+def _sweep(block: Block, rule: Rule, inner: Callable[[Block], Block] | None) -> Block:
+    builder = Builder()
+    replaced: dict[Atom, Atom] = {}
+    for eqn in block.eqns:
+        inputs, attrs = eqn.inputs, eqn.attrs
+        if replaced:
+            inputs = tuple([replaced.get(x, x) if type(x) is Var else x for x in inputs])
+        if attrs and inner is not None:
+            attrs = map_blocks(attrs, inner)
+        if attrs is not eqn.attrs or inputs != eqn.inputs:
+            eqn = Eqn(eqn.op, inputs, eqn.outputs, attrs, eqn.origin)
+        builder.origin, start = eqn.origin, len(builder.eqns)
+        results = rule(builder, eqn)
+        if results is None:
+            builder.append(eqn)
+        else:
+            replaced.update(zip(eqn.outputs, results, strict=True))
+            pass_on_names(eqn, results, builder.eqns[start:])
+    return builder.finish(
+        block.params, [replaced.get(x, x) if type(x) is Var else x for x in block.results]
+    )
+
+
+def pass_on_names(old: Eqn, results: Sequence[Atom], added: Sequence[Eqn]) -> None:
+    """Names the variables that were just made to replace the results of `old`."""
+    for before, after in zip(old.outputs, results):
+        fresh = before.name is not None and any(after in eqn.outputs for eqn in reversed(added))
+        if fresh and isinstance(after, Var) and (before.chosen or not after.chosen):
+            after.name, after.chosen = before.name, before.chosen
+
+
+def map_blocks(attrs: Attrs, change: Callable[[Block], Block]) -> Attrs:
+    """The attributes with each block changed; the same object if none is."""
+    mapped = attrs
+    for key, value in attrs.items():
+        if isinstance(value, Block | tuple) and (new := _map(value, change)) is not value:
+            mapped = {**mapped, key: new}
+    return mapped
+
+
+def _map(value: Any, change: Callable[[Block], Block]) -> Any:
+    if isinstance(value, Block):
+        return change(value)
+    if not isinstance(value, tuple) or isinstance(value, Type):
+        return value
+    items = [item if type(item) is int else _map(item, change) for item in value]
+    if all(new is old for new, old in zip(items, value)):
+        return value
+    return tuple(items) if type(value) is tuple else type(value)(*items)
