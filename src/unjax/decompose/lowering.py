@@ -1,0 +1,109 @@
+"""Applying decompositions until a target knows every equation."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from unjax.decompose.rule import Decomposition
+from unjax.decompose.table import DECOMPOSITIONS, STAGES
+from unjax.errors import CannotExpress, IllTypedError
+from unjax.ir import Atom, Block, Eqn, Var
+from unjax.ops.builder import Builder
+from unjax.ops.rewrite import map_blocks, rewrite
+from unjax.ops.spec import require_types
+
+Keep = Callable[[Eqn], bool]
+
+
+def decompose(eqn: Eqn, rules: Mapping[str, Decomposition] = DECOMPOSITIONS) -> Block | None:
+    """One step: a block from the operands of `eqn` to its results, or None if there is no rule.
+
+    Constant operands have a parameter too, but the block uses their values. Raises CannotExpress
+    if the rule has a reason to refuse this equation.
+    """
+    if eqn.op not in rules:
+        return None
+    params = [Var(atom.type) for atom in eqn.inputs]
+    inputs = tuple([new if type(old) is Var else old for old, new in zip(eqn.inputs, params)])
+    builder = Builder(eqn.origin)
+    results = rules[eqn.op](builder, Eqn(eqn.op, inputs, eqn.outputs, eqn.attrs, eqn.origin))
+    if results is None:
+        return None
+    _check_results(eqn, results)
+    return builder.finish(params, results)
+
+
+def lower(block: Block, keep: Keep, rules: Mapping[str, Decomposition] = DECOMPOSITIONS) -> Block:
+    """Expands, at any depth and repeatedly, each equation that `keep` rejects.
+
+    An equation that cannot be expanded stays, for the target to refuse with `why_not`.
+    """
+    block = expand(block, keep, rules)
+    for stage in STAGES:
+        if any(stage.needed_by(eqn) and not keep(eqn) for eqn in block.walk()):
+            block = expand(stage.run(block), keep, rules)
+    return block
+
+
+def expand(block: Block, keep: Keep, rules: Mapping[str, Decomposition]) -> Block:
+    """`lower` without the stages that work on whole programs."""
+    return _Expander(keep, rules).block(block)
+
+
+def why_not(eqn: Eqn) -> CannotExpress:
+    """The reason to give for an equation that `lower` left although it was not to be kept."""
+    try:
+        decompose(eqn)
+    except CannotExpress as error:
+        return error
+    return CannotExpress(
+        "this target has no rule for it",
+        "Use another target, or compute this step outside the function and pass its result in.",
+    )
+
+
+class _Expander:
+    """Expands an equation before the blocks inside it, which its rule may need as they were."""
+
+    def __init__(self, keep: Keep, rules: Mapping[str, Decomposition]) -> None:
+        self._keep = keep
+        self._rules = rules
+        self._done: dict[Block, Block] = {}
+
+    def block(self, block: Block) -> Block:
+        if block not in self._done:
+            lowered = rewrite(block, self._equation, nested=False)
+            self._done[block] = self._done[lowered] = lowered
+        return self._done[block]
+
+    def _equation(self, builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
+        expansion = None if self._keep(eqn) else self._attempt(eqn)
+        if expansion is not None:
+            lowered = rewrite(expansion, self._equation, nested=False)
+            for inner in lowered.eqns:
+                builder.append(inner)
+            return lowered.results
+        attrs = map_blocks(eqn.attrs, self.block) if eqn.attrs else eqn.attrs
+        if attrs is eqn.attrs:
+            return None
+        builder.append(Eqn(eqn.op, eqn.inputs, eqn.outputs, attrs, eqn.origin))
+        return eqn.outputs
+
+    def _attempt(self, eqn: Eqn) -> Block | None:
+        """The expansion, as an open block that uses the operands of `eqn` themselves."""
+        if eqn.op not in self._rules:
+            return None
+        builder = Builder(eqn.origin)
+        try:
+            results = self._rules[eqn.op](builder, eqn)
+        except CannotExpress:
+            return None
+        if results is None:
+            return None
+        _check_results(eqn, results)
+        return builder.finish((), results)
+
+
+def _check_results(eqn: Eqn, results: Sequence[Atom]) -> None:
+    try:
+        require_types([x.type for x in results], [x.type for x in eqn.outputs], "its results")
+    except IllTypedError as error:
+        raise IllTypedError(f"the decomposition of {eqn.op} is faulty: {error}") from None
