@@ -127,7 +127,7 @@ def _collect_blocks(value: Any, found: list["Block"]) -> None:
                 _collect_blocks(item, found)
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(slots=True, weakref_slot=True, eq=False, repr=False)
 class Block:
     """A closed function: its equations use only its parameters, constants and earlier results.
 

@@ -1,0 +1,1 @@
+"""What each operation is: its attributes, its type rule and its effects."""
