@@ -2,8 +2,13 @@
 
 from collections.abc import Mapping
 
+from unjax.decompose import derivative, effect, pallas, state
 from unjax.decompose.rule import Decomposition, Stage
 
-DECOMPOSITIONS: Mapping[str, Decomposition] = {}
+DECOMPOSITIONS: Mapping[str, Decomposition] = {
+    **derivative.DECOMPOSITIONS,
+    **pallas.DECOMPOSITIONS,
+    **effect.DECOMPOSITIONS,
+}
 
-STAGES: tuple[Stage, ...] = ()
+STAGES: tuple[Stage, ...] = (*state.STAGES,)

@@ -1,0 +1,42 @@
+"""Constructs that only matter to JAX's transformations, as the values that they compute."""
+
+from collections.abc import Sequence
+
+from unjax.decompose.rule import Decomposition
+from unjax.decompose.value import Value, constant, formula
+from unjax.ir import Atom, Eqn, dtypes
+from unjax.ops.builder import Builder
+from unjax.ops.control import split_at
+
+
+def _body(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
+    return builder.inline(eqn.attrs["body"], eqn.inputs)
+
+
+def _operands(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
+    return eqn.inputs
+
+
+def _solve(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
+    _, _, constants, _, rhs = split_at(eqn.inputs, *eqn.attrs["const_lengths"])
+    return builder.inline(eqn.attrs["solve"], [*constants, *rhs])
+
+
+@formula
+def _unvmap(x: Value, *, reduction: str) -> Value:
+    return x.reduce({"all": "and", "any": "or", "max": "max"}[reduction])
+
+
+DECOMPOSITIONS: dict[str, Decomposition] = {
+    "custom_jvp_call": _body,
+    "custom_vjp_call": _body,
+    "custom_vmap_call": _body,
+    "linear_call": _body,
+    "custom_linear_solve": _solve,
+    "remat2": _body,
+    "name": _operands,
+    "stop_gradient": _operands,
+    "optimization_barrier": _operands,
+    "unvmap": _unvmap,
+    "true_unless_batched": formula(lambda flag: constant(True, dtypes.BOOL)),
+}

@@ -1,0 +1,165 @@
+"""Operations that leave values alone and change how JAX differentiates or batches a program.
+
+A rule is a block, so passes see it like any other. It stands for one pattern of perturbed (or
+batched) operands. No pass may change the parameters or results of a block that is declared here.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+from unjax.ir import Block, Type, dtypes
+from unjax.ops import spec
+from unjax.ops.control import call_types, split_at
+from unjax.ops.effect import Callback
+from unjax.ops.spec import Default, Op, require, require_types
+
+Mask = tuple[bool, ...]
+_Item = TypeVar("_Item")
+
+
+def chosen(items: Sequence[_Item], mask: Mask) -> list[_Item]:
+    return [item for item, wanted in zip(items, mask, strict=True) if wanted]
+
+
+class LinearRule(NamedTuple):
+    """A map from the tangents that are `given` to those that are `produced`; the rest are zero.
+
+    As a JVP rule, `body` takes all operands first, and gives all results first. As a backward
+    rule, it takes the residuals first.
+    """
+
+    given: Mask
+    produced: Mask
+    body: Block
+
+
+class ReverseRule(NamedTuple):
+    """A forward pass, from all operands to all results and then residuals, and its ways back."""
+
+    given: Mask
+    forward: Block
+    backward: tuple[LinearRule, ...]
+
+
+class BatchRule(NamedTuple):
+    """A batching rule, traced at each of `SAMPLE_BATCH_SIZES`. It does not branch on the size."""
+
+    given: Mask
+    produced: Mask
+    bodies: tuple[Block, ...]
+
+
+# Primes that are unlikely to be the size of anything else.
+SAMPLE_BATCH_SIZES = (1009, 1013)
+
+
+class Policy(NamedTuple):
+    """A member of `jax.checkpoint_policies`, or a call of one. Arguments may be policies."""
+
+    name: str
+    args: tuple[object, ...] | None = None
+    keywords: tuple[tuple[str, object], ...] = ()
+
+
+def _call(*operands: Type, body: Block, **_: object) -> Sequence[Type]:
+    return call_types(operands, body)
+
+
+def _remat(*operands: Type, body: Block, prevent_cse: bool | Mask, **_: object) -> Sequence[Type]:
+    fits = isinstance(prevent_cse, bool) or len(prevent_cse) == len(operands)
+    require(fits, "prevent_cse needs one flag for each operand")
+    return call_types(operands, body)
+
+
+def _linear_solve(
+    *operands: Type,
+    const_lengths: tuple[int, ...],
+    matvec: Block,
+    solve: Block,
+    transpose_solve: Block | None,
+    **_: object,
+) -> Sequence[Type]:
+    require(sum(const_lengths) <= len(operands), "const_lengths counts too many operands")
+    for_matvec, _unused, for_solve, for_transpose, rhs = split_at(operands, *const_lengths)
+    require_types([*for_matvec, *rhs], matvec.param_types, "the operands of matvec")
+    if transpose_solve is not None:
+        expected = transpose_solve.param_types
+        require_types([*for_transpose, *rhs], expected, "the operands of transpose_solve")
+    return call_types([*for_solve, *rhs], solve)
+
+
+def _same(x: Type, **_: object) -> Type:
+    require(not x.ref, "the operand is a reference")
+    return x
+
+
+def _unvmap(x: Type, *, reduction: str) -> Type:
+    require(reduction == "max" or x.dtype is dtypes.BOOL, "the operand should be boolean")
+    return Type(x.dtype)
+
+
+def _true_unless_batched(flag: Type) -> Type:
+    require_types([flag], [Type(dtypes.BOOL)], "the operand")
+    return flag.plain()
+
+
+def _flags(value: object) -> bool | Mask:
+    return spec.tuple_of(spec.flag)(value) if isinstance(value, tuple) else spec.flag(value)
+
+
+def _rules(cls: type) -> Default:
+    return Default(spec.tuple_of(spec.instance(cls)), ())
+
+
+_CALL = {"body": spec.block, "name": Default(spec.text, "")}
+# Equations with one `label` call one function. Inside its own rules, it is called with no rules.
+# With no label the rules were not read. `failure` says why there are none although they were.
+_DEFINITION = {**_CALL, "label": spec.optional(spec.natural), "failure": spec.optional(spec.text)}
+
+OPS = [
+    Op("custom_jvp_call", _call, {**_DEFINITION, "rules": _rules(LinearRule)}),
+    Op("custom_vjp_call", _call, {**_DEFINITION, "rules": _rules(ReverseRule)}),
+    Op(
+        "custom_vmap_call",
+        _call,
+        # `rule` is the live, flat rule, for when `rules` cannot be written for every batch size.
+        {**_CALL, "rules": _rules(BatchRule), "rule": spec.optional(spec.instance(Callback))},
+    ),
+    Op(
+        "linear_call",
+        _call,
+        {
+            **_CALL,
+            "linear": Default(spec.tuple_of(spec.flag), ()),
+            # From the other operands and all cotangents, to the cotangents of the linear ones.
+            "transpose": spec.optional(spec.block),
+        },
+    ),
+    Op(
+        "custom_linear_solve",
+        _linear_solve,
+        {
+            "const_lengths": spec.tuple_of(spec.natural, 4),
+            "matvec": spec.block,
+            "solve": spec.block,
+            "transpose_solve": spec.optional(spec.block),
+            "symmetric": spec.off,
+        },
+    ),
+    Op(
+        "remat2",
+        _remat,
+        {
+            "body": spec.block,
+            "prevent_cse": Default(_flags, True),
+            "differentiated": spec.off,
+            "policy": spec.optional(spec.instance(Policy)),
+        },
+    ),
+    Op("name", _same, {"name": spec.text}),
+    Op("stop_gradient", _same),
+    Op("optimization_barrier", lambda *operands: [_same(x) for x in operands]),
+    # Reduces over every axis, and under `jax.vmap` over the batch as well.
+    Op("unvmap", _unvmap, {"reduction": spec.choice("all", "any", "max")}),
+    Op("true_unless_batched", _true_unless_batched),
+]
