@@ -1,0 +1,198 @@
+"""Products, convolutions, Fourier transforms and factorisations in NumPy."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from unjax.evaluate.rules.elementwise import convert
+from unjax.evaluate.rules.shape import transposed
+from unjax.evaluate.terms import (
+    Rule,
+    Term,
+    attribute,
+    call,
+    cast,
+    dtype_of,
+    only_result,
+    unless,
+    wide,
+)
+from unjax.ir import DType, Eqn, dtypes
+from unjax.runtime.numpy import lapack, window
+from unjax.runtime.numpy import linalg as helpers
+
+# The algorithms that round their operands. The others are at least as exact as the result's type.
+_OPERAND_TYPES = {
+    "F16_F16_F16": dtypes.F16,
+    "F16_F16_F32": dtypes.F16,
+    "BF16_BF16_BF16": dtypes.BF16,
+    "BF16_BF16_F32": dtypes.BF16,
+    "F32_F32_F32": dtypes.F32,
+}
+
+
+def product(eqn: Eqn, multiply: Callable[[Term, Term], Term]) -> Term:
+    """Brings the two operands to the type in which XLA accumulates, and rounds the result."""
+    result = dtype_of(eqn.output)
+    rounded = _OPERAND_TYPES.get(eqn.attrs.get("precision", ""))
+    inner = _accumulator(result, *map(dtype_of, eqn.inputs))
+    lhs, rhs = (
+        convert(convert(x, dtype_of(x), rounded or dtype_of(x)), rounded or dtype_of(x), inner)
+        for x in eqn.inputs
+    )
+    return convert(multiply(lhs, rhs), inner, result)
+
+
+def _accumulator(result: DType, *operands: DType) -> DType:
+    inexact = [wide(dtype) for dtype in (result, *operands) if dtype.is_inexact]
+    if not inexact:
+        return wide(result)
+    return dtypes.from_numpy(np.result_type(*(dtype.numpy for dtype in inexact)))
+
+
+def _dot_general(eqn: Eqn, lhs: Term, rhs: Term) -> Term:
+    attrs = eqn.attrs
+    axes = attrs["lhs_contracting"], attrs["rhs_contracting"]
+    batch = attrs["lhs_batch"], attrs["rhs_batch"]
+
+    def multiply(x: Term, y: Term) -> Term:
+        if batch[0]:
+            return call(helpers.dot_general, x, y, axes=axes, batch=batch)
+        if len(axes[0]) != 1 or max(lhs.type.ndim, rhs.type.ndim) > 2:
+            return call(np.tensordot, x, y, axes=axes)
+        x = x if axes[0] == (lhs.type.ndim - 1,) else attribute(x, "T")
+        return call(operator.matmul, x, y if axes[1] == (0,) else attribute(y, "T"))
+
+    return product(eqn, multiply)
+
+
+def _conv(eqn: Eqn, *_: Term) -> Term:
+    attrs = eqn.attrs
+    batch, feature, *space = attrs["lhs_spec"]
+    outputs, inputs, *taps = attrs["rhs_spec"]
+    out_batch, out_feature, *out_space = attrs["out_spec"]
+    placed, ones = [out_batch, *out_space, out_feature], (1,) * len(space)
+
+    def multiply(x: Term, kernel: Term) -> Term:
+        result = call(
+            window.conv,
+            transposed(x, [batch, *space, feature]),
+            transposed(kernel, [*taps, inputs, outputs]),
+            strides=attrs["window_strides"],
+            padding=attrs["padding"],
+            input_dilation=unless(attrs["lhs_dilation"], ones),
+            kernel_dilation=unless(attrs["rhs_dilation"], ones),
+            feature_groups=unless(attrs["feature_group_count"], 1),
+            batch_groups=unless(attrs["batch_group_count"], 1),
+        )
+        return transposed(result, [placed.index(axis) for axis in range(len(placed))])
+
+    return product(eqn, multiply)
+
+
+def _fft(eqn: Eqn, x: Term) -> Term:
+    kind, lengths = eqn.attrs["fft_type"], eqn.attrs["fft_lengths"]
+    if 0 in lengths:
+        return call(np.zeros, eqn.output.type.shape, dtype_of(eqn.output))
+    if len(lengths) == 1:
+        return call(getattr(np.fft, kind), x, n=lengths[0] if kind == "irfft" else None)
+    axes = tuple(range(-len(lengths), 0))
+    return call(getattr(np.fft, f"{kind}n"), x, s=lengths if kind == "irfft" else None, axes=axes)
+
+
+def _factorisation(rule: Rule, eqn: Eqn, *operands: Term) -> Term:
+    """Settles what no factorisation does: empty results, half precision and subsets."""
+    types = [output.type for output in eqn.outputs]
+    if not any(type.size for type in types):
+        empty = [call(np.zeros, type.shape, type.dtype) for type in types]
+        return empty[0] if len(empty) == 1 else tuple(empty)
+    dtype, subset = dtype_of(operands[0]), eqn.attrs.get("subset_by_index")
+    if dtype is not wide(dtype) or subset not in (None, (0, min(operands[0].type.shape[-2:]))):
+        return None
+    return rule(eqn, *operands)
+
+
+def _each(function: Callable[..., Any], eqn: Eqn, *operands: Term, **options: Any) -> Term:
+    batched = operands[0].type.ndim > 2
+    arguments = (function, *operands) if batched else operands
+    return only_result(
+        eqn, call(lapack.each_matrix if batched else function, *arguments, **options)
+    )
+
+
+def _qr(eqn: Eqn, a: Term) -> Term:
+    full = eqn.attrs["full_matrices"]
+    if eqn.attrs["pivoting"]:
+        return _each(lapack.pivoted_qr, eqn, a, full_matrices=full)
+    return call(np.linalg.qr, a, mode="complete" if full else None)
+
+
+def _svd(eqn: Eqn, a: Term) -> Term:
+    options = {key: unless(eqn.attrs[key], True) for key in ("full_matrices", "compute_uv")}
+    return only_result(eqn, call(helpers.svd, a, **options))
+
+
+def _eig(eqn: Eqn, a: Term) -> Term:
+    right = eqn.attrs["compute_right_eigenvectors"]
+    if eqn.attrs["compute_left_eigenvectors"]:
+        return _each(lapack.eig_both_sides, eqn, a, right=right)
+    return only_result(eqn, call(helpers.eig, a))
+
+
+def _triangular_solve(eqn: Eqn, a: Term, b: Term) -> Term:
+    attrs, dtype = eqn.attrs, dtype_of(a)
+    a, b = cast(a, dtype, wide(dtype)), cast(b, dtype, wide(dtype))
+    swap = partial(attribute, name="T" if eqn.output.type.ndim == 2 else "mT")
+    # x @ a = b is a.T @ x.T = b.T.
+    left, turned = attrs["left_side"], attrs["transpose_a"] == attrs["left_side"]
+    if attrs["conjugate_a"] and dtype.kind == "c":
+        a = call(np.conj, a)
+    x = call(
+        helpers.solve_triangular,
+        swap(a) if turned else a,
+        b if left else swap(b),
+        lower=attrs["lower"] != turned,
+        unit_diagonal=attrs["unit_diagonal"] or None,
+    )
+    return cast(x if left else swap(x), wide(dtype), dtype)
+
+
+def _tridiagonal_solve(eqn: Eqn, lower: Term, middle: Term, upper: Term, b: Term) -> Term:
+    if eqn.attrs["perturb_singular"]:
+        return None
+    return _each(lapack.tridiagonal_solve, eqn, b, lower, middle, upper)
+
+
+def _with_reflectors(function: Callable[..., Any], eqn: Eqn, *operands: Term) -> Term:
+    return _each(function, eqn, *operands, **eqn.attrs) if operands[1].type.size else None
+
+
+_FACTORISATIONS: dict[str, Rule] = {
+    "cholesky": lambda _, a: call(helpers.cholesky, a),
+    "lu": lambda _, a: call(helpers.lu, a),
+    "qr": _qr,
+    "svd": _svd,
+    "eigh": lambda eqn, a: call(helpers.eigh, a, lower=unless(eqn.attrs["lower"], True)),
+    "eig": _eig,
+    "schur": lambda eqn, a: _each(lapack.schur, eqn, a, vectors=len(eqn.outputs) > 1),
+    "geqrf": partial(_each, lapack.geqrf),
+    "hessenberg": partial(_each, lapack.hessenberg),
+    "tridiagonal": lambda eqn, a: _each(lapack.tridiagonal, eqn, a, **eqn.attrs),
+    "householder_product": partial(_with_reflectors, lapack.householder_product),
+    "ormqr": partial(_with_reflectors, lapack.ormqr),
+    "tridiagonal_solve": _tridiagonal_solve,
+}
+
+RULES: dict[str, Rule] = {
+    "dot_general": _dot_general,
+    "conv_general_dilated": _conv,
+    "fft": _fft,
+    "triangular_solve": _triangular_solve,
+    "lu_pivots_to_permutation": lambda eqn, pivots: call(
+        helpers.pivots_to_permutation, pivots, eqn.attrs["permutation_size"]
+    ),
+    **{name: partial(_factorisation, rule) for name, rule in _FACTORISATIONS.items()},
+}

@@ -1,0 +1,25 @@
+"""The edges of a generated function: its arguments, and what its callbacks return."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from unjax.runtime.numpy.aliases import Array
+
+
+def leaves_of(tree: Any) -> list[Any]:
+    """The arrays in nested tuples, lists and dictionaries, in JAX's order."""
+    if isinstance(tree, dict):
+        tree = [tree[key] for key in sorted(tree)]
+    if isinstance(tree, tuple | list):
+        return [leaf for child in tree for leaf in leaves_of(child)]
+    return [] if tree is None else [tree]
+
+
+def callback_results(results: Any, types: Sequence[tuple[tuple[int, ...], Any]]) -> list[Array]:
+    """Checks what a callback returned against the shapes that it promised."""
+    leaves = leaves_of(results)
+    shapes, promised = [np.shape(leaf) for leaf in leaves], [shape for shape, _ in types]
+    if shapes != promised:
+        raise TypeError(f"a callback returned the shapes {shapes}, not {promised}")
+    return [np.array(leaf, dtype) for leaf, (_, dtype) in zip(leaves, types)]

@@ -1,0 +1,121 @@
+"""Slices, gathers and scatters, with XLA's rules for indices that are out of range."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from unjax.runtime.numpy.aliases import Array, ArrayFunction, Ints
+
+
+def clamped_window(shape: Ints, starts: Sequence[Array], sizes: Ints) -> tuple[slice, ...]:
+    """Slices of the given sizes, moved as far as it takes to fit inside the shape."""
+    window = []
+    for length, start, size in zip(shape, starts, sizes):
+        first = min(max(int(start), 0), length - size)
+        window.append(slice(first, first + size))
+    return tuple(window)
+
+
+def dynamic_slice(x: Array, starts: Sequence[Array], sizes: Ints) -> Array:
+    return x[clamped_window(x.shape, starts, sizes)]
+
+
+def dynamic_update_into(x: Array, update: Array, starts: Sequence[Array]) -> Array:
+    x[clamped_window(x.shape, starts, update.shape)] = update
+    return x
+
+
+def window_starts(
+    indices: Array, limits: Ints, indexed: Ints, batching: dict[int, int]
+) -> tuple[list[Array], Array]:
+    """Per operand axis, where each window starts, clamped; and which windows were in range."""
+    batch = indices.shape[:-1]
+    starts = [np.zeros(batch, np.intp)] * len(limits)
+    inside = np.ones(batch, bool)
+    for axis, index in zip(indexed, np.moveaxis(indices, -1, 0)):
+        inside &= (index >= 0) & (index <= limits[axis])
+        starts[axis] = np.clip(index, 0, min(limits[axis], np.iinfo(index.dtype).max))
+    for axis, batch_axis in batching.items():
+        starts[axis] = np.broadcast_to(np.indices(batch, sparse=True)[batch_axis], batch)
+    return starts, inside
+
+
+def gather(
+    x: Array,
+    indices: Array,
+    indexed: Ints,
+    sizes: Ints,
+    collapsed: Ints = (),
+    offsets: Ints = (),
+    batching: dict[int, int] | None = None,
+    fill: Any = None,
+) -> Array:
+    """Takes a window of `sizes` for each row of `indices`, which gives its start on `indexed`.
+
+    Window axes that are not `collapsed` or `batching` become the `offsets` axes of the result.
+    A window out of range is moved inside, or, if `fill` is given, consists of that.
+    """
+    batching, batch = batching or {}, indices.shape[:-1]
+    limits = [length - size for length, size in zip(x.shape, sizes)]
+    starts, inside = window_starts(indices, limits, indexed, batching)
+    kept = [size for axis, size in enumerate(sizes) if axis not in (*collapsed, *batching)]
+    if 0 in sizes or 0 in batch or not sizes:
+        result = np.full((*batch, *kept), x if not sizes else fill or 0, x.dtype)
+    else:
+        result = np.asarray(sliding_window_view(x, sizes)[tuple(starts)]).reshape((*batch, *kept))
+    if fill is not None and not inside.all():
+        result = np.where(inside.reshape(batch + (1,) * len(kept)), result, fill)
+    return np.moveaxis(result, range(len(batch), result.ndim), offsets)
+
+
+def scatter_into(
+    x: Array,
+    indices: Array,
+    updates: Array,
+    indexed: Ints,
+    inserted: Ints = (),
+    windows: Ints = (),
+    batching: dict[int, int] | None = None,
+    clip: bool = False,
+    combine: Any = None,
+) -> Array:
+    """Writes a window of `updates` for each row of `indices`, which gives its start on `indexed`.
+
+    The `windows` axes of `updates` run along the axes of x that are not `inserted` or `batching`.
+    A window out of range is dropped, or with `clip` moved inside.
+    """
+    if not x.size or not updates.size:
+        return x
+    batching = batching or {}
+    updates = np.moveaxis(updates, windows, range(-len(windows), 0))
+    extents = iter(updates.shape[indices.ndim - 1 :])
+    sizes = [1 if axis in (*inserted, *batching) else next(extents) for axis in range(x.ndim)]
+    limits = [length - size for length, size in zip(x.shape, sizes)]
+    starts, inside = window_starts(indices, limits, indexed, batching)
+    corners, within = np.zeros(inside.shape, np.intp), np.zeros((), np.intp)
+    for length, start, size in zip(x.shape, starts, sizes):
+        corners = corners * length + start.astype(np.intp)
+        within = within[..., None] * length + np.arange(size)
+    if not clip and not inside.all():
+        corners, updates = corners[inside], updates[inside]
+    flat, positions = x.reshape(-1), np.add.outer(corners, within).reshape(-1)
+    if combine is None:
+        flat[positions] = updates.reshape(-1)
+    else:
+        combine.at(flat, positions, updates.reshape(-1))
+    return flat.reshape(x.shape)
+
+
+class Combiner:
+    """Gives any elementwise function of two arrays the `at` method of a ufunc."""
+
+    def __init__(self, function: ArrayFunction) -> None:
+        self.function = function
+
+    def at(self, flat: Array, positions: Array, updates: Array) -> None:
+        # Each round applies the first update that is still pending for every position.
+        while positions.size:
+            unique, first = np.unique(positions, return_index=True)
+            flat[unique] = self.function(flat[unique], updates[first])
+            positions, updates = np.delete(positions, first), np.delete(updates, first)
