@@ -31,7 +31,12 @@ def nan_on_failure(factor: ArrayFunction, a: Array, **options: Any) -> list[Arra
 
 
 def cholesky(a: Array) -> Array:
-    return nan_on_failure(np.linalg.cholesky, a)[0]
+    """The factor, in the lower triangle. As in LAPACK, the upper one stays as it was."""
+
+    def factor(a: Array) -> Array:
+        return np.where(np.tri(a.shape[-1], dtype=bool), np.linalg.cholesky(a), a)
+
+    return nan_on_failure(factor, a)[0]
 
 
 def eigh(a: Array, lower: bool = True) -> tuple[Array, Array]:

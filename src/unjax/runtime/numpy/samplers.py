@@ -41,8 +41,7 @@ def random_gamma(
     key, boost_key = np.moveaxis(split(key, (2,)), 1, 0)
     d = np.where(alpha >= 1, alpha, alpha + 1) - 1 / 3
     scale = 1 / 3 / np.sqrt(d)
-    cube, pending = np.ones_like(alpha), np.flatnonzero(d >= 0)
-    key = key[pending]
+    cube, pending = np.ones_like(alpha), np.arange(len(alpha))
     while pending.size:
         key, normal_key, uniform_key = np.moveaxis(split(key, (3,)), 1, 0)
         x = gamma_candidates(normal_key, scale[pending], split, bits, erf_inv)
