@@ -61,6 +61,14 @@ class Policy(NamedTuple):
     keywords: tuple[tuple[str, object], ...] = ()
 
 
+PLAIN_POLICIES = (
+    "everything_saveable",
+    "nothing_saveable",
+    "dots_saveable",
+    "dots_with_no_batch_dims_saveable",
+)
+
+
 def _call(*operands: Type, body: Block, **_: object) -> Sequence[Type]:
     return call_types(operands, body)
 
@@ -114,7 +122,12 @@ def _rules(cls: type) -> Default:
 _CALL = {"body": spec.block, "name": Default(spec.text, "")}
 # Equations with one `label` call one function. Inside its own rules, it is called with no rules.
 # With no label the rules were not read. `failure` says why there are none although they were.
-_DEFINITION = {**_CALL, "label": spec.optional(spec.natural), "failure": spec.optional(spec.text)}
+_DEFINITION = {
+    **_CALL,
+    "num_consts": Default(spec.natural, 0),  # The leading operands, whose tangents are ignored.
+    "label": spec.optional(spec.natural),
+    "failure": spec.optional(spec.text),
+}
 
 OPS = [
     Op("custom_jvp_call", _call, {**_DEFINITION, "rules": _rules(LinearRule)}),
@@ -125,16 +138,9 @@ OPS = [
         # `rule` is the live, flat rule, for when `rules` cannot be written for every batch size.
         {**_CALL, "rules": _rules(BatchRule), "rule": spec.optional(spec.instance(Callback))},
     ),
-    Op(
-        "linear_call",
-        _call,
-        {
-            **_CALL,
-            "linear": Default(spec.tuple_of(spec.flag), ()),
-            # From the other operands and all cotangents, to the cotangents of the linear ones.
-            "transpose": spec.optional(spec.block),
-        },
-    ),
+    # In a transpose, `given` are the operands that are not linear, and it takes them and then
+    # all cotangents. `produced` are the linear ones. A call that was not `jax`'s own is `foreign`.
+    Op("linear_call", _call, {**_CALL, "transposes": _rules(LinearRule), "foreign": spec.off}),
     Op(
         "custom_linear_solve",
         _linear_solve,

@@ -1,0 +1,118 @@
+"""Calls with derivative or batching rules, as a printed text has them: the rules are only names."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from unjax.errors import CannotExpress
+from unjax.ir import Atom, Block
+from unjax.ir.compare import Fingerprints
+from unjax.ops import spec
+from unjax.ops.builder import Builder
+from unjax.ops.control import split_at
+from unjax.ops.derivative import PLAIN_POLICIES, Policy
+from unjax.ops.spec import require
+from unjax.read.control import types_of
+from unjax.read.raw import RawEqn, Struct
+from unjax.read.reading import Reading, Translation, as_body, emit_as, take, take_body
+
+_BODY_KEYS = ("call_jaxpr", "fun_jaxpr", "call", "callee", "fwd_jaxpr", "jaxpr")
+_SOLVE_PARTS = ("matvec", "vecmat", "solve", "transpose_solve")
+
+
+def _body(raw: RawEqn) -> Block:
+    key = next((key for key in _BODY_KEYS if key in raw.params), _BODY_KEYS[0])
+    return take_body(raw, key).build(types_of(raw.inputs))
+
+
+def _name(raw: RawEqn) -> str:
+    name = raw.params.get("name")
+    return name if isinstance(name, str) else ""
+
+
+def _without_rule(op: str, rule: str, consequence: str) -> Translation:
+    """Every other parameter describes the rule, so none of them can change a value."""
+
+    def translation(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
+        name = _name(raw)
+        if reading.keep_rules and rule:
+            reading.warn(
+                f"{raw.origin.place}: the {rule} rule{f' of {name}' if name else ''} is not in "
+                f"the text. Values are the same, but {consequence} can differ."
+            )
+        return builder.emit_all(op, raw.inputs, {"body": _body(raw), "name": name}, raw.declared)
+
+    return translation
+
+
+def _remat(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
+    raw.params["body"] = _body(raw)
+    policy = raw.params.get("policy")
+    if policy is not None and not isinstance(policy, Policy):
+        words = str(policy).split()
+        name = words[1] if len(words) > 1 and words[0] == "<function" else None
+        raw.params["policy"] = Policy(name) if name in PLAIN_POLICIES else None
+        if reading.keep_rules and name not in PLAIN_POLICIES:
+            reading.warn(
+                f"{raw.origin.place}: the policy of a checkpoint is lost. Values and gradients "
+                "are the same, but the backward pass recomputes everything."
+            )
+    return emit_as("remat2", builder, raw, ["concrete", "name"])
+
+
+def _solve_parts(value: Any, key: str) -> list[Any]:
+    fields = value.fields if isinstance(value, Struct) else {}
+    require(set(fields) == set(_SOLVE_PARTS), f"{key} should name {', '.join(_SOLVE_PARTS)}")
+    return [fields[part] for part in _SOLVE_PARTS]
+
+
+def _linear_solve(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
+    lengths = spec.naturals(_solve_parts(take(raw, "const_lengths"), "const_lengths"))
+    *constants, rhs = split_at(raw.inputs, *lengths)
+    matvec, vecmat, solve, transpose_solve = (
+        None if body is None else as_body(body, "jaxprs").build(types_of([*own, *rhs]))
+        for body, own in zip(_solve_parts(take(raw, "jaxprs"), "jaxprs"), constants)
+    )
+    alike = Fingerprints().of_attr
+    raw.params |= {
+        "const_lengths": lengths,
+        "matvec": matvec,
+        "solve": solve,
+        "transpose_solve": transpose_solve,
+        "symmetric": constants[0] == constants[1] and alike(matvec) == alike(vecmat),
+    }
+    return emit_as("custom_linear_solve", builder, raw)
+
+
+def _as_is(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
+    return emit_as(raw.primitive, builder, raw)
+
+
+def _refused(cause: str, remedy: str) -> Translation:
+    def translation(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
+        raise CannotExpress(cause, remedy)
+
+    return translation
+
+
+_JVP = _without_rule("custom_jvp_call", "custom_jvp", "gradients")
+_VJP = _without_rule("custom_vjp_call", "custom_vjp", "gradients")
+_HALF_A_DERIVATIVE = _refused(
+    "it is forward-mode differentiation of a function that only has a reverse-mode rule, "
+    "which JAX cannot run either",
+    "Use `jax.vjp` or `jax.grad`.",
+)
+
+TRANSLATIONS: dict[str, Translation] = {
+    "custom_jvp_call": _JVP,
+    "custom_jvp_call_jaxpr": _JVP,
+    "custom_vjp_call": _VJP,
+    "custom_vjp_call_jaxpr": _VJP,
+    "custom_vmap_call": _without_rule("custom_vmap_call", "custom_vmap", "`jax.vmap`"),
+    "linear_call": _without_rule("linear_call", "transpose", "gradients"),
+    "remat_opt": _without_rule("call", "", ""),
+    **dict.fromkeys(("remat2", "remat", "remat_call", "checkpoint"), _remat),
+    "custom_linear_solve": _linear_solve,
+    **dict.fromkeys(("name", "stop_gradient", "optimization_barrier"), _as_is),
+    **dict.fromkeys(("custom_lin", "call_hi_primitive_linearized"), _HALF_A_DERIVATIVE),
+    "unreachable": _refused("it marks code that must never run", "Remove that call."),
+}
