@@ -52,6 +52,7 @@ class Parameter(NamedTuple):
     name: str
     tree: Tree = Tree()
     kind: Literal["positional", "keyword", "*", "**"] = "positional"
+    default: bool | int | float | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -76,6 +76,7 @@ class Context(NamedTuple):
     metadata: tuple[tuple[str, Any], ...] = ()
     compute_on: str | None = None
     scopes: tuple[str, ...] = ()
+    mesh: Any = None  # An `ops.sharding.Mesh`, in a region that changes its axes' types.
 
 
 class Origin(NamedTuple):
@@ -85,7 +86,13 @@ class Origin(NamedTuple):
     line: int | None = None
     scope: tuple[str, ...] = ()  # Shown as a section comment.
     backward: bool = False
-    context: Context | None = None  # Passes never merge or fold away an equation that has one.
+    context: Context | None = None
+
+    @property
+    def tagged(self) -> bool:
+        """Whether the compiler is told something here, which no pass may fold or merge away."""
+        context = self.context
+        return context is not None and bool(context.metadata or context.compute_on or context.mesh)
 
     @property
     def place(self) -> str:

@@ -105,6 +105,7 @@ def _seen_from(site: Origin, inner: Origin) -> Origin:
             tuple({**dict(site.context.metadata), **dict(inner.context.metadata)}.items()),
             inner.context.compute_on or site.context.compute_on,
             site.context.scopes + inner.context.scopes,
+            inner.context.mesh or site.context.mesh,
         )
     backward = site.backward or inner.backward
     return Origin(place.file, place.line, site.scope + inner.scope, backward, context)

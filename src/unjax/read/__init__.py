@@ -1,0 +1,1 @@
+"""Readers: live jaxprs and printed text -> raw equations -> version drift -> IR."""

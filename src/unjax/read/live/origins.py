@@ -1,0 +1,58 @@
+"""The place in the user's source that made an equation."""
+
+import os
+import sysconfig
+from functools import cache, lru_cache
+from types import CodeType
+from typing import Any
+
+import jax
+
+import unjax
+from unjax.ir import NO_ORIGIN, Origin
+from unjax.read.live.context import context_of
+
+_MACHINERY = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (jax, unjax))
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+HIDDEN, LIBRARY, USER = range(3)
+
+
+@cache
+def file_kind(path: str) -> int:
+    if path.startswith((*_MACHINERY, "<frozen")):
+        return HIDDEN
+    if "site-packages" in path or "dist-packages" in path:
+        return LIBRARY
+    return HIDDEN if path.startswith(_STANDARD_LIBRARY) else USER
+
+
+def user_frame(eqn: Any) -> tuple[CodeType, int] | None:
+    """The innermost frame of the user's own code, or else of a library: its code and offset."""
+    traceback = eqn.source_info.traceback
+    if traceback is None:
+        return None
+    fallback = None
+    for frame in zip(*traceback.raw_frames()):
+        kind = file_kind(frame[0].co_filename)
+        if kind == USER:
+            return frame
+        if kind == LIBRARY and fallback is None:
+            fallback = frame
+    return fallback
+
+
+@lru_cache(maxsize=1024)
+def _line_table(code: CodeType, file: str) -> list[int | None]:
+    """The line of each instruction. `file` is part of the key: code objects compare without it."""
+    return [line for line, *_ in code.co_positions()]
+
+
+def origin_of(eqn: Any) -> Origin:
+    scope, backward, context = context_of(eqn)
+    frame = user_frame(eqn)
+    if frame is None:
+        marked = scope or backward or context
+        return Origin(None, None, scope, backward, context) if marked else NO_ORIGIN
+    code, offset = frame
+    line = _line_table(code, code.co_filename)[offset // 2]
+    return Origin(code.co_filename, line, scope, backward, context)

@@ -1,0 +1,127 @@
+"""Walks a live jaxpr."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+
+from unjax.errors import CannotExpress, IllTypedError, Problem, UnsupportedPrimitiveError
+from unjax.ir import Atom, Block, Const, Opaque, Type, Var
+from unjax.ops.builder import Builder
+from unjax.read.arrays import DRAWS
+from unjax.read.live.origins import origin_of
+from unjax.read.live.values import read_const, read_param, read_type
+from unjax.read.raw import Body, RawEqn
+from unjax.read.reading import REPORT, Reading
+from unjax.read.translate import emit_foreign, is_known, translate
+
+# Reads an equation that holds live objects. It gets the JAX equation, and the raw one with its
+# operands, declared types and origin but no parameters yet. It may raise CannotExpress.
+LiveRule = Callable[["Reader", Builder, Any, RawEqn], Sequence[Atom]]
+
+
+class Reader:
+    def __init__(
+        self, reading: Reading, rules: Mapping[str, LiveRule], unknown: LiveRule | None = None
+    ) -> None:
+        self.reading = reading
+        self._rules = rules
+        self._unknown = unknown
+        # JAX shares one jaxpr among calls. Holding it keeps its id from being used again.
+        self._blocks: dict[tuple[int, ...], tuple[Any, Block]] = {}
+        self._literals: dict[tuple[int, int], tuple[Any, Const]] = {}
+
+    def block(self, jaxpr: Any, consts: Sequence[Any] | None = None) -> Block:
+        """Reads an open or closed jaxpr. Constants without values become leading parameters."""
+        if consts is None:
+            consts = getattr(jaxpr, "consts", ())
+        jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
+        key = (id(jaxpr), *map(id, consts))
+        if key not in self._blocks:
+            self._blocks[key] = (jaxpr, consts), self._read(jaxpr, consts)
+        return self._blocks[key][1]
+
+    def body(self, jaxpr: Any) -> Body:
+        return _LiveBody(self, jaxpr)
+
+    def translate(self, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
+        """The path of an equation whose parameters all have a raw form. Those set already stay."""
+        for key, value in eqn.params.items():
+            if key not in raw.params:
+                raw.params[key] = None if value is None else read_param(value, self.body)
+        if raw.primitive in DRAWS:
+            with eqn.ctx.manager:
+                raw.params["partitionable"] = jax.threefry_partitionable.value
+        return translate(builder, raw, self.reading)
+
+    def _read(self, jaxpr: Any, consts: Sequence[Any]) -> Block:
+        values: dict[Any, Atom] = {
+            var: read_const(const, var.aval) for var, const in zip(jaxpr.constvars, consts)
+        }
+        unbound = [*jaxpr.constvars[len(consts) :], *jaxpr.invars]
+        params = [
+            Var(read_type(var.aval), name) for var, name in zip(unbound, _names(jaxpr, unbound))
+        ]
+        values.update(zip(unbound, params))
+
+        def atoms(variables: Sequence[Any]) -> list[Atom]:
+            return [self._literal(x) if hasattr(x, "val") else values[x] for x in variables]
+
+        builder = Builder()
+        for eqn in jaxpr.eqns:
+            values.update(zip(eqn.outvars, self._equation(builder, eqn, atoms(eqn.invars))))
+        return builder.finish(params, atoms(jaxpr.outvars))
+
+    def _literal(self, literal: Any) -> Const:
+        key = id(literal.val), id(literal.aval)
+        if key not in self._literals:
+            self._literals[key] = literal, read_const(literal.val, literal.aval)
+        return self._literals[key][1]
+
+    def _equation(self, builder: Builder, eqn: Any, inputs: list[Atom]) -> Sequence[Atom]:
+        name = eqn.primitive.name
+        builder.origin = origin = origin_of(eqn)
+        try:
+            declared = [read_type(var.aval) for var in eqn.outvars]
+        except CannotExpress as reason:
+            problem = Problem(name, origin.place, reason.cause, reason.remedy)
+            raise UnsupportedPrimitiveError([problem]) from None
+        handler = None
+        try:
+            if name in self.reading.handlers:
+                handler = Opaque((self.reading.handlers[name], eqn), name)
+                raise CannotExpress("its handler writes JAX source only", "Use `unjax.register`.")
+            rule = self._rules.get(name) or (None if is_known(name) else self._unknown)
+            raw = RawEqn(name, inputs, {}, declared, origin)
+            return (rule or Reader.translate)(self, builder, eqn, raw)
+        except (CannotExpress, IllTypedError) as error:
+            reason = (
+                error if isinstance(error, CannotExpress) else CannotExpress(str(error), REPORT)
+            )
+            return emit_foreign(
+                builder, RawEqn(name, inputs, {}, declared, origin), reason, handler
+            )
+
+
+def _names(jaxpr: Any, variables: Sequence[Any]) -> list[str | None]:
+    names = getattr(jaxpr.debug_info, "arg_names", None) or ()
+    if len(names) != len(jaxpr.invars):
+        names = ()
+    return [None] * (len(variables) - len(names)) + [name or None for name in names]
+
+
+class _LiveBody(Body):
+    def __init__(self, reader: Reader, jaxpr: Any) -> None:
+        self._reader = reader
+        self._jaxpr = jaxpr
+
+    @property
+    def param_types(self) -> Sequence[Type]:
+        return self.build(()).param_types
+
+    @property
+    def result_types(self) -> Sequence[Type]:
+        return self.build(()).result_types
+
+    def build(self, types: Sequence[Type]) -> Block:
+        return self._reader.block(self._jaxpr)

@@ -1,0 +1,66 @@
+"""The state of one reading, and the usual way from a raw equation to an operation."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from unjax.errors import CannotExpress
+from unjax.ir import Atom
+from unjax.ops.builder import Builder
+from unjax.ops.spec import require
+from unjax.ops.table import OPS
+from unjax.read.raw import Body, RawEqn
+from unjax.read.sharding_forms import as_sharding
+
+REPORT = "Please report it, with the JAX version; `unjax.register` can stand in meanwhile."
+
+
+@dataclass
+class Reading:
+    # Whether derivative and batching rules are wanted. Only the JAX target can use them.
+    keep_rules: bool = False
+    jax_version: tuple[int, ...] | None = None  # Of a printed text, if the user stated it.
+    axis_sizes: dict[str, int] = field(default_factory=dict)  # The named axes in scope.
+    # Primitives that the JAX output writes through a user's handler.
+    handlers: Mapping[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+
+# Emits the IR for one equation and returns its results. It may raise CannotExpress.
+Translation = Callable[[Builder, RawEqn, Reading], Sequence[Atom]]
+
+
+def emit_as(op: str, builder: Builder, raw: RawEqn, harmless: Iterable[str] = ()) -> Sequence[Atom]:
+    """Emits `op` with the remaining parameters as attributes. An unknown one is refused."""
+    params, known = raw.params, OPS[op].attrs
+    for key in harmless:
+        params.pop(key, None)
+    if params:
+        if "out_sharding" in known:
+            stated = params.pop("sharding", None) or params.get("out_sharding")
+            params["out_sharding"] = None if stated is None else as_sharding(stated)
+        for key in [key for key in params if key not in known]:
+            # A hint that is not set asks for nothing, whichever operation a release gave it to.
+            if key not in ("sharding", "out_sharding", "accuracy") or params.pop(key) is not None:
+                raise CannotExpress(f"its parameter {key!r} is not known", REPORT)
+    return builder.emit_all(op, raw.inputs, params, raw.declared)
+
+
+def take(raw: RawEqn, key: str) -> Any:
+    """Removes a parameter that must be there."""
+    require(key in raw.params, f"{raw.primitive} lacks its parameter {key}")
+    return raw.params.pop(key)
+
+
+def take_body(raw: RawEqn, key: str) -> Body:
+    return as_body(take(raw, key), key)
+
+
+def as_body(value: Any, key: str) -> Body:
+    require(isinstance(value, Body), f"the parameter {key} must hold a jaxpr")
+    assert isinstance(value, Body)
+    return value

@@ -1,0 +1,31 @@
+"""JAX's primitives that unjax does not take, each with the reason."""
+
+from unjax.errors import CannotExpress
+
+_REGISTER = "Give its meaning in JAX with `unjax.register({name!r}, function)`."
+
+_GROUPS = {
+    ("it is a cuDNN kernel, which needs a GPU", "Trace with `implementation='xla'`."): """
+        cudnn_fusion scaled_matmul scaled_matmul_wrapper
+        dot_product_attention_fwd dot_product_attention_fwd_wrapper
+        dot_product_attention_bwd dot_product_attention_bwd_wrapper
+        dot_product_attention_fp8_fwd dot_product_attention_fp8_fwd_wrapper
+        dot_product_attention_fp8_bwd dot_product_attention_fp8_bwd_wrapper
+    """,
+    ("it belongs to symbolic shapes, which are not supported", "Trace with concrete shapes."): """
+        dim_as_value dimension_size shape_assertion
+    """,
+    ("it holds StableHLO, not a jaxpr", "Trace the function that was exported."): "call_exported",
+    ("JAX makes it only while it lowers another primitive", "Trace the public call instead."): """
+        geqp3 philox2x32 philox4x32 raw_bits select_and_scatter threefry4x32
+    """,
+    ("it works on an extended dtype that is not a PRNG key", "Trace on the stored array."): """
+        from_edtype to_edtype
+    """,
+}
+REFUSED = {name: reason for reason, names in _GROUPS.items() for name in names.split()}
+
+
+def refusal(primitive: str) -> CannotExpress:
+    unknown = ("unjax does not know this primitive", _REGISTER.format(name=primitive))
+    return CannotExpress(*REFUSED.get(primitive, unknown))

@@ -1,0 +1,1 @@
+"""Python source as data: expressions, statements, names, literals, layout and helper linking."""

@@ -1,0 +1,45 @@
+"""Identifiers. Every name in generated code comes from here, whatever text suggested it."""
+
+import keyword
+import re
+import unicodedata
+from collections.abc import Iterable
+
+_LONGEST = 48
+
+
+def is_identifier(text: str) -> bool:
+    """Whether Python takes the text as a variable's name, and as just that name."""
+    plain = text.isascii() or unicodedata.normalize("NFKC", text) == text
+    return text.isidentifier() and plain and not keyword.iskeyword(text) and text != "__debug__"
+
+
+def identifier(hint: str, default: str = "x") -> str:
+    """The hint if it is an identifier, and otherwise its words joined by underscores."""
+    if is_identifier(hint):
+        return hint
+    name = "_".join(re.findall("[A-Za-z0-9]+", hint))[-_LONGEST:].strip("_") or default
+    if name[0].isdigit():
+        name = f"{default}_{name}"
+    return name if is_identifier(name) else name + "_"
+
+
+class Namer:
+    """Hands out distinct identifiers."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = set(taken)
+        self._counts: dict[str, int] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._taken
+
+    def fresh(self, hint: str, default: str = "x") -> str:
+        name = base = identifier(hint, default)
+        count = self._counts.get(base, 1)
+        while name in self._taken:
+            count += 1
+            name = f"{base}_{count}" if base[-1].isdigit() else f"{base}{count}"
+        self._counts[base] = count
+        self._taken.add(name)
+        return name
