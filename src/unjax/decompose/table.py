@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
-from unjax.decompose import derivative, effect, pallas, state
+from unjax.decompose import collective, derivative, effect, pallas, state
 from unjax.decompose.rule import Decomposition, Stage
 
 DECOMPOSITIONS: Mapping[str, Decomposition] = {
+    **collective.DECOMPOSITIONS,
     **derivative.DECOMPOSITIONS,
     **pallas.DECOMPOSITIONS,
     **effect.DECOMPOSITIONS,

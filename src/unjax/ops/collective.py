@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from unjax.ir import Block, Type, dtypes
-from unjax.ops.sharding import Mesh, Spec, mesh, names, spec
+from unjax.ops.sharding import ANNOTATIONS, TUNED_CALLS, Mesh, Spec, mesh, names, spec
 from unjax.ops.spec import (
     Default,
     Op,
@@ -181,6 +181,8 @@ COLLECTIVES = [
 ]
 
 OPS = [
+    *ANNOTATIONS,
+    *TUNED_CALLS,
     *COLLECTIVES,
     # Changes only how JAX's types say that the shards of a value relate.
     Op("pcast", _same, {"axes": _axes, "to": choice("varying", "reduced", "unreduced")}),

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from unjax.ir import Block, Type
+from unjax.ops.control import call_types
 from unjax.ops.spec import (
     Default,
     Op,
@@ -16,7 +17,6 @@ from unjax.ops.spec import (
     optional,
     positives,
     require,
-    require_types,
     text,
     tuple_of,
 )
@@ -125,8 +125,7 @@ def _placed(x: Type, *, sharding: Sharding | None = None, **_: Any) -> Type:
 
 
 def _called(*operands: Type, body: Block, **_: Any) -> tuple[Type, ...]:
-    require_types(operands, body.param_types, "the operands")
-    return tuple(result.plain() for result in body.result_types)
+    return tuple(call_types(operands, body))
 
 
 def _jit(
@@ -149,7 +148,8 @@ def _compute_on(
     return _called(*operands, body=body)
 
 
-OPS = [
+# The result of each is its operand.
+ANNOTATIONS = [
     Op("sharding_constraint", _placed, {"sharding": sharding}),
     Op("reshard", _placed, {"sharding": sharding}),
     Op("layout_constraint", _placed, {"major_to_minor": naturals}),
@@ -162,7 +162,10 @@ OPS = [
         },
     ),
     Op("xla_metadata_value", _placed, {"metadata": settings}),
-    # A call that the compiler is told something about. One without settings is a plain `call`.
+]
+
+# Calls that the compiler is told something about. A jit without settings is a plain `call`.
+TUNED_CALLS = [
     Op(
         "jit",
         _jit,

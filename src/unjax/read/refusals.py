@@ -22,6 +22,20 @@ _GROUPS = {
     ("it works on an extended dtype that is not a PRNG key", "Trace on the stored array."): """
         from_edtype to_edtype
     """,
+    ("it is one half of an asynchronous collective", "Use the ordinary collective."): """
+        all_gather_start all_gather_reduced_start all_gather_done all_to_all_start all_to_all_done
+        pbroadcast_start pbroadcast_done ppermute_start ppermute_done precv psend psum_start
+        psum_invariant_start unreduced_psum_start psum_done reduce_scatter_start
+        unreduced_reduce_scatter_start reduce_scatter_done
+    """,
+    ("it is a rare collective that is not supported", "Use `lax.all_gather` and select."): """
+        pbroadcast_dynamic pmax_scatter pmin_scatter pxor ragged_all_to_all
+    """,
+    (
+        "its partitioning rule is Python code",
+        "Trace the function inside it.",
+    ): "custom_partitioning",
+    ("it fixes a device's memory layout", "Leave out the call; values do not need it."): "relayout",
 }
 REFUSED = {name: reason for reason, names in _GROUPS.items() for name in names.split()}
 

@@ -1,0 +1,117 @@
+"""The settings and scopes that were open when JAX recorded an equation."""
+
+import linecache
+import re
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+import jax
+
+from unjax.ir import Context
+from unjax.ops.sharding import Mesh
+from unjax.read.live.frames import LIBRARY, USER, file_kind
+from unjax.read.live.sharding import mesh_of
+
+_OPENERS = frozenset(("named_scope", "named_call"))
+# The name given to a scope, and whether it goes on with a replacement field.
+_SCOPE_LITERAL = re.compile(r"""named_scope\(\s*f?["']([^"'{]+)(\{?)""")
+
+
+def context_of(eqn: Any) -> tuple[tuple[str, ...], bool, Context | None]:
+    """The scopes of libraries, whether this is a backward pass, and what the output rebuilds."""
+    stack = eqn.source_info.name_stack.stack
+    backward = any(_is_transform(entry) and entry.name == "transpose" for entry in stack)
+    names = [str(entry.name) for entry in stack if not _is_transform(entry)]
+    own, others = _split_scopes(names, eqn.source_info.traceback) if names else ((), ())
+    context = Context(
+        _metadata(eqn.ctx.xla_metadata),
+        getattr(eqn.ctx, "compute_type", None),
+        own,
+        _changed_mesh(eqn.ctx, jax.sharding.get_abstract_mesh()),
+    )
+    return others, backward, context if any(context) else None
+
+
+def outermost_mesh(jaxpr: Any) -> Any:
+    """The abstract mesh that was set around a whole program. It must be set again to read it."""
+    found = []
+    for context in dict.fromkeys(eqn.ctx for eqn in jaxpr.eqns):
+        with context.manager:
+            found.append(jax.sharding.get_abstract_mesh())
+    # Where regions differ, the arguments and results tell which of them is outside.
+    avals = [var.aval for var in (*jaxpr.invars, *jaxpr.outvars)]
+    outside = [aval.sharding.mesh for aval in avals if hasattr(aval, "sharding")]
+    likely = [mesh for mesh in outside if mesh in found and not mesh.empty]
+    return next(iter(likely + found[-1:]), jax.sharding.get_abstract_mesh())
+
+
+def _is_transform(entry: Any) -> bool:
+    return type(entry).__name__ == "Transform"
+
+
+def _metadata(settings: dict[str, Any] | None) -> tuple[tuple[str, Any], ...]:
+    return tuple(sorted((key, _plain_setting(value)) for key, value in (settings or {}).items()))
+
+
+def _plain_setting(value: Any) -> Any:
+    """XLA sees a setting as text, so any other object can be replaced by its text."""
+    return value if value is None or type(value) in (bool, int, float, str) else str(value)
+
+
+@lru_cache(maxsize=256)
+def _changed_mesh(context: Any, outermost: Any) -> Mesh | None:
+    """The mesh in force, where `auto_axes` or the like has made it other than the caller's."""
+    with context.manager:
+        mesh = mesh_of(jax.sharding.get_abstract_mesh())
+    base = mesh_of(outermost)
+    if mesh is None or mesh == base:
+        return None
+    if "manual" not in mesh.types:
+        return mesh
+    # A shard_map sets the mesh itself, and leaves the types of its other axes as they were.
+    same_axes = base is not None and base.names == mesh.names
+    changed = base and any(new not in (old, "manual") for old, new in zip(base.types, mesh.types))
+    return mesh if same_axes and changed else None
+
+
+def _split_scopes(names: list[str], traceback: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The scopes that the user's code opened, and the others.
+
+    JAX does not record who opened a scope. It is the user's if one of their files spells its name,
+    or else if no library on the call stack can have opened it.
+    """
+    codes = traceback.raw_frames()[0] if traceback else []
+    spelled, libraries = _openers(tuple(codes))
+    own = [
+        bool(spelled.match(name)) or len(names) - position > libraries
+        for position, name in enumerate(names)
+    ]
+    return (
+        tuple(name for name, is_own in zip(names, own) if is_own),
+        tuple(name for name, is_own in zip(names, own) if not is_own),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _openers(codes: tuple[CodeType, ...]) -> tuple[re.Pattern[str], int]:
+    """The names that the user's files spell, and at most how many inner scopes libraries opened."""
+    spellings: list[str] = []
+    libraries = 0
+    # Innermost first. Whatever called the tracer, such as a test runner, opened no scope.
+    tracers = [at for at, code in enumerate(codes) if code.co_name.startswith("trace_to_jaxpr")]
+    for code in codes[: max(tracers, default=None)]:
+        kind = file_kind(code.co_filename)
+        if kind == USER:
+            spellings += _spellings(code.co_filename)
+        elif kind == LIBRARY:
+            libraries += len(codes)
+        else:
+            libraries += not _OPENERS.isdisjoint(code.co_names)
+    return re.compile("|".join(spellings) or "(?!)"), libraries
+
+
+@lru_cache(maxsize=64)
+def _spellings(file: str) -> list[str]:
+    found = _SCOPE_LITERAL.findall("".join(linecache.getlines(file)))
+    return [re.escape(name) + ("" if field else "$") for name, field in found]

@@ -1,0 +1,22 @@
+"""Whose code a stack frame runs."""
+
+import os
+import sysconfig
+from functools import cache
+
+import jax
+
+import unjax
+
+_MACHINERY = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (jax, unjax))
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+HIDDEN, LIBRARY, USER = range(3)
+
+
+@cache
+def file_kind(path: str) -> int:
+    if path.startswith((*_MACHINERY, "<frozen")):
+        return HIDDEN
+    if "site-packages" in path or "dist-packages" in path:
+        return LIBRARY
+    return HIDDEN if path.startswith(_STANDARD_LIBRARY) else USER

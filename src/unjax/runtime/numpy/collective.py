@@ -1,0 +1,214 @@
+"""Maps over named axes and their collectives, with the names and meanings that JAX gives them."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from unjax.runtime.numpy.shards import Shard, ThreadLink, current_shard, mpi_link, run_threads
+
+
+class Mesh:
+    """Named axes of shards: threads of this process, or under mpiexec one rank each."""
+
+    def __init__(self, sizes: dict[str, int]) -> None:
+        self.sizes = sizes
+        # Joining the job on import lets it notice a rank that fails before its first call.
+        self.link = mpi_link()
+
+
+def axis_tuple(names: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else names or ()
+
+
+class P:
+    """For each array axis, the mesh axes that split it. Along `unreduced`, shards hold summands."""
+
+    def __init__(self, *dims: Any, unreduced: tuple[str, ...] = ()) -> None:
+        self.dims = [axis_tuple(dim) for dim in dims]
+        self.unreduced = unreduced
+
+    def take(self, whole: Any, shard: Shard) -> Any:
+        """The part of an array that a shard holds."""
+        for axis, names in enumerate(self.dims):
+            members = shard.along(names)
+            whole = np.split(whole, len(members), axis)[members.index(shard.address)]
+        first = shard.along(self.unreduced)[0]
+        return whole if shard.address == first else np.zeros_like(whole)
+
+    def collect(self, part: Any, shard: Shard, start: Any, readers: Sequence[Any]) -> Any:
+        """The whole array, for the readers. Of equal parts, those in line with `start` are used."""
+        splits = [*self.dims, self.unreduced]
+        owners = shard.along([name for names in splits for name in names], start)
+        parcels = dict.fromkeys(readers if shard.address in owners else (), part)
+        parts = shard.exchange(parcels, owners if shard.address in readers else ())
+        for axis, names in reversed(list(enumerate(splits))):
+            count = len(shard.along(names))
+            runs = [parts[at : at + count] for at in range(0, len(parts), count)]
+            summed = axis == len(self.dims)
+            parts = [combine(np.add, run) if summed else np.concatenate(run, axis) for run in runs]
+        return parts[0] if parts else None
+
+
+def shard_map(
+    body: Callable[..., Any], mesh: Mesh, in_specs: Sequence[P], out_specs: Any
+) -> Callable[..., Any]:
+    """Runs `body` on each shard. Under MPI, every rank passes and gets back whole arrays."""
+    single = isinstance(out_specs, P)
+    specs = [out_specs] if single else out_specs
+    axes = tuple(mesh.sizes.items())
+
+    def task(args: Sequence[Any], nested: bool) -> Any:
+        shard = current_shard.get()
+        parts = body(*(spec.take(arg, shard) for arg, spec in zip(args, in_specs)))
+        everyone = shard.along(list(mesh.sizes))
+        results = []
+        for part, spec in zip([parts] if single else parts or (), specs):
+            if nested:
+                readers = shard.along(
+                    [name for dim in (*spec.dims, spec.unreduced) for name in dim]
+                )
+            else:
+                readers = everyone[:1] if isinstance(shard.link, ThreadLink) else everyone
+            results.append(spec.collect(part, shard, None if nested else everyone[0], readers))
+        return results[0] if single else tuple(results)
+
+    def mapped(*args: Any) -> Any:
+        outer = current_shard.get(None)
+        if outer is not None and outer.mesh is mesh:  # The outer map runs the whole mesh.
+            return task(args, nested=True)
+        run = functools.partial(task, args, nested=False)
+        if outer is None and mesh.link is not None and math.prod(mesh.sizes.values()) > 1:
+            return mesh.link.run(run, axes, mesh)
+        return run_threads(run, inner_shards(axes, mesh))[0]
+
+    return mapped
+
+
+def inner_shards(axes: tuple[tuple[str, int], ...], mesh: Mesh | None) -> list[Shard]:
+    """Shards for threads along new axes, inside the current shard if there is one."""
+    outer = current_shard.get(Shard((), (), ThreadLink()))
+    return [
+        Shard(outer.axes + axes, outer.address + address, outer.link, mesh)
+        for address in np.ndindex(*(size for _, size in axes))
+    ]
+
+
+def vmap(
+    body: Callable[..., Any], in_axes: Sequence[Any], out_axes: Any, axis_name: str, axis_size: int
+) -> Callable[..., Any]:
+    """Runs `body` on each slice along a named axis, always within this process."""
+
+    def task(args: Sequence[Any]) -> Any:
+        index = current_shard.get().address[-1]
+        return body(*(x if at is None else np.take(x, index, at) for x, at in zip(args, in_axes)))
+
+    def join(parts: Sequence[Any], axis: int | None) -> Any:
+        return parts[0] if axis is None else np.stack(parts, axis)
+
+    def mapped(*args: Any) -> Any:
+        shards = inner_shards(((axis_name, axis_size),), None)
+        results = run_threads(functools.partial(task, args), shards)
+        if not isinstance(out_axes, tuple):
+            return join(results, out_axes)
+        return tuple(join([parts[at] for parts in results], to) for at, to in enumerate(out_axes))
+
+    return mapped
+
+
+def group_of(axis_name: Any, axis_index_groups: Any = None) -> tuple[Shard, list[tuple[int, ...]]]:
+    """The current shard, and the addresses of all that take part in a collective with it."""
+    shard = current_shard.get()
+    members = shard.along(axis_tuple(axis_name))
+    if axis_index_groups is None:
+        return shard, members
+    own = members.index(shard.address)
+    group = next(group for group in axis_index_groups if own in group)
+    return shard, [members[index] for index in group]
+
+
+def combine(operation: Any, parts: Sequence[Any]) -> Any:
+    """Reduces in a fixed order, so that threads and ranks give the same bits."""
+    dtype = parts[0].dtype
+    if dtype.name.startswith(("float", "bfloat")) and dtype.itemsize < 4:
+        parts = [part.astype(np.float32) for part in parts]
+    return np.asarray(functools.reduce(operation, parts)).astype(dtype, copy=False)
+
+
+def all_reduce(operation: Any, x: Any, axis_name: Any, axis_index_groups: Any) -> Any:
+    """Each shard reduces one piece and hands it round, which keeps the traffic low."""
+    shard, members = group_of(axis_name, axis_index_groups)
+    pieces = np.array_split(np.ravel(x), len(members))
+    piece = combine(operation, shard.exchange(dict(zip(members, pieces)), members))
+    pieces = shard.exchange(dict.fromkeys(members, piece), members)
+    return np.concatenate(pieces).reshape(np.shape(x))
+
+
+def psum(x: Any, axis_name: Any, axis_index_groups: Any = None) -> Any:
+    return all_reduce(np.add, x, axis_name, axis_index_groups)
+
+
+def pmax(x: Any, axis_name: Any, axis_index_groups: Any = None) -> Any:
+    return all_reduce(np.maximum, x, axis_name, axis_index_groups)
+
+
+def pmin(x: Any, axis_name: Any, axis_index_groups: Any = None) -> Any:
+    return all_reduce(np.minimum, x, axis_name, axis_index_groups)
+
+
+def axis_index(axis_name: Any) -> Any:
+    shard, members = group_of(axis_name)
+    return np.int32(members.index(shard.address))
+
+
+def all_gather(
+    x: Any, axis_name: Any, axis_index_groups: Any = None, axis: int = 0, tiled: bool = False
+) -> Any:
+    shard, members = group_of(axis_name, axis_index_groups)
+    parts = shard.exchange(dict.fromkeys(members, x), members)
+    return np.concatenate(parts, axis) if tiled else np.stack(parts, axis)
+
+
+def scatter_pieces(x: Any, axis: int, axis_name: Any, axis_index_groups: Any) -> list[Any]:
+    """Deals out `x` along an axis, and gives the pieces that the others dealt to this shard."""
+    shard, members = group_of(axis_name, axis_index_groups)
+    return shard.exchange(dict(zip(members, np.split(x, len(members), axis))), members)
+
+
+def all_to_all(
+    x: Any,
+    axis_name: Any,
+    split_axis: int,
+    concat_axis: int,
+    axis_index_groups: Any = None,
+) -> Any:
+    """As `jax.lax.all_to_all` with `tiled=True`."""
+    return np.concatenate(scatter_pieces(x, split_axis, axis_name, axis_index_groups), concat_axis)
+
+
+def psum_scatter(
+    x: Any,
+    axis_name: Any,
+    scatter_dimension: int = 0,
+    axis_index_groups: Any = None,
+    tiled: bool = False,
+) -> Any:
+    total = combine(np.add, scatter_pieces(x, scatter_dimension, axis_name, axis_index_groups))
+    return total if tiled else total.squeeze(scatter_dimension)
+
+
+def ppermute(x: Any, axis_name: Any, perm: Sequence[tuple[int, int]]) -> Any:
+    """Sends along (source, destination) pairs. A shard that is no destination gets zeros."""
+    shard, members = group_of(axis_name)
+    own = members.index(shard.address)
+    parcels = {members[destination]: x for source, destination in perm if source == own}
+    sources = [members[source] for source, destination in perm if destination == own]
+    received = shard.exchange(parcels, sources)
+    return received[0] if received else np.zeros_like(x)
+
+
+def pbroadcast(x: Any, axis_name: Any, source: int) -> Any:
+    shard, members = group_of(axis_name)
+    parcels = dict.fromkeys(members if members[source] == shard.address else (), x)
+    return shard.exchange(parcels, [members[source]])[0]
