@@ -1,0 +1,61 @@
+/* Types, compiler hints and the floating-point mode. */
+
+#if defined(__GNUC__)
+#define UJ_INLINE static inline __attribute__((always_inline, unused))
+#else
+#define UJ_INLINE static inline
+#endif
+
+/* Unrolls a short loop early enough for the loop around it to be vectorised. Clang needs no
+   telling. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define UJ_UNROLL _Pragma("GCC unroll 32")
+#else
+#define UJ_UNROLL
+#endif
+
+#if defined(_OPENMP)
+#define UJ_OMP(...) _Pragma(#__VA_ARGS__)
+#else
+#define UJ_OMP(...)
+#endif
+
+#define UJ_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+UJ_INLINE size_t uj_smaller(size_t a, size_t b) { return a < b ? a : b; }
+
+/* XLA reads and writes subnormal numbers as zero. The mode belongs to a thread. */
+typedef uint64_t uj_fp_mode;
+
+UJ_INLINE uj_fp_mode uj_get_fp_mode(void) {
+    uj_fp_mode mode = 0;
+#if defined(__GNUC__) && defined(__SSE2__)
+    uint32_t control;
+    __asm__ volatile("stmxcsr %0" : "=m"(control));
+    mode = control;
+#elif defined(__GNUC__) && defined(__aarch64__)
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+#endif
+    return mode;
+}
+
+UJ_INLINE void uj_restore_subnormals(uj_fp_mode mode) {
+#if defined(__GNUC__) && defined(__SSE2__)
+    uint32_t control = (uint32_t)mode;
+    __asm__ volatile("ldmxcsr %0" : : "m"(control) : "memory");
+#elif defined(__GNUC__) && defined(__aarch64__)
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
+#else
+    (void)mode;
+#endif
+}
+
+UJ_INLINE uj_fp_mode uj_flush_subnormals(void) {
+    uj_fp_mode before = uj_get_fp_mode();
+#if defined(__aarch64__)
+    uj_restore_subnormals(before | 1u << 24);
+#else
+    uj_restore_subnormals(before | 0x8040u);
+#endif
+    return before;
+}

@@ -1,0 +1,141 @@
+"""Embeds the definitions from `runtime/c` that a C text uses, and no others.
+
+A header is a series of definitions, set apart by blank lines, with names that start `uj_` or `UJ_`.
+A generic header is written once for several element types. In it, `uj_max_T` stands for
+`uj_max_f32` and so on, and the words of `_placeholders` stand for types and their limits.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib import resources
+
+from unjax.ir import DType, dtypes
+
+_INTEGERS = [kind(bits) for kind in (dtypes.signed, dtypes.unsigned) for bits in (8, 16, 32, 64)]
+_REALS = [dtypes.F32, dtypes.F64]
+_COMPLEX = [dtypes.C64, dtypes.C128]
+
+# Each header, with the types that it is generic over.
+HEADERS: dict[str, list[DType]] = {
+    "base.h": [],
+    "integer.h": _INTEGERS,
+    "real.h": _REALS,
+    "single.h": [],
+    "double.h": [],
+    "narrow.h": [],
+    "complex.h": _COMPLEX,
+}
+
+_STANDARD_HEADERS = ("float.h", "math.h", "stdbool.h", "stddef.h", "stdint.h", "string.h")
+_COMPLEX_HEADER = "#include <complex.h>\n#undef I\n#undef complex\n"
+_COMPARISONS = """\
+/* A program may well compare a value with itself, or an unsigned one with zero. */
+#if defined(__GNUC__)
+#pragma GCC diagnostic ignored "-Wtautological-compare"
+#pragma GCC diagnostic ignored "-Wtype-limits"
+#endif
+"""
+
+_NAME = re.compile(r"\b(?:uj|UJ)_\w+")
+_COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
+_DEFINED = re.compile(
+    r"^(?:#define (\w+)|(?:static|UJ_INLINE) [^(=]*?(\w+)[(\[]|(?:typedef .*|\}) (uj_\w+).*;$)",
+    re.MULTILINE,
+)
+
+
+def c_type(dtype: DType) -> str:
+    """The C type of one element. Types that C lacks are typedefs, see `typedefs`."""
+    if dtype in _INTEGERS:
+        return f"{dtype.name}_t"
+    if dtype.kind in "b0tk":
+        return "uint32_t" if dtype.kind == "k" else "bool"
+    return {dtypes.F32: "float", dtypes.F64: "double"}.get(dtype, f"uj_{dtype.short}")
+
+
+def typedefs(used: Iterable[DType]) -> str:
+    """The typedefs that `c_type` needs for these types. C11 and C++ allow repeating them."""
+    names = sorted({c_type(dtype) for dtype in used})
+    return "".join(f"{definitions()[name]}\n" for name in names if name.startswith("uj_"))
+
+
+def link(text: str) -> str:
+    """The includes and definitions that must stand before `text`."""
+    parts: dict[str, None] = {}
+    seen: set[str] = set()
+
+    def add(source: str) -> None:
+        for name in _NAME.findall(_COMMENT.sub("", source)):
+            if name not in seen and name in definitions():
+                seen.add(name)
+                add(definitions()[name])
+                parts[definitions()[name]] = None
+
+    add(text)
+    includes = "".join(f"#include <{header}>\n" for header in _STANDARD_HEADERS)
+    if any("_Complex" in part or "__builtin_complex" in part for part in parts):
+        includes += _COMPLEX_HEADER
+    return "\n".join([includes, _COMPARISONS, *(f"{part}\n" for part in parts)])
+
+
+@cache
+def definitions() -> dict[str, str]:
+    """The source of everything that the runtime offers, by name."""
+    found = {
+        c_type(dtype): f"typedef {_storage(dtype)} {c_type(dtype)};"
+        for dtype in dtypes.ALL
+        if c_type(dtype).startswith("uj_")
+    }
+    for header, types in HEADERS.items():
+        text = resources.files("unjax.runtime.c").joinpath(header).read_text()
+        for instance in [_instantiate(text, dtype) for dtype in types] or [text]:
+            found.update(_split(instance))
+    return found
+
+
+def _storage(dtype: DType) -> str:
+    if dtype.kind == "c":
+        return f"{c_type(dtypes.real_part(dtype))} _Complex"
+    return f"uint{8 * dtype.numpy.itemsize}_t"
+
+
+def _split(header: str) -> Iterator[tuple[str, str]]:
+    for part in re.split(r"\n\n(?=\S)", header.strip()):
+        for groups in _DEFINED.findall(part):
+            yield "".join(groups), part
+
+
+def _instantiate(text: str, dtype: DType) -> str:
+    real = dtypes.real_part(dtype)
+    words = _placeholders(dtype)
+    suffixes = {"T": dtype.short, "R": real.short, "C": dtypes.complex_of(real).short}
+    text = re.sub(r"\bLIBM\((\w+)\)", r"\1f" if real.bits == 32 else r"\1", text)
+    text = re.sub(r"(?<=\w_)[TRC]\b", lambda match: suffixes[match[0]], text)
+    return re.sub(rf"\b(?:{'|'.join(words)})\b", lambda match: words[match[0]], text)
+
+
+def _placeholders(dtype: DType) -> dict[str, str]:
+    real = dtypes.real_part(dtype)
+    words = {
+        "T": c_type(dtype),
+        "R": c_type(real),
+        "U": f"uint{real.bits}_t",
+        "S": f"int{real.bits}_t",
+        "W": f"uint{max(real.bits, 32)}_t",  # Narrower types are promoted to int, which overflows.
+        "T_BITS": str(dtype.bits),
+    }
+    if dtype.is_integer:
+        signed = dtype.kind == "i"
+        return words | {
+            "T_SIGNED": "true" if signed else "false",
+            "T_MIN": f"{dtype.name.upper()}_MIN" if signed else "0",
+            "T_MAX": f"{dtype.name.upper()}_MAX",
+        }
+    prefix, mantissa = ("FLT", "23") if real.bits == 32 else ("DBL", "52")
+    return words | {
+        "R_MANTISSA": mantissa,
+        "R_TINY": f"{prefix}_MIN",
+        "R_HUGE": f"{prefix}_MAX",
+        "R_EPSILON": f"{prefix}_EPSILON",
+    }

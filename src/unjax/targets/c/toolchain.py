@@ -1,0 +1,137 @@
+"""Finding a C compiler, and running it."""
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from unjax.errors import UnjaxError
+
+# No fast-math: these change no result, bar fusing a * b + c into one rounding, as XLA does.
+BASE_FLAGS = ("-std=gnu11", "-O2", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast")
+# Of each group, the first that the compiler takes is used.
+OPTIONAL_FLAGS = (
+    ("-march=native", "-mcpu=native"),
+    ("-mprefer-vector-width=512",),
+    ("-fopenmp", "-fopenmp-simd"),
+    ("-fvect-cost-model=dynamic",),
+)
+_SHARED = ("-shared", "-fPIC", "-pipe")
+if sys.platform == "darwin":
+    _SHARED += ("-undefined", "dynamic_lookup")
+
+_HOW_TO_GET_ONE = (
+    "Install gcc or clang (Debian and Ubuntu: `apt install gcc`; Fedora: `dnf install gcc`; "
+    "macOS: `xcode-select --install`; Windows: use WSL), or name one in UNJAX_CC. "
+    "Writing C with `source` or `save` needs no compiler."
+)
+_LINES_SHOWN = 20
+
+
+class CompilerError(UnjaxError):
+    """There is no C compiler, or it failed."""
+
+
+class Compiler(NamedTuple):
+    command: tuple[str, ...]
+    version: str
+
+    def build(self, source: str, output: Path, flags: Sequence[str]) -> None:
+        """Compiles a shared library. The source is written beside it."""
+        file = output.with_suffix(".c")
+        file.write_text(source, encoding="utf-8")
+        done = _run([*self.command, *_SHARED, file.name, "-o", output.name, *flags], output.parent)
+        if done.returncode != 0:
+            messages = "\n".join(done.stderr.splitlines()[:_LINES_SHOWN])
+            raise CompilerError(
+                f"`{shlex.join([*self.command, *flags])}` failed with status {done.returncode}. "
+                f"Check UNJAX_CC and UNJAX_CFLAGS, or report this.\n{messages}"
+            )
+
+    def accepted_flags(self, folder: Path) -> list[str]:
+        """Those of OPTIONAL_FLAGS that work here. `folder` is for trial builds."""
+        preferred = [group[0] for group in OPTIONAL_FLAGS]
+        if self._accepts(preferred, folder):
+            return preferred
+        self.build(_TRIAL, folder / "trial.so", BASE_FLAGS)
+        accepted: list[str] = []
+        for group in OPTIONAL_FLAGS:
+            accepted += next(([x] for x in group if self._accepts([*accepted, x], folder)), [])
+        return accepted
+
+    def _accepts(self, flags: Sequence[str], folder: Path) -> bool:
+        try:
+            self.build(_TRIAL, folder / "trial.so", [*BASE_FLAGS, "-Werror", *flags])
+        except CompilerError:
+            return False
+        return True
+
+
+_TRIAL = """\
+void trial(float *x) {
+#pragma omp parallel for
+    for (int i = 0; i < 64; i++) x[i] += 1;
+}
+"""
+
+
+def find_compiler() -> Compiler:
+    """The compiler named in UNJAX_CC, or else in CC, or else the first of gcc, clang and cc."""
+    for variable in ("UNJAX_CC", "CC"):
+        if words := _words(variable):
+            if not (path := shutil.which(words[0])):
+                raise CompilerError(
+                    f"{variable} names the C compiler {words[0]!r}, which was not found. "
+                    + _HOW_TO_GET_ONE
+                )
+            return _identify((os.path.abspath(path), *words[1:]))
+    for name in ("gcc", "clang", "cc"):
+        if path := shutil.which(name):
+            return _identify((os.path.abspath(path),))
+    raise CompilerError(f"no C compiler was found. {_HOW_TO_GET_ONE}")
+
+
+def user_flags() -> list[str]:
+    return _words("UNJAX_CFLAGS")
+
+
+def _words(variable: str) -> list[str]:
+    try:
+        return shlex.split(os.environ.get(variable, ""))
+    except ValueError as error:
+        raise CompilerError(f"{variable} cannot be split into words: {error}.") from None
+
+
+@cache
+def _identify(command: tuple[str, ...]) -> Compiler:
+    done = _run([*command, "--version"])
+    if done.returncode != 0:
+        raise CompilerError(f"`{shlex.join(command)} --version` failed. {_HOW_TO_GET_ONE}")
+    return Compiler(command, done.stdout)
+
+
+def _run(command: Sequence[str], folder: Path | None = None) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(
+            command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+        )
+    except OSError as error:
+        raise CompilerError(f"cannot run {command[0]}: {error}. {_HOW_TO_GET_ONE}") from error
+
+
+@cache
+def processor() -> str:
+    """Tells apart processors for which -march=native differs, as a cache may be shared."""
+    try:
+        first = Path("/proc/cpuinfo").read_text().split("\n\n")[0]
+    except OSError:
+        return f"{platform.machine()} {platform.node()}"
+    lasting = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU part", "cpu\t", "isa")
+    lines = [line for line in first.splitlines() if line.startswith(lasting)]
+    return "\n".join([platform.machine(), *platform.libc_ver(), *lines])
