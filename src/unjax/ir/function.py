@@ -71,6 +71,22 @@ class Function:
         )
         return Function(name, body, parameters, Tree.flat(len(body.results)), warnings)
 
+    @property
+    def has_star(self) -> bool:
+        return any(parameter.kind == "*" for parameter in self.parameters)
+
+    def defaults(self, as_positional: bool = False) -> list[Any]:
+        """Each parameter's default, or None. Python allows none before a required position."""
+        defaults: list[Any] = []
+        required = False
+        for parameter in reversed(self.parameters):
+            by_position = parameter.kind == "positional" or (
+                as_positional and parameter.kind == "keyword" and not self.has_star
+            )
+            required |= by_position and parameter.default is None
+            defaults.append(None if required and by_position else parameter.default)
+        return defaults[::-1]
+
     def leaf_labels(self) -> list[str]:
         """How a person would refer to each parameter of the body, such as `params['w']`."""
         return [

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from unjax.ir import Function
+
 _LONGEST = 48
 
 
@@ -43,3 +45,14 @@ class Namer:
         self._counts[base] = count
         self._taken.add(name)
         return name
+
+
+def parameter_names(function: Function) -> list[str]:
+    """The function's own names, but for those of a printed jaxpr that Python refuses, like `in`."""
+    given = [parameter.name for parameter in function.parameters]
+    namer, seen = Namer(filter(is_identifier, given)), set()
+    names = []
+    for name in given:
+        names.append(name if is_identifier(name) and name not in seen else namer.fresh(name))
+        seen.add(name)
+    return names

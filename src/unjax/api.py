@@ -1,0 +1,63 @@
+"""The ways into unjax."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from unjax.effort import bulk_work
+from unjax.errors import UnjaxError, UnjaxWarning
+from unjax.ir import Function
+from unjax.program import Program
+from unjax.read.loaded import Loaded
+
+
+def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program:
+    """Traces `fn` on arrays, pytrees or `jax.ShapeDtypeStruct`s."""
+    live = _live_reader().trace(fn, args, kwargs)
+    return Program(live.name, Loaded.of_live(live))
+
+
+def from_jaxpr(jaxpr: Any, name: str | None = None) -> Program:
+    """Takes a `Jaxpr`, a `ClosedJaxpr` or a `jax.stages.Traced`."""
+    live = _live_reader().from_jaxpr(jaxpr, name)
+    return Program(live.name, Loaded.of_live(live))
+
+
+def parse(
+    text: str | bytes,
+    name: str | None = None,
+    inputs: Sequence[Any] | None = None,
+    jax_version: str | None = None,
+    *,
+    index: int | None = None,
+    axis_sizes: Mapping[str, int] | None = None,
+) -> Program:
+    """Reads a printed jaxpr from any JAX release. It needs no JAX.
+
+    `inputs` gives the argument types that an old text lacks, as arrays or as in "f32[8,5]".
+    `jax_version` is the release that printed it. `index` picks one of several jaxprs in the text.
+    `axis_sizes` gives the size of each named axis that the text uses but does not bind.
+    """
+    from unjax.read.text import read_text
+
+    def read(*_: Any) -> Function:
+        return read_text(text, name, inputs, jax_version, index=index, axis_sizes=axis_sizes)
+
+    with bulk_work():
+        function = read()
+    for message in function.warnings:
+        warnings.warn(message, UnjaxWarning, stacklevel=2)
+    return Program(function.name, Loaded(read, first=function))
+
+
+def _live_reader() -> Any:
+    try:
+        import jax  # noqa: F401
+    except ImportError:
+        raise UnjaxError(
+            "reading a live function needs JAX. Install it with `pip install jax`, "
+            "or give the printed jaxpr to `unjax.parse`."
+        ) from None
+    from unjax.read import live
+
+    return live

@@ -1,0 +1,136 @@
+"""Calls with the original's signature and containers, on top of a flat function."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from unjax.errors import ArgumentError
+from unjax.ir import Function, Tree, Type
+from unjax.read.loaded import Loaded
+from unjax.source.names import parameter_names
+
+_Kind = inspect.Parameter
+
+
+def signature_of(function: Function) -> inspect.Signature:
+    """Keyword parameters may be given by position too, as `example_args` gives them."""
+    kinds = {"*": _Kind.VAR_POSITIONAL, "**": _Kind.VAR_KEYWORD}
+    declared, kind = [], _Kind.POSITIONAL_OR_KEYWORD
+    for parameter, name, default in zip(
+        function.parameters, parameter_names(function), function.defaults(as_positional=True)
+    ):
+        declared.append(
+            _Kind(
+                name,
+                kinds.get(parameter.kind, kind),
+                default=_Kind.empty if default is None else default,
+            )
+        )
+        if parameter.kind == "*":
+            kind = _Kind.KEYWORD_ONLY  # type: ignore[assignment]
+    return inspect.Signature(declared)
+
+
+def flatten_call(
+    function: Function,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    signature: inspect.Signature | None = None,
+) -> list[Any]:
+    """The values of the body's parameters in this call."""
+    signature = signature or signature_of(function)
+    try:
+        bound = signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise ArgumentError(f"cannot call {function.name}{signature}: {error}") from None
+    bound.apply_defaults()
+    leaves: list[Any] = []
+    for parameter, (name, value) in zip(function.parameters, bound.arguments.items()):
+        _flatten(parameter.tree, value, name, leaves)
+    return leaves
+
+
+def _flatten(tree: Tree, value: Any, label: str, leaves: list[Any]) -> None:
+    if tree.kind == "leaf":
+        leaves.append(value)
+        return
+    children = _children(tree, value)
+    if children is None or len(children) != len(tree.children):
+        keys = f" with the keys {list(tree.keys)}" if tree.keys else f" of {len(tree.children)}"
+        expected = "None" if tree.kind == "none" else f"a container{keys}"
+        raise ArgumentError(f"{label} must be {expected}, as when the program was traced")
+    for key, child, item in zip(tree.keys or range(len(children)), tree.children, children):
+        _flatten(child, item, f"{label}[{key!r}]", leaves)
+
+
+def _children(tree: Tree, value: Any) -> Sequence[Any] | None:
+    if tree.kind == "none":
+        return () if value is None else None
+    if tree.kind == "dict":
+        same_keys = isinstance(value, Mapping) and set(value) == set(tree.keys)
+        return [value[key] for key in tree.keys] if same_keys else None
+    if tree.kind == "object" and type(value) not in (tuple, list) and "jax" in sys.modules:
+        children, _ = sys.modules["jax"].tree.flatten(value, is_leaf=lambda x: x is not value)
+        return None if any(child is value for child in children) else list(children)
+    return value if isinstance(value, tuple | list) else None
+
+
+def build_arguments(loaded: Loaded, function: Function, leaves: Sequence[Any]) -> tuple[Any, ...]:
+    """Positional arguments around flat values: the inverse of `flatten_call`."""
+    treedef = loaded.live and loaded.live.argument_treedef
+    remaining = iter(leaves)
+    values = (
+        treedef.unflatten(leaves)
+        if treedef is not None
+        else [parameter.tree.build(remaining) for parameter in function.parameters]
+    )
+    args: list[Any] = []
+    for parameter, value in zip(function.parameters, values):
+        if parameter.kind == "**" or (parameter.kind == "keyword" and function.has_star):
+            raise ArgumentError(f"{function.name} takes keywords that cannot be given by position")
+        args += value if parameter.kind == "*" else [value]
+    return tuple(args)
+
+
+def for_target(value: Any, type: Type, target: str) -> Any:
+    """A PRNG key in the form that a target takes: typed for JAX, its data otherwise."""
+    if type.dtype.kind != "k":
+        return value
+    is_typed = str(getattr(value, "dtype", "")).startswith("key<")
+    if is_typed == (target == "jax"):
+        return value
+    import jax
+
+    if is_typed:
+        return np.asarray(jax.random.key_data(value))
+    return jax.random.wrap_key_data(np.asarray(value, np.uint32), impl=type.dtype.key_impl)
+
+
+def with_signature(
+    loaded: Loaded, function: Function, target: str, flat: Callable[..., Sequence[Any]]
+) -> Callable[..., Any]:
+    signature, types = signature_of(function), function.body.param_types
+    has_keys = any(type.dtype.kind == "k" for type in types)
+    # A call in a control loop should cost microseconds, so bare arrays skip the binding.
+    is_flat = not has_keys and all(p.tree.kind == "leaf" for p in function.parameters)
+    flat_count = len(types) if is_flat else None
+    rebuild = _result_builder(loaded, function)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if len(args) == flat_count and not kwargs:
+            return rebuild(flat(*args))
+        leaves = flatten_call(function, args, kwargs, signature)
+        return rebuild(flat(*[for_target(x, type, target) for x, type in zip(leaves, types)]))
+
+    call.__name__ = call.__qualname__ = function.name
+    call.__signature__ = signature  # type: ignore[attr-defined]
+    return call
+
+
+def _result_builder(loaded: Loaded, function: Function) -> Callable[[Sequence[Any]], Any]:
+    if loaded.live is not None and loaded.live.result_treedef is not None:
+        return loaded.live.result_treedef.unflatten  # type: ignore[no-any-return]
+    return lambda leaves: function.result.build(iter(leaves))

@@ -1,0 +1,47 @@
+"""Constant folding, by the same functions that the NumPy output embeds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from unjax.errors import UnjaxError
+from unjax.evaluate import evaluate_eqn
+from unjax.ir import Const, Eqn
+
+# Operations with one right answer. An approximated function is left for the target's own library,
+# and an iota or a broadcast stays one, for the index analysis to see.
+_EXACT = frozenset(
+    (
+        *("add", "sub", "mul", "div", "rem", "neg", "abs", "sign", "max", "min", "clamp", "sqrt"),
+        *("square", "integer_pow", "floor", "ceil", "round", "is_finite", "select_n", "nextafter"),
+        *("eq", "ne", "lt", "le", "gt", "ge", "not", "and", "or", "xor", "shift_left"),
+        *("shift_right_logical", "shift_right_arithmetic", "real", "imag", "complex", "conj"),
+        *("convert_element_type", "bitcast_convert_type", "reduce_and", "reduce_or"),
+        *("reshape", "squeeze", "transpose", "rev", "slice", "concatenate", "stack", "unstack"),
+        "split",
+    )
+)
+
+
+def fold(eqn: Eqn, limit: int) -> Sequence[Const] | None:
+    """The results of an equation on constants, if none of its arrays has over `limit` elements."""
+    constants = [x for x in eqn.inputs if type(x) is Const]
+    if len(constants) < len(eqn.inputs) or eqn.op not in _EXACT:
+        return None
+    if any(x.type.size > limit for x in (*eqn.inputs, *eqn.outputs)):
+        return None
+    try:
+        values = evaluate_eqn(eqn, [x.value for x in constants])
+    except UnjaxError:
+        return None
+    results = [Const(np.asarray(x), var.type.plain()) for x, var in zip(values, eqn.outputs)]
+    return None if any(map(_has_subnormals, (*constants, *results))) else results
+
+
+def _has_subnormals(constant: Const) -> bool:
+    """XLA flushes these at run time, and NumPy does not."""
+    dtype = constant.type.dtype
+    if not dtype.is_inexact or not dtype.is_native:
+        return False
+    parts = np.abs([constant.value.real, constant.value.imag])
+    return bool(np.any((parts > 0) & (parts < np.finfo(dtype.numpy).tiny)))

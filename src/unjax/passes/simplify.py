@@ -1,0 +1,169 @@
+"""One sweep that inlines calls, applies identities, folds constants and merges repeated work."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from unjax.ir import Atom, Attrs, Block, Const, Eqn, Var
+from unjax.ir.compare import Fingerprints
+from unjax.ops.builder import Builder
+from unjax.ops.control import cpu_choice, split_at
+from unjax.ops.rewrite import map_blocks, pass_on_names
+from unjax.ops.table import ARRAY_OPS, has_effects
+from unjax.passes.algebra import apply_identities, is_plain
+from unjax.passes.dce import eliminate_dead_code
+from unjax.passes.fold import fold
+from unjax.passes.ranges import Range, Ranges, scan_ranges
+
+
+def simplify(
+    block: Block,
+    keep_call: Callable[[Eqn], bool] | None = None,
+    *,
+    fold_limit: int = 16,
+    cpu: bool = False,
+) -> Block:
+    """Simplifies a block and all those inside it, and drops its dead code.
+
+    Calls are inlined unless `keep_call` holds; it sees them with their bodies simplified. With
+    `cpu`, platform-dependent code becomes its CPU branch.
+    """
+    return eliminate_dead_code(_Simplifier(keep_call, fold_limit, cpu).run(block))
+
+
+class _Simplifier:
+    def __init__(self, keep_call: Callable[[Eqn], bool] | None, fold_limit: int, cpu: bool) -> None:
+        self.keep_call = keep_call
+        self.fold_limit = fold_limit
+        self.cpu = cpu
+        self.fingerprints = Fingerprints()
+        self._done: dict[Any, Block] = {}
+
+    def run(
+        self,
+        block: Block,
+        bound: Mapping[Var, Atom] | None = None,
+        known: Mapping[Var, Range] | None = None,
+    ) -> Block:
+        """`bound` says which parameters are a constant, or the same as another parameter."""
+        key = block, tuple((bound or {}).items()), tuple((known or {}).items())
+        if key not in self._done:
+            self._done[key] = _Sweep(self, Ranges(known)).over(block, dict(bound or {}))
+        return self._done[key]
+
+
+class _Sweep(Builder):
+    """A builder that simplifies what it is given, so that identities compose."""
+
+    def __init__(self, simplifier: _Simplifier, ranges: Ranges) -> None:
+        super().__init__()
+        self.builder: Builder = self
+        self.ranges = ranges
+        self._simplifier = simplifier
+        self._seen: dict[tuple[Any, ...], tuple[Var, ...]] = {}
+
+    def over(self, block: Block, replaced: dict[Var, Atom]) -> Block:
+        def current(atoms: Sequence[Atom]) -> tuple[Atom, ...]:
+            return tuple([replaced.get(x, x) if type(x) is Var else x for x in atoms])
+
+        for eqn in block.eqns:
+            if replaced and (inputs := current(eqn.inputs)) != eqn.inputs:
+                eqn = Eqn(eqn.op, inputs, eqn.outputs, eqn.attrs, eqn.origin)
+            results = self.add(eqn)
+            if results is not eqn.outputs:
+                replaced.update(zip(eqn.outputs, results, strict=True))
+        return self.finish(block.params, current(block.results))
+
+    def emit(self, op: str, /, *inputs: Atom, **attrs: Any) -> Atom:
+        scratch = Builder(self.origin)
+        scratch.emit(op, *inputs, **attrs)
+        return self.add(scratch.eqns[0])[0]
+
+    def add(self, eqn: Eqn) -> Sequence[Atom]:
+        self.origin, start = eqn.origin, len(self.eqns)
+        results: Sequence[Atom] | None = None
+        if eqn.op not in ARRAY_OPS:
+            results = self._chosen_block(eqn)
+            if results is None:
+                eqn = self._with_simple_blocks(eqn)
+                results = self._inlined_call(eqn)
+        elif is_plain(eqn):
+            results = fold(eqn, self._simplifier.fold_limit) or apply_identities(self, eqn)
+        if results is None:
+            return self._merged(eqn)
+        pass_on_names(eqn, results, self.eqns[start:])
+        return results
+
+    def _merged(self, eqn: Eqn) -> Sequence[Atom]:
+        is_array_op = eqn.op in ARRAY_OPS
+        if is_array_op or not (has_effects(eqn) or any(x.type.ref for x in eqn.outputs)):
+            attrs: Any = tuple(eqn.attrs.values())
+            if not is_array_op:
+                attrs = self._simplifier.fingerprints.of_attr(attrs)
+            key = eqn.op, eqn.inputs, attrs, eqn.origin.context
+            outputs = self._seen.setdefault(key, eqn.outputs)
+            if outputs is not eqn.outputs:
+                return outputs
+        self.append(eqn)
+        self.ranges.visit(eqn)
+        return eqn.outputs
+
+    def _inline(self, block: Block, args: Sequence[Atom]) -> Sequence[Atom]:
+        return self.inline(block, args, self.add)
+
+    def _inlined_call(self, eqn: Eqn) -> Sequence[Atom] | None:
+        keep = self._simplifier.keep_call
+        if eqn.op != "call" or (keep is not None and keep(eqn)):
+            return None
+        return self._inline(eqn.attrs["body"], eqn.inputs)
+
+    def _chosen_block(self, eqn: Eqn) -> Sequence[Atom] | None:
+        """The results of a branch whose choice is already known."""
+        attrs = eqn.attrs
+        if eqn.op == "call" and self._simplifier.keep_call is None:
+            return self._inline(attrs["body"], eqn.inputs)
+        if eqn.op == "cond" and isinstance(index := eqn.inputs[0], Const):
+            choice = min(max(int(index.value), 0), len(attrs["branches"]) - 1)
+            return self._inline(attrs["branches"][choice], eqn.inputs[1:])
+        if eqn.op not in ("platform_dependent", "platform_index"):
+            return None
+        # Mosaic is no platform that a whole program runs on, only the inside of a TPU kernel.
+        only_default = all(names in (None, ("mosaic",)) for names in attrs["platforms"])
+        taken = cpu_choice(attrs["platforms"]) if self._simplifier.cpu or only_default else None
+        if taken is None:
+            return None
+        if eqn.op == "platform_index":
+            return [Const.of(taken, eqn.output.type.dtype)]
+        return self._inline(attrs["branches"][taken], eqn.inputs)
+
+    def _with_simple_blocks(self, eqn: Eqn) -> Eqn:
+        attrs, inputs = eqn.attrs, eqn.inputs
+        new: Attrs
+        if eqn.op == "scan":
+            known = scan_ranges(eqn, self.ranges)
+            body = self._closure(attrs["body"], inputs[: attrs["num_consts"]], known)
+            new = {**attrs, "body": body}
+        elif eqn.op == "while":
+            for_cond, for_body, _ = split_at(inputs, attrs["cond_nconsts"], attrs["body_nconsts"])
+            cond, body = (
+                self._closure(attrs["cond"], for_cond),
+                self._closure(attrs["body"], for_body),
+            )
+            new = {**attrs, "cond": cond, "body": body}
+        elif eqn.op == "cond":
+            new = {"branches": tuple(self._closure(x, inputs[1:]) for x in attrs["branches"])}
+        else:
+            new = map_blocks(attrs, self._simplifier.run)
+        return eqn if new is attrs else Eqn(eqn.op, inputs, eqn.outputs, new, eqn.origin)
+
+    def _closure(
+        self, block: Block, operands: Sequence[Atom], known: Mapping[Var, Range] | None = None
+    ) -> Block:
+        """Simplifies a block, given the values that its leading parameters always have."""
+        first: dict[Atom, Var] = {}
+        bound: dict[Var, Atom] = {}
+        for param, operand in zip(block.params, operands):
+            if isinstance(operand, Const) and not operand.type.shape:
+                bound[param] = operand
+            elif first.setdefault(operand, param) is not param:
+                bound[param] = first[operand]
+        return self._simplifier.run(block, bound, known)

@@ -1,0 +1,129 @@
+"""A program that has been taken out of JAX."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from unjax.calling import build_arguments, flatten_call, with_signature
+from unjax.effort import bulk_work
+from unjax.errors import UnjaxError, UnjaxWarning
+from unjax.files import write_files
+from unjax.ir import Function
+from unjax.read.loaded import Loaded
+from unjax.samples import sample_leaves
+from unjax.targets.base import Options, Output, find_target
+
+
+class Program:
+    """Made by `trace`, `from_jaxpr` and `parse`. The targets are "jax", "numpy" and "c"."""
+
+    def __init__(self, name: str, loaded: Loaded) -> None:
+        self._name = name
+        self._loaded = loaded
+
+    @property
+    def name(self) -> str:
+        """The name of the generated function."""
+        return self._name
+
+    def source(
+        self,
+        target: str = "jax",
+        *,
+        optimize: bool = True,
+        locations: bool = False,
+        explain_buffers: bool = False,
+    ) -> str:
+        """The generated source.
+
+        Without `optimize` there is one statement for each equation. `locations` adds `file:line`
+        comments. `explain_buffers` has C say why each stored array was not fused.
+        """
+        return self._generate(target, Options(None, optimize, locations, explain_buffers)).text
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        target: str = "jax",
+        *,
+        optimize: bool = True,
+        locations: bool = False,
+        explain_buffers: bool = False,
+    ) -> None:
+        """Writes a module, with large constants in an .npz beside it; for C, a .c and a .h."""
+        file = Path(path)
+        if not file.name:
+            raise UnjaxError(f"cannot write {str(path)!r}: give the path of a file.")
+        if target == "c" and file.suffix in ("", ".h"):
+            file = file.with_suffix(".c")
+        output = self._generate(target, Options(file.stem, optimize, locations, explain_buffers))
+        companions = {file.with_suffix(suffix): data for suffix, data in output.companions.items()}
+        if file in companions:
+            raise UnjaxError(f"cannot write {file}: its data needs that name. Use another suffix.")
+        write_files({**companions, file: output.text})
+
+    def compile(self, target: str = "jax", *, optimize: bool = True) -> Callable[..., Any]:
+        """Runs the generated source as a callable with the original's signature and result tree."""
+        backend, function = find_target(target), self._loaded.function(target)
+        with bulk_work():
+            flat = backend.load(function, Options(optimize=optimize))
+        _warn(function.warnings if self._loaded.live else (), depth=3)
+        return with_signature(self._loaded, function, target, flat)
+
+    def example_args(self, seed: int = 0) -> tuple[Any, ...]:
+        """Random arguments of the right types, in the original's containers."""
+        function = self._loaded.function()
+        leaves = sample_leaves(function.body.param_types, seed)
+        return build_arguments(self._loaded, function, leaves)
+
+    def check(
+        self, /, *args: Any, target: str = "jax", gradients: bool = False, **kwargs: Any
+    ) -> Any:
+        """Runs the output beside the original, and raises at the first difference.
+
+        With no arguments it takes `example_args()`. For a printed jaxpr the reference is another
+        target. `gradients` compares derivatives too. The result prints as a short report.
+        """
+        from unjax.check import check
+
+        find_target(target)
+        return check(self._loaded, leaves_of(self, args, kwargs, target), target, gradients)
+
+    def __repr__(self) -> str:
+        return f"<unjax.Program {self._name}>"
+
+    def _generate(self, target: str, options: Options) -> Output:
+        backend, function = find_target(target), self._loaded.function(target)
+        with bulk_work():
+            output = backend.generate(function, options)
+        # What a text lacks was already said when it was parsed.
+        _warn((*(function.warnings if self._loaded.live else ()), *output.warnings), depth=4)
+        return output
+
+
+def _warn(messages: Iterable[str], depth: int) -> None:
+    for message in dict.fromkeys(messages):
+        warnings.warn(message, UnjaxWarning, stacklevel=depth)
+
+
+def loaded_of(program: Program) -> Loaded:
+    if not isinstance(program, Program):
+        raise UnjaxError(
+            f"expected a program, not a {type(program).__name__}. "
+            "Make one with `unjax.trace(fn, *args)` or `unjax.parse(text)`."
+        )
+    return program._loaded
+
+
+def program_of(function: Function) -> Program:
+    return Program(function.name, Loaded.of_function(function))
+
+
+def leaves_of(program: Program, args: Any, kwargs: Any = None, target: str = "numpy") -> list[Any]:
+    """The flat arguments of a call; random ones if it gives none."""
+    function = loaded_of(program).function(target)
+    if not args and not kwargs:
+        return sample_leaves(function.body.param_types, 0)
+    return flatten_call(function, args, kwargs or {})

@@ -1,0 +1,51 @@
+"""A program as it was given, which is read into IR when a target first needs it."""
+
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from unjax.effort import bulk_work
+from unjax.ir import Function
+from unjax.read.reading import Reading
+
+if TYPE_CHECKING:
+    from unjax.read.live import LiveProgram
+
+# Filled by `register_prim_handler`.
+HANDLERS: dict[str, Any] = {}
+
+
+class Loaded:
+    def __init__(
+        self,
+        read: Callable[[Reading], Function],
+        live: "LiveProgram | None" = None,
+        first: Function | None = None,
+    ) -> None:
+        """`first` is a reading that serves every target, as that of a text does."""
+        self.live = live
+        self._read = read
+        self._first = first
+        self._functions: dict[Any, Function] = {}
+        self._lock = threading.RLock()
+
+    @staticmethod
+    def of_live(live: "LiveProgram") -> "Loaded":
+        return Loaded(live.function, live)
+
+    @staticmethod
+    def of_function(function: Function) -> "Loaded":
+        return Loaded(lambda _: function, first=function)
+
+    def function(self, target: str = "numpy") -> Function:
+        """The IR for a target. Only that for JAX holds derivative rules."""
+        for_jax = target == "jax" and self.live is not None
+        handlers = dict(HANDLERS) if for_jax else {}
+        key = for_jax, tuple(handlers.items())
+        with self._lock, bulk_work():
+            function = self._functions.get(key, self._first)
+            # The user may have registered the missing primitive since the last reading.
+            if function is None or any(eqn.op == "foreign" for eqn in function.body.walk()):
+                function = self._read(Reading(keep_rules=for_jax, handlers=handlers))
+            self._functions[key] = function
+            return function
