@@ -1,7 +1,7 @@
 """What changed between JAX's releases: the one place that knows the earlier forms.
 
 Rules look at which parameters are present, never at a version number, so they serve live jaxprs
-and texts alike. Today's form of `scan` has `num_consts` and `num_carry`. The generations of
+and texts alike. The translations take `scan` with `num_consts` and `num_carry`. The generations of
 `shard_map`, `pmap`, `xmap` and the collectives differ in meaning too, and each has a translation
 of its own.
 """
@@ -58,7 +58,7 @@ _NUMBERED = {
 }
 
 # Brings an equation up to date in place, or else emits it and returns its results.
-_Rule = Callable[[RawEqn, Builder], Sequence[Atom] | None]
+_Rule = Callable[[RawEqn, Builder, Reading], Sequence[Atom] | None]
 
 
 def modernize(raw: RawEqn, builder: Builder, reading: Reading) -> RawEqn | Sequence[Atom]:
@@ -76,8 +76,12 @@ def modernize(raw: RawEqn, builder: Builder, reading: Reading) -> RawEqn | Seque
         if type(params.get(key)) is int and 0 <= params[key] < len(members):
             params[key] = members[params[key]]
     raw.primitive = _RENAMED.get(primitive, primitive)
-    results = _RULES[primitive](raw, builder) if primitive in _RULES else None
+    results = _RULES[primitive](raw, builder, reading) if primitive in _RULES else None
     return raw if results is None else results
+
+
+def knows(primitive: str) -> bool:
+    return primitive in _AFFECTED
 
 
 def predates_partitionable_threefry(primitive: str, params: Mapping[str, Any]) -> bool:
@@ -99,24 +103,24 @@ def _result_type(raw: RawEqn) -> Type:
     return stated
 
 
-def _tie_in(raw: RawEqn, _: Builder) -> Sequence[Atom]:
+def _tie_in(raw: RawEqn, *_: object) -> Sequence[Atom]:
     """It only made a constant depend on a tracer."""
     return _operands(raw, 2)[1:]
 
 
-def _select(raw: RawEqn, _: Builder) -> None:
+def _select(raw: RawEqn, *_: object) -> None:
     which, on_true, on_false = _operands(raw, 3)
     raw.primitive, raw.inputs = "select_n", [which, on_false, on_true]
 
 
-def _broadcast(raw: RawEqn, _: Builder) -> None:
+def _broadcast(raw: RawEqn, *_: object) -> None:
     (operand,), sizes = _operands(raw, 1), spec.naturals(take(raw, "sizes"))
     shape = sizes + operand.type.shape
     raw.primitive = "broadcast_in_dim"
     raw.params |= {"shape": shape, "broadcast_dimensions": tuple(range(len(sizes), len(shape)))}
 
 
-def _shape_from_result(operands: int, raw: RawEqn, _: Builder) -> None:
+def _shape_from_result(operands: int, raw: RawEqn, *_: object) -> None:
     """The shape is left out, or has None for each dynamic size, which is then an operand."""
     shape = raw.params.get("shape")
     if shape is None or (isinstance(shape, tuple) and None in shape):
@@ -125,27 +129,27 @@ def _shape_from_result(operands: int, raw: RawEqn, _: Builder) -> None:
             raw.inputs = raw.inputs[:operands]
 
 
-def _dim_as_value(raw: RawEqn, _: Builder) -> Sequence[Atom] | None:
+def _dim_as_value(raw: RawEqn, *_: object) -> Sequence[Atom] | None:
     """A symbolic size is a number once the user has given the shapes."""
     if type(size := raw.params.get("dim")) is not int:
         return None
     return [Const.of(size, _result_type(raw).dtype)]
 
 
-def _dot(raw: RawEqn, _: Builder) -> None:
+def _dot(raw: RawEqn, *_: object) -> None:
     left, _right = _operands(raw, 2)
     raw.primitive = "dot_general"
     raw.params["dimension_numbers"] = (((left.type.ndim - 1,), (0,)), ((), ()))
 
 
-def _dot_general(raw: RawEqn, _: Builder) -> None:
+def _dot_general(raw: RawEqn, *_: object) -> None:
     if (algorithm := raw.params.pop("algorithm", None)) is not None:
         raw.params["precision"] = algorithm
     if raw.params.get("transpose_algorithm") is None:
         raw.params.pop("transpose_algorithm", None)
 
 
-def _window(raw: RawEqn, _: Builder) -> None:
+def _window(raw: RawEqn, *_: object) -> None:
     """At first a window had no dilation, and its padding was a word."""
     params = raw.params
     sizes = spec.positives(params.get("window_dimensions"))
@@ -161,21 +165,35 @@ def _window(raw: RawEqn, _: Builder) -> None:
         params["padding"] = tuple((total // 2, total - total // 2) for total in totals)
 
 
-def _random_split(raw: RawEqn, _: Builder) -> None:
+def _random_split(raw: RawEqn, *_: object) -> None:
     if "count" in raw.params:
         raw.params["shape"] = (raw.params.pop("count"),)
 
 
-def _create_token(raw: RawEqn, _: Builder) -> None:
-    raw.inputs = ()  # Its operand served as that of `tie_in` did.
-
-
-def _platform_index(raw: RawEqn, _: Builder) -> None:
+def _platform_index(raw: RawEqn, *_: object) -> None:
     if raw.params.pop("has_default", False):
         raw.params["platforms"] = (*spec.instance(tuple)(take(raw, "platforms")), None)
 
 
-def _high_level(raw: RawEqn, _: Builder) -> None:
+def _ppermute(raw: RawEqn, _: Builder, reading: Reading) -> None:
+    """Over several axes, shards were once counted in the mesh's order, and now as listed."""
+    axes = raw.params.get("axis_name")
+    if "as_listed" in raw.params or not isinstance(axes, tuple):
+        return
+    if reading.jax_version is None and axes != tuple(x for x in reading.axis_sizes if x in axes):
+        reading.warn(
+            f"{raw.origin.place}: releases number the shards of this ppermute differently; "
+            "assuming JAX 0.12. State the release with `jax_version=` or `--jax-version`."
+        )
+    raw.params["as_listed"] = reading.jax_version is None or reading.jax_version >= (0, 11)
+
+
+def _reshard(raw: RawEqn, *_: object) -> None:
+    """Its target is no longer printed."""
+    raw.params.setdefault("dst_sharding", None)
+
+
+def _high_level(raw: RawEqn, *_: object) -> None:
     """`call_hi_primitive[_prim=Name[{...}]]` later prints as `Name[...]`."""
     primitive = raw.params.get("_prim")
     if not isinstance(primitive, Struct):
@@ -185,15 +203,15 @@ def _high_level(raw: RawEqn, _: Builder) -> None:
         pairs = spec.instance(Struct)(mapping).args
         params |= dict(spec.tuple_of(spec.tuple_of(lambda item: item, 2))(pairs))
     raw.primitive, raw.params = primitive.name, params
-    _checkpoint_name(raw, _)
+    _checkpoint_name(raw)
 
 
-def _checkpoint_name(raw: RawEqn, _: Builder) -> None:
+def _checkpoint_name(raw: RawEqn, *_: object) -> None:
     if raw.primitive == "CheckpointName":
         raw.primitive = "name"
 
 
-def _scan(raw: RawEqn, _: Builder) -> None:
+def _scan(raw: RawEqn, *_: object) -> None:
     params = raw.params
     if "forward" in params:
         params["reverse"] = not spec.flag(params.pop("forward"))
@@ -216,7 +234,7 @@ def _count_same_rank(outer: Sequence[Type | None], inner: Sequence[Type | None])
     return sum(a.ndim == b.ndim for a, b in zip(outer, inner) if a and b)
 
 
-def _cond(raw: RawEqn, builder: Builder) -> Sequence[Atom] | None:
+def _cond(raw: RawEqn, builder: Builder, _: Reading) -> Sequence[Atom] | None:
     """Two named branches; at first each had operands of its own, the true one's leading."""
     if "true_jaxpr" not in raw.params:
         return None
@@ -249,8 +267,9 @@ _RULES: dict[str, _Rule] = {
     "dot_general": _dot_general,
     **dict.fromkeys((*_WINDOWED, "select_and_scatter_add", "select_and_gather_add"), _window),
     "random_split": _random_split,
-    "create_token": _create_token,
     "platform_index": _platform_index,
+    "ppermute": _ppermute,
+    "reshard": _reshard,
     "call_hi_primitive": _high_level,
     "CheckpointName": _checkpoint_name,
     "scan": _scan,

@@ -15,6 +15,9 @@ _GROUPS = {
     ("it belongs to symbolic shapes, which are not supported", "Trace with concrete shapes."): """
         dim_as_value dimension_size shape_assertion
     """,
+    ("it is a host callback, whose function is not in the text", "Leave the call out."): """
+        id_tap infeed outfeed outside_call
+    """,
     ("it holds StableHLO, not a jaxpr", "Trace the function that was exported."): "call_exported",
     ("JAX makes it only while it lowers another primitive", "Trace the public call instead."): """
         geqp3 philox2x32 philox4x32 raw_bits select_and_scatter threefry4x32

@@ -1,25 +1,20 @@
 """From syntax to IR: names get values, literals get types, and printed types are checked."""
 
-import itertools
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
+from typing import Any
 
 from unjax.errors import IllTypedError, UnjaxError
-from unjax.ir import Atom, Block, Type, Var
+from unjax.ir import Atom, Block, DType, Type, Var
 from unjax.ops.builder import Builder
 from unjax.ops.spec import require, require_types
 from unjax.ops.table import has_effects
 from unjax.read.raw import Body, RawEqn, Struct
-from unjax.read.reading import Reading
 from unjax.read.text import dimensions, literals
 from unjax.read.text.closures import pass_down
-from unjax.read.text.places import TextError, error_at, line_of
+from unjax.read.text.context import Built, Text
 from unjax.read.text.scope import Scope
-from unjax.read.text.signature import concrete
-from unjax.read.text.survey import Missing, Survey
+from unjax.read.text.survey import Missing
 from unjax.read.text.syntax import (
     DROPPED,
     ELIDED_ARRAY,
@@ -36,40 +31,8 @@ from unjax.read.text.types import sized
 from unjax.read.text.views import read_access
 from unjax.read.translate import translate
 
-_READINGS_TRIED = 64
-_LIKE_LITERALS = ("inf", "nan")
-_REPRINT = "Print it with `jaxpr.pretty_print(custom_pp_eqn_rules=False)`, which keeps names apart"
 # A translation expects parameters as JAX makes them, and a text can hold anything.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-
-
-class Built(NamedTuple):
-    block: Block
-    doubts: list[int | None]  # For each result; see `Scope`.
-
-
-@dataclass
-class Text:
-    """What all the jaxprs of one text have in common."""
-
-    text: str
-    survey: Survey
-    reading: Reading
-    sizes: dict[str, int]  # Of symbolic dimensions.
-    x64: bool
-    built: dict[tuple[Any, ...], Built] = field(default_factory=dict)
-
-    @contextmanager
-    def at(self, offset: int) -> Iterator[None]:
-        """Gives a place to a type error."""
-        try:
-            yield
-        except IllTypedError as error:
-            raise error_at(self.text, offset, str(error)) from None
-
-    def unclear(self, offset: int) -> TextError:
-        cause = "several values share a name here, and the text does not say which one is meant"
-        return error_at(self.text, offset, cause, _REPRINT)
 
 
 class TextBody(Body):
@@ -86,7 +49,7 @@ class TextBody(Body):
 
     @cached_property
     def param_types(self) -> Sequence[Type | None]:
-        return [concrete(x.type, self._text.sizes) for x in (*self.leading, *self.jaxpr.params)]
+        return [self._text.type(x.type) for x in (*self.leading, *self.jaxpr.params)]
 
     @cached_property
     def result_types(self) -> Sequence[Type | None]:
@@ -94,7 +57,7 @@ class TextBody(Body):
         binders = jaxpr.constvars + jaxpr.params + [b for e in jaxpr.equations for b in e.binders]
         types = {binder.name: binder.type for binder in binders}
         printed = [x.type if isinstance(x, Literal) else types[x] for x in jaxpr.results]
-        return [concrete(type, self._text.sizes) for type in printed]
+        return [self._text.type(type) for type in printed]
 
     def build(self, types: Sequence[Type]) -> Block:
         stated = self.param_types
@@ -103,7 +66,8 @@ class TextBody(Body):
         )
         taken = tuple(printed or given for printed, given in zip(stated, types))
         require_types(types, taken, "the operands")
-        key = self.jaxpr, self.leading, taken, tuple(x and x.dtype for x in self.expected)
+        expected = tuple(x and x.plain() for x in self.expected)
+        key = self.jaxpr, self.leading, taken, expected, *self._text.reading.axis_sizes.items()
         if key not in self._text.built:
             self._text.built[key] = _Build(self._text, self, taken).run()
         block, self.doubts = self._text.built[key]
@@ -117,8 +81,7 @@ class _Build:
         self._text = text
         self._body = body
         self._builder = Builder()
-        self._scope = Scope()
-        self._used_like_literals: set[str] = set()
+        self._scope = Scope(text)
         binders = (*body.leading, *body.jaxpr.params)
         self._params = [Var(type, _name_of(binder)) for binder, type in zip(binders, types)]
         self._missing = dict(zip(body.leading, self._params))
@@ -133,24 +96,20 @@ class _Build:
             try:
                 self._equation(equation)
             except IllTypedError as error:
-                raise error_at(self._text.text, equation.offset, str(error)) from None
-        with self._text.at(jaxpr.results_offset):
+                raise self._text.error(equation.offset, error) from error.__cause__
+        try:
             results = [self._result(index, x) for index, x in enumerate(jaxpr.results)]
+        except IllTypedError as error:
+            raise self._text.error(jaxpr.results_offset, error) from None
         block = self._builder.finish(self._params, [value for value, _ in results])
         return Built(block, [doubt for _, doubt in results])
 
     def _equation(self, equation: Equation) -> None:
         scope, start = self._scope, len(self._builder.eqns)
-        operands: Sequence[Atom | Literal]
-        names = [x for x in equation.operands if type(x) is str]
-        if any(name in scope.rivals or name in _LIKE_LITERALS for name in names):
-            operands, doubt = self._settle(equation)
-        else:
-            operands = [scope.values[x] if isinstance(x, str) else x for x in equation.operands]
-            doubt = None
+        operands, doubt = scope.resolve(equation, partial(self._fits, equation))
         raw, bodies = self._raw(equation, operands)
         if doubt is None and scope.doubts:
-            doubt = scope.doubt_about(list(raw.inputs))
+            doubt = scope.doubt_about(raw.inputs)
         results = self._emit(self._builder, raw)
         for binder, value in zip(equation.binders, results):
             if type(value) is Var and value.name is None and binder.name != DROPPED:
@@ -170,40 +129,6 @@ class _Build:
         for value, offset in zip(results, inner):
             if (found := doubt or offset) is not None:
                 self._scope.doubts[value] = found
-
-    def _settle(self, equation: Equation) -> tuple[Sequence[Atom | Literal], int | None]:
-        """Picks among the values of ambiguous names by trying which of them the types allow."""
-        options = [self._options(operand, equation.offset) for operand in equation.operands]
-        tried = list(itertools.islice(itertools.product(*options), _READINGS_TRIED + 1))
-        fitting = [choice for choice in tried if self._fits(equation, [x for x, _ in choice])]
-        chosen = (fitting or tried)[0]
-        shared = [i for i, x in enumerate(equation.operands) if x in self._scope.rivals]
-        distinct = {tuple(choice[i] for i in shared) for choice in fitting}
-        certain = len(distinct) <= 1 and len(tried) <= _READINGS_TRIED
-        for operand, (value, _) in zip(equation.operands, chosen):
-            if isinstance(operand, str) and not isinstance(value, Literal):
-                self._note_use(operand, equation.offset)
-        certain = not shared or (certain and all(only for _, only in chosen))
-        return [value for value, _ in chosen], None if certain else equation.offset
-
-    def _options(self, operand: Operand, offset: int) -> list[tuple[Atom | Literal, bool]]:
-        if isinstance(operand, Literal):
-            return [(operand, True)]
-        options: list[tuple[Atom | Literal, bool]] = [*self._scope.candidates(operand)]
-        if operand in _LIKE_LITERALS and not self._text.survey.has_typed_literals:
-            options.append((Literal(operand, None, offset), True))
-        return options
-
-    def _note_use(self, name: str, offset: int) -> None:
-        """A variable is used at least once, so only a second `inf` or `nan` may be the number."""
-        if name in self._used_like_literals:
-            self._text.reading.warn(
-                f"line {line_of(self._text.text, offset)}: `{name}` is the name of a variable "
-                "here, and is read as that, though the number prints in the same way."
-            )
-            self._used_like_literals.remove(name)
-        elif name in _LIKE_LITERALS and not self._text.survey.has_typed_literals:
-            self._used_like_literals.add(name)
 
     def _fits(self, equation: Equation, operands: Sequence[Atom | Literal]) -> bool:
         try:
@@ -233,7 +158,7 @@ class _Build:
         self, equation: Equation, operands: Sequence[Atom | Literal]
     ) -> tuple[RawEqn, list[TextBody]]:
         text = self._text
-        declared = [concrete(binder.type, text.sizes) for binder in equation.binders]
+        declared = [text.type(binder.type) for binder in equation.binders]
         bodies: list[TextBody] = []
         params = dict(equation.params)
         leading = text.survey.missing_inside(equation) if equation.nested else ()
@@ -241,9 +166,9 @@ class _Build:
             for key, value in params.items():
                 expected = () if key in ("cond_jaxpr", "update_jaxpr") else declared
                 params[key] = self._parameter(key, value, (leading, expected), bodies)
-        inputs = self._inputs(equation.primitive, params, operands, declared)
-        raw = RawEqn(equation.primitive, inputs, params, declared, equation.origin)
-        if equation.indices is not None:
+        raw = RawEqn(equation.primitive, (), params, declared, equation.origin)
+        raw.inputs = self._inputs(raw, operands)
+        if equation.steps is not None:
             self._add_views(raw, equation)
         if leading:
             pass_down(raw, [self._missing[value] for value in leading])
@@ -262,7 +187,7 @@ class _Build:
             bodies.append(TextBody(self._text, value.jaxpr, *setting))
             return bodies[-1]
         if isinstance(value, SymbolicType):
-            return concrete(value, sizes)
+            return self._text.type(value)
         if type(value) is tuple:
             return tuple(self._parameter(key, item, setting, bodies) for item in value)
         if sizes and "name" not in key and (size := dimensions.of_value(value, sizes)) is not None:
@@ -272,43 +197,32 @@ class _Build:
             return Struct(value.name, self._parameter(key, value.args, setting, bodies), fields)
         return value
 
-    def _inputs(
-        self,
-        primitive: str,
-        params: dict[str, Any],
-        operands: Sequence[Atom | Literal],
-        declared: Sequence[Type | None],
-    ) -> list[Atom]:
+    def _inputs(self, raw: RawEqn, operands: Sequence[Atom | Literal]) -> list[Atom]:
         inputs: list[Atom] = []
         types: list[Type | None] = []
         for position, operand in enumerate(operands):
             if not isinstance(operand, Literal):
                 inputs.append(operand)
             elif operand.type is not None:
-                inputs.append(self._typed(operand))
+                inputs.append(self._literal(operand, ()))
             else:
-                types = types or [concrete(x.type, self._text.sizes) for x in operands]
-                suggested = literals.suggestions(primitive, params, position, types, declared)
-                dtype = literals.choose_dtype(operand.text, suggested, self._text.x64)
-                inputs.append(literals.constant(operand.text, dtype))
+                types = types or [self._text.type(x.type) for x in operands]
+                inputs.append(self._literal(operand, literals.suggestions(raw, position, types)))
         return inputs
 
-    def _typed(self, literal: Literal) -> Atom:
+    def _literal(self, literal: Literal, suggested: Iterable[DType | None]) -> Atom:
         if literal.text == ELIDED_ARRAY:
             return self._missing[literal]
-        type = concrete(literal.type, self._text.sizes)
-        assert type is not None
-        require(not type.shape and not type.ref, f"a literal cannot be of type {type}")
+        type = self._text.type(literal.type)
+        if type is None:
+            type = Type(literals.choose_dtype(literal.text, suggested, self._text.x64))
+        elif type.shape or type.ref:
+            raise IllTypedError(f"a literal cannot be of type {type}")
         return literals.constant(literal.text, type.dtype)
 
     def _add_views(self, raw: RawEqn, equation: Equation) -> None:
-        def variable(name: str) -> Atom:
-            require(name in self._scope.values, f"the index `{name}` is not defined")
-            if name in self._scope.rivals:
-                raise self._text.unclear(equation.offset)
-            return self._scope.values[name]
-
-        access = read_access(raw.inputs[0].type, equation.indices or (), variable)
+        variable = partial(self._scope.only, offset=equation.offset)
+        access = read_access(raw.inputs[0].type, equation.steps or (), variable)
         raw.inputs, raw.params["views"] = [*raw.inputs, *access.operands], access.views
         if access.may_be_strided:
             self._text.reading.warn(
@@ -318,25 +232,15 @@ class _Build:
     def _result(self, position: int, operand: Operand) -> tuple[Atom, int | None]:
         stated = self._body.expected
         expected = stated[position] if position < len(stated) else None
-        if isinstance(operand, Literal):
-            return self._literal_result(operand, expected), None
-        options = self._scope.candidates(operand)
-        if expected is not None:
-            options = [x for x in options if x[0].type.matches(expected)] or options
-        value, only = options[0]
-        if only and len(options) == 1:
-            return value, self._scope.doubt_about([value])
-        return value, self._body.jaxpr.results_offset
-
-    def _literal_result(self, literal: Literal, expected: Type | None) -> Atom:
-        if literal.type is not None:
-            return self._typed(literal)
-        dtype = literals.choose_dtype(literal.text, [expected and expected.dtype], self._text.x64)
-        if expected is None and dtype.kind != "b":
+        if not isinstance(operand, Literal):
+            return self._scope.result(operand, expected, self._body.jaxpr.results_offset)
+        value = self._literal(operand, [expected and expected.dtype])
+        if expected is None and operand.type is None and value.type.dtype.kind != "b":
             self._text.reading.warn(
-                f"the text prints no type for the result {literal.text[:40]}; assuming {dtype}."
+                f"the text prints no type for the result {operand.text[:40]}; "
+                f"assuming {value.type.dtype}."
             )
-        return literals.constant(literal.text, dtype)
+        return value, None
 
 
 def _name_of(binder: Missing) -> str | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from unjax.errors import IllTypedError
 from unjax.ir import Const, DType, Type, dtypes
-from unjax.read.raw import Body
+from unjax.read.raw import Body, RawEqn
 from unjax.read.text.scanner import number
 from unjax.read.text.syntax import UNIT
 
@@ -16,14 +16,12 @@ _TANGENT_OF_INTEGER = "(b'',)"
 _DYNAMIC_INDEXING = {"dynamic_slice": 1, "dynamic_update_slice": 2}  # Where the indices start.
 _FIXED_OPERANDS = {("random_fold_in", 1): dtypes.U32, ("threefry2x32", 0): dtypes.U32}
 # Each result of these has the type of the operand at its position.
-_ONE_FOR_ONE = frozenset(
-    """device_put optimization_barrier pbroadcast pmax pmin ppermute psum psum2 psum_invariant
-    pvary""".split()
+_ONE_FOR_ONE = (
+    *("device_put", "optimization_barrier", "pbroadcast", "pvary", "ppermute"),
+    *("pmax", "pmin", "psum", "psum2", "psum_invariant"),
 )
 # The operands of these say nothing about one another, or about the result.
-_UNRELATED = frozenset(
-    """check debug_callback debug_print ffi_call io_callback pure_callback random_seed""".split()
-)
+_UNRELATED = ("check", "debug_callback", "debug_print", "ffi_call", "io_callback", "pure_callback")
 
 
 @lru_cache(maxsize=4096)
@@ -65,13 +63,10 @@ def choose_dtype(text: str, suggested: Iterable[DType | None], x64: bool) -> DTy
 
 
 def suggestions(
-    primitive: str,
-    params: dict[str, Any],
-    position: int,
-    operands: Sequence[Type | None],
-    results: Sequence[Type | None],
+    raw: RawEqn, position: int, operands: Sequence[Type | None]
 ) -> Iterator[DType | None]:
     """The types that the operand at `position` may have, the likeliest first."""
+    primitive, params, results = raw.primitive, raw.params, raw.declared
     taken = _parameter_types(params)
     if taken is not None:
         yield _dtype_at(taken, position - len(operands))

@@ -42,7 +42,7 @@ _ASSIGNMENT = pattern(rf"(?:(?:{NAME})(?::{TYPE})?+ ++)++(?:=|<-)")
 _TYPED_ASSIGNMENT = pattern(rf"(?:{NAME}:{TYPE}{GAP})++(?:=|<-|,)")
 _LISTED = r"\((?:[^()]|\([^()]*+\))*+\)|\[[^\[\]]*+\]"
 _RESULTS = pattern(rf"in\b\s*+(?:{_LISTED}|[\w.*+-]++){GAP}(?:\}}|: \{{)")
-_RESULTS_START = pattern(r"in\b(?!:| *+(?:=|<-))")
+_RESULTS_START = pattern(r"in(?![\w:\[])")
 _EFFECTS = pattern(r": \{(?:[^{}]|\{[^{}]*+\})*+\}")
 _SOURCE = pattern(r"[^#\r\n]{0,400}+#\s?([^\r\n]{1,500}?):(\d{1,9})(?::\d{1,9})? \(")
 _ELISION = pattern(ELISION)
@@ -113,7 +113,7 @@ class _Parser:
         scope = {binder.name for binder in jaxpr.constvars + jaxpr.params}
         while True:
             scanner.take(_SEPARATORS)
-            if self._at_results(scope):
+            if self._at_results():
                 break
             equation = self._equation(scope)
             jaxpr.equations.append(equation)
@@ -151,16 +151,12 @@ class _Parser:
         except IllTypedError as error:
             raise self._scanner.error(str(error), offset=found.start(group)) from None
 
-    def _at_results(self, scope: set[str]) -> bool:
+    def _at_results(self) -> bool:
         scanner = self._scanner
         if not scanner.text.startswith("in", scanner.position):
             return False
-        if scanner.peek(_RESULTS):
-            return True
-        return (
-            bool(scanner.peek(_RESULTS_START))
-            and not ("in" in scope and scanner.text.startswith("in[", scanner.position))
-            and not scanner.peek(_ASSIGNMENT)
+        return bool(scanner.peek(_RESULTS)) or (
+            scanner.peek(_RESULTS_START) is not None and not scanner.peek(_ASSIGNMENT)
         )
 
     def _results(self, jaxpr: Jaxpr, scope: set[str]) -> None:
@@ -187,8 +183,7 @@ class _Parser:
         binders = self._binders()
         if not scanner.take(_EQUALS):
             if references.is_next(scanner, binders):
-                origin = self._origin(start)
-                return references.read(scanner, binders, origin, lambda: self._operand(scope))
+                return self._access(binders, scope, start)
             if any(binder.type is not None for binder in binders):
                 raise self._stray(binders[0], scope)
             scanner.position, binders = start, []  # An equation with no results has no `=`.
@@ -205,11 +200,20 @@ class _Parser:
             params = self._parameters.read()
         operands = self._operands(scope, start)
         if not binders:
-            references.refuse_custom_form(scanner, primitive[0], offset, scope)
+            references.refuse_custom_form(scanner, primitive[0], offset)
         operands = self._trailing_jaxpr(params, scope) + operands
         self._require_end(scope)
         nested, self._nested = self._nested, outer
         return Equation(binders, primitive[0], params, operands, offset, origin, nested)
+
+    def _access(self, binders: list[Binder], scope: set[str], start: int) -> Equation:
+        origin = self._origin(start)
+        access = references.read(self._scanner, binders, origin, lambda: self._operand(scope))
+        for name in references.variables(access):
+            if name not in scope:
+                raise self._undefined(name, access.offset)
+        self._require_end(scope)
+        return access
 
     def _stray(self, first: Binder, scope: set[str]) -> TextError:
         """Explains words that start no equation."""

@@ -10,7 +10,8 @@ from unjax.ops import spec
 from unjax.read.arrays import DRAWS
 from unjax.read.reading import Reading
 from unjax.read.text import locate, parser, pasted
-from unjax.read.text.build import Text, TextBody
+from unjax.read.text.build import TextBody
+from unjax.read.text.context import Text
 from unjax.read.text.places import quoted
 from unjax.read.text.signature import input_types
 from unjax.read.text.survey import Survey, survey
@@ -39,7 +40,7 @@ def read_text(
     `axis_sizes` gives the sizes of the named axes that nothing in the text binds.
     """
     sizes_of_axes = {axis: spec.positive(size) for axis, size in (axis_sizes or {}).items()}
-    reading = Reading(jax_version=_version(jax_version), axis_sizes=sizes_of_axes)
+    reading = Reading(keep_rules=True, jax_version=_version(jax_version), axis_sizes=sizes_of_axes)
     text, start = locate.select(pasted.clean(_as_text(text)), index)
     main = parser.parse(text, start)
     found = survey(text, main)
@@ -50,8 +51,7 @@ def read_text(
 
     whole = Text(text, found, reading, sizes, _uses_x64([*found.types, *types]))
     body = TextBody(whole, main, missing, ())
-    with whole.at(main.offset):
-        block = body.build(types)
+    block = body.build(types)
     if doubt := next(filter(None, body.doubts), None):
         raise whole.unclear(doubt)
     parameters = _name_parameters(block)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from unjax.ir import Origin
+from unjax.ir import Origin, dtypes
+from unjax.ops.state import View
 from unjax.read.text.places import quoted
-from unjax.read.text.scanner import GAP, NAME, Scanner, pattern
-from unjax.read.text.syntax import DROPPED, Binder, Equation, Index, Literal, Operand, Slice
+from unjax.read.text.scanner import NAME, Scanner, pattern
+from unjax.read.text.syntax import DROPPED, Binder, Equation, Literal, Operand, Slice, Step
 
 _INDEXED = pattern(rf"({NAME})(?=\[|\{{)")
 _ACCESS = pattern(rf"{NAME}(?:\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]|\{{[^{{}}]*+\}})++ *+(?:<-|\+=)")
@@ -16,7 +17,11 @@ _ITEM = pattern(
     rf"|(?P<start>{_INTEGER})?:(?P<stop>{_INTEGER})?|(?P<position>{_INTEGER})) *+"
 )
 _MASK = pattern(r" (?:mask|other)=")
-_CUSTOM_FORM = pattern(rf"\(\w*+\)|{GAP}(?<= )({NAME})\[")
+_VIEW = pattern(
+    r"(?P<kind>bitcast|reshape|transpose)\((?P<dtype>\w*+)"
+    r"(?:\[(?P<numbers>(?:\d{1,18}+,? ?)*+)\])?\)"
+)
+_CUSTOM_FORM = pattern(rf"\(\w*+\)| {NAME}\[")
 _DEVICE_REMEDY = "It only has a meaning on the accelerator that the kernel was written for"
 
 
@@ -30,10 +35,12 @@ def is_next(scanner: Scanner, binders: list[Binder]) -> bool:
 def read(
     scanner: Scanner, binders: list[Binder], origin: Origin, operand: Callable[[], Operand]
 ) -> Equation:
+    """Reads the rest of the statement. The names in it are not yet known to be defined."""
     loads = scanner.take_mark("<-")
     swaps = not loads and scanner.take_mark(",")
     offset = scanner.skip()
-    name, indices = _view(scanner)
+    name, steps = _place(scanner)
+    spelled = scanner.text[offset : scanner.position]
     operands: list[Operand] = [name]
     primitive = "get"
     if not loads:
@@ -42,35 +49,44 @@ def read(
             scanner.expect_mark("<-")
             binders = binders or [Binder(DROPPED, None, offset)]
         if swaps:
-            if _unplaced(_view(scanner)) != _unplaced((name, indices)):
-                raise scanner.error("a swap reads and writes the same place", offset=offset)
+            scanner.expect_mark(spelled)
             scanner.expect_mark(",")
         operands.append(operand())
     if scanner.peek(_MASK):
         raise scanner.error("a masked access to a reference is not supported")
-    return Equation(binders, primitive, {}, operands, offset, origin, [], indices)
+    return Equation(binders, primitive, {}, operands, offset, origin, [], steps)
 
 
-def refuse_custom_form(scanner: Scanner, primitive: str, offset: int, scope: set[str]) -> None:
+def refuse_custom_form(scanner: Scanner, primitive: str, offset: int) -> None:
     """Refuses a statement such as `dma_start(p0) a[...] -> b[...]`."""
     found = scanner.peek(_CUSTOM_FORM)
-    if found and (found[1] is None or (found[1] in scope and "\n" not in found[0])):
-        if found[1] is None or not _ACCESS.match(scanner.text, found.start(1)):
-            cause = f"the kernel primitive {quoted(primitive)} is not supported"
-            raise scanner.error(cause, _DEVICE_REMEDY, offset)
+    if found and not _ACCESS.match(scanner.text, found.start() + 1):
+        cause = f"the kernel primitive {quoted(primitive)} is not supported"
+        raise scanner.error(cause, _DEVICE_REMEDY, offset)
 
 
-def _view(scanner: Scanner) -> tuple[str, tuple[Index, ...]]:
+def _place(scanner: Scanner) -> tuple[str, tuple[Step, ...]]:
     name = scanner.expect(_INDEXED, "a reference with an index")[1]
-    indices = []
+    steps: list[Step] = []
     while brackets := scanner.take(_BRACKETS):
-        if brackets[1] is None or "(" in brackets[1]:
-            cause = f"the view {quoted(brackets[0])} of a reference is not supported"
-            raise scanner.error(cause, _DEVICE_REMEDY, brackets.start())
-        if brackets[1].strip() not in ("...", "…", ""):
-            items = brackets[1].split(",")
-            indices.append(tuple(_item(scanner, item, brackets.start(1)) for item in items))
-    return name, tuple(indices)
+        inside = brackets[0][1:-1].strip()
+        if brackets[0][0] == "{" or "(" in inside:
+            steps.append(_view(scanner, inside, brackets.start()))
+        elif inside not in ("...", "…", ""):
+            steps.append(tuple(_item(scanner, x, brackets.start()) for x in inside.split(",")))
+    return name, tuple(steps)
+
+
+def _view(scanner: Scanner, text: str, offset: int) -> View:
+    """Reads `reshape([2, 4])`, or with the whole new type, `reshape(int16[2,4])`."""
+    view = _VIEW.fullmatch(text)
+    if view and view["kind"] == "bitcast" and (dtype := dtypes.find(view["dtype"])):
+        return View("bitcast", dtype)
+    if view and view["kind"] != "bitcast" and view["numbers"] is not None:
+        numbers = tuple(map(int, view["numbers"].replace(",", " ").split()))
+        return View("reshape" if view["kind"] == "reshape" else "transpose", numbers)
+    cause = f"the view {quoted(text)} of a reference is not supported"
+    raise scanner.error(cause, _DEVICE_REMEDY, offset)
 
 
 def _item(scanner: Scanner, text: str, offset: int) -> Operand | Slice:
@@ -84,6 +100,8 @@ def _item(scanner: Scanner, text: str, offset: int) -> Operand | Slice:
     return Slice(int(item["start"] or 0), int(item["stop"]) if item["stop"] else None)
 
 
-def _unplaced(view: tuple[str, tuple[Index, ...]]) -> object:
-    name, indices = view
-    return name, [[x.text if isinstance(x, Literal) else x for x in index] for index in indices]
+def variables(access: Equation) -> list[str]:
+    """The reference, and the variables among its indices."""
+    items = [item for step in access.steps or () if not isinstance(step, View) for item in step]
+    names = [item.start if isinstance(item, Slice) else item for item in items]
+    return [name for name in (access.operands[0], *names) if isinstance(name, str)]

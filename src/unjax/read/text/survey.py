@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from unjax.errors import Problem, UnsupportedPrimitiveError
-from unjax.read.drift import predates_partitionable_threefry
+from unjax.errors import CannotExpress, Problem, UnsupportedPrimitiveError
+from unjax.ir import Type
+from unjax.read import drift
+from unjax.read.refusals import refusal
 from unjax.read.text.limits import MAX_EXPANDED_EQUATIONS, MAX_MISSING_VALUES, MAX_NESTING
 from unjax.read.text.places import error_at, quoted
 from unjax.read.text.syntax import (
@@ -17,6 +19,7 @@ from unjax.read.text.syntax import (
     Operand,
     PrintedType,
 )
+from unjax.read.translate import is_known
 
 Missing = Binder | Literal  # A constvar, or an array literal.
 
@@ -95,15 +98,14 @@ class _Walk:
     def _note(self, equation: Equation) -> None:
         found = self.found
         found.primitives.add(equation.primitive)
-        if predates_partitionable_threefry(equation.primitive, equation.params):
+        if drift.predates_partitionable_threefry(equation.primitive, equation.params):
             found.has_old_threefry = True
-        for binder in equation.binders:
-            found.types.add(binder.type)
-            if type(binder.type) is ForeignType:
-                cause = f"it gives a value of type {quoted(binder.type.text)}, which is no array"
-                remedy = "Only programs on arrays can be taken out of JAX."
+        for _, type, _ in equation.binders:
+            found.types.add(type)
+            if not isinstance(type, Type) and (reason := _why_unreadable(equation.primitive, type)):
+                place = equation.origin.place
                 self.problems.append(
-                    Problem(equation.primitive, equation.origin.place, cause, remedy)
+                    Problem(equation.primitive, place, reason.cause, reason.remedy)
                 )
 
     def _note_literals(self, operands: list[Operand], missing: dict[Missing, None]) -> None:
@@ -112,3 +114,13 @@ class _Walk:
                 self.found.has_typed_literals = True
                 if operand.text == ELIDED_ARRAY:
                     missing[operand] = None
+
+
+def _why_unreadable(primitive: str, result: PrintedType | None) -> CannotExpress | None:
+    """Nothing after an equation can be read if the type of its result stays unknown."""
+    if isinstance(result, ForeignType):
+        cause = f"it gives a value of type {quoted(result.text)}, which is no array"
+        return CannotExpress(cause, "Only programs on arrays can be taken out of JAX.")
+    if result is None and not is_known(primitive) and not drift.knows(primitive):
+        return CannotExpress(refusal(primitive).cause, "The text does not hold its result's type.")
+    return None

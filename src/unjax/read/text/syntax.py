@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from unjax.ir import DType, Origin, Type
+from unjax.ops.state import View
 
 UNIT = "*"  # The empty value of early releases.
 ELIDED_ARRAY = "[...]"
@@ -50,7 +51,8 @@ class Slice(NamedTuple):
     size: int | None = None
 
 
-Index = tuple[Operand | Slice, ...]  # What stands in one pair of brackets after a reference.
+Index = tuple[Operand | Slice, ...]
+Step = Index | View  # What stands in one pair of brackets after a reference.
 
 
 @dataclass(slots=True, eq=False)
@@ -62,7 +64,7 @@ class Equation:
     offset: int  # Of the primitive's name.
     origin: Origin
     nested: list["Nested"]  # The jaxprs among the parameters.
-    indices: tuple[Index, ...] | None = None  # For an access to a reference.
+    steps: tuple[Step, ...] | None = None  # For an access to a reference.
 
 
 @dataclass(slots=True, eq=False)

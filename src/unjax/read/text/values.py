@@ -170,9 +170,10 @@ class Parameters:
                 fields[field[1]] = value
             else:
                 args.append(value)
-            if not scanner.take_mark(",") and not scanner.text.startswith(closer, scanner.position):
-                if not isinstance(value, Nested):  # Jaxprs in a tuple have no commas between them.
-                    raise scanner.unexpected(f"`,` or `{closer}`")
+            # Jaxprs in a tuple have no commas between them.
+            separated = scanner.take_mark(",") or isinstance(value, Nested)
+            if not separated and not scanner.text.startswith(closer, scanner.position):
+                raise scanner.unexpected(f"`,` or `{closer}`")
         self._depth -= 1
         return tuple(args), fields, paired
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from unjax.ir import Atom, Type
 from unjax.ops import state
 from unjax.ops.spec import require
-from unjax.read.text.syntax import Index, Literal, Operand, Slice
+from unjax.read.text.syntax import Literal, Operand, Slice, Step
 
 
 class Access(NamedTuple):
@@ -15,15 +15,19 @@ class Access(NamedTuple):
     may_be_strided: bool  # JAX prints `r[0:8:2]` as `r[:4]`.
 
 
-def read_access(ref: Type, indices: Sequence[Index], variable: Callable[[str], Atom]) -> Access:
+def read_access(ref: Type, steps: Sequence[Step], variable: Callable[[str], Atom]) -> Access:
     views, operands, may_be_strided = [], [], False
     part = ref.plain()
-    for index in indices:
-        require(len(index) == part.ndim, f"an index into {part} should have {part.ndim} parts")
-        axes = [_axis(item, extent) for item, extent in zip(index, part.shape)]
-        taken = [variable(name) for name in map(_variable_of, index) if name is not None]
-        may_be_strided |= any(map(_has_room_for_stride, axes, part.shape))
-        views.append(state.View("index", tuple(axes)))
+    for step in steps:
+        taken: list[Atom] = []
+        if isinstance(step, state.View):
+            views.append(step)
+        else:
+            require(len(step) == part.ndim, f"an index into {part} should have {part.ndim} parts")
+            axes = tuple(map(_axis, step, part.shape))
+            taken = [variable(name) for name in map(_variable_of, step) if name is not None]
+            may_be_strided |= any(map(_has_room_for_stride, axes, part.shape))
+            views.append(state.View("index", axes))
         part = state.viewed(part, views[-1], (atom.type for atom in taken))
         operands += taken
     return Access(tuple(views), operands, may_be_strided)
