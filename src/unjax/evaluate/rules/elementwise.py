@@ -74,6 +74,8 @@ _BY_PRECISION = {
     "erfc": (special.erfc_f32, special.erfc_f64),
     "erf_inv": (special.erf_inv_f32, special.erf_inv_f64),
 }
+# On their branch cuts XLA reads -0.0 as 0.0, which is what adding zero makes of it.
+_ABOVE_THE_CUT = ("sqrt", "asin", "acos", "asinh", "acosh")
 # Their results depend on the width, so they cannot be computed in a wider integer.
 _WIDTH_BOUND = ("mulhi", "population_count", "clz")
 
@@ -94,6 +96,10 @@ def _same(eqn: Eqn, *operands: Term) -> Term:
     if dtype.kind == "k":
         every = np.all if eqn.op == "eq" else np.any
         return call(every, call(function, *operands), axis=-1)
+    if dtype.kind == "c" and eqn.op in _ABOVE_THE_CUT:
+        return call(function, call(operator.add, *operands, 0))
+    if dtype.kind == "c" and eqn.op == "log1p":
+        return call(helpers.complex_log1p, *operands)
     if dtype in (dtypes.F16, dtypes.BF16):
         return call(function, *promoted(*operands))
     return _widened(lambda _, *xs: call(function, *promoted(*xs)), eqn, *operands)
@@ -141,6 +147,8 @@ def _extreme(largest: bool, dtype: DType, x: Term, y: Term) -> Term:
 def _clamp(dtype: DType, low: Term, x: Term, high: Term) -> Term:
     if dtype.is_integer:
         return call(np.clip, x, bare(low), bare(high))
+    if dtype.kind == "c":
+        return None
     return _extreme(False, dtype, _extreme(True, dtype, x, low), high)
 
 

@@ -57,6 +57,13 @@ def make_complex(real: Array, imag: Array) -> Array:
     return result
 
 
+def complex_log1p(z: Array) -> Array:
+    """np.log1p, which for complex numbers loses its accuracy near zero."""
+    x, y = z.real, z.imag
+    near_zero = make_complex(np.log1p(x * (2 + x) + y * y) / 2, np.arctan2(y, 1 + x))
+    return np.where(np.abs(z) < 0.5, near_zero, np.log(z + 1))
+
+
 def saturating_cast(x: Array, dtype: Any) -> Array:
     """Floats to integers: values out of range give the nearest limit, and NaN gives zero."""
     limits = np.iinfo(dtype)

@@ -52,7 +52,7 @@ def erf_inv_f32(x: Array) -> Array:
     tail = (-0.000200214257, 0.000100950558, 0.00134934322, -0.00367342844, 0.00573950773,
             -0.0076224613, 0.00943887047, 1.00167406, 2.83297682)
     # fmt: on
-    w = -np.log1p(-x * x)
+    w = -np.log((1 - x) * (1 + x))
     slope = np.where(w < 5, horner(w - 2.5, center), horner(np.sqrt(w) - 3, tail))
     return x * np.where(np.abs(x) == 1, np.inf, slope)
 
@@ -82,7 +82,7 @@ def erf_inv_f64(x: Array) -> Array:
             7.599527703001776e-05, -0.00021503011930044477, -0.00013871931833623122,
             1.0103004648645344, 4.849906401408584)
     # fmt: on
-    w = -np.log1p(-x * x)
+    w = -np.log((1 - x) * (1 + x))
     outer = np.where(w < 16, horner(np.sqrt(w) - 3.25, middle), horner(np.sqrt(w) - 5, tail))
     slope = np.where(w < 6.25, horner(w - 3.125, center), outer)
     return x * np.where(np.abs(x) == 1, np.inf, slope)
@@ -97,14 +97,16 @@ def lgamma(x: Array) -> Array:
 def digamma(x: Array) -> Array:
     from scipy import special
 
-    return np.where(x == 0, np.nan, special.digamma(x))
+    return special.digamma(x)
 
 
 def polygamma(order: Array, x: Array) -> Array:
     from scipy import special
 
-    value = np.where(order == 0, digamma(x), special.polygamma(order.astype(np.float64), x))
-    return np.where((order >= 0) & (order == np.floor(order)), value, np.nan).astype(x.dtype)
+    n = order.astype(np.float64)
+    higher = (-1) ** (n + 1) * special.gamma(n + 1) * hurwitz_zeta(n + 1, x)
+    value = np.where(n == 0, digamma(x), higher)
+    return np.where((n >= 0) & (n == np.floor(n)), value, np.nan).astype(x.dtype)
 
 
 def hurwitz_zeta(x: Array, q: Array) -> Array:
@@ -141,4 +143,4 @@ def bessel_i0e(x: Array) -> Array:
 def bessel_i1e(x: Array) -> Array:
     from scipy import special
 
-    return special.i1e(x)
+    return np.copysign(special.i1e(x), x)
