@@ -37,9 +37,9 @@ def while_loop(test: Callable[..., Value], body: Body, start: Sequence[Value]) -
         *body_extra,
         *start,
         cond_nconsts=len(test_extra),
-        cond_jaxpr=test_block,
+        cond=test_block,
         body_nconsts=len(body_extra),
-        body_jaxpr=body_block,
+        body=body_block,
     )
 
 
@@ -54,7 +54,7 @@ def scan(
         *extra,
         *start,
         *xs,
-        jaxpr=block,
+        body=block,
         length=length,
         reverse=reverse,
         num_consts=len(extra),

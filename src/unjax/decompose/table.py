@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from unjax.decompose import collective, derivative, effect, pallas, state
+from unjax.decompose import collective, derivative, effect, highlevel, pallas, state
 from unjax.decompose.rule import Decomposition, Stage
 
 DECOMPOSITIONS: Mapping[str, Decomposition] = {
@@ -10,6 +10,7 @@ DECOMPOSITIONS: Mapping[str, Decomposition] = {
     **derivative.DECOMPOSITIONS,
     **pallas.DECOMPOSITIONS,
     **effect.DECOMPOSITIONS,
+    **highlevel.DECOMPOSITIONS,
 }
 
 STAGES: tuple[Stage, ...] = (*state.STAGES,)

@@ -135,8 +135,8 @@ OPS = [
     Op(
         "custom_vmap_call",
         _call,
-        # `rule` is the live, flat rule, for when `rules` cannot be written for every batch size.
-        {**_CALL, "rules": _rules(BatchRule), "rule": spec.optional(spec.instance(Callback))},
+        # `rule` is the live, flat rule, for when the others cannot be written for every size.
+        {**_DEFINITION, "rules": _rules(BatchRule), "rule": spec.optional(spec.instance(Callback))},
     ),
     # In a transpose, `given` are the operands that are not linear, and it takes them and then
     # all cotangents. `produced` are the linear ones. A call that was not `jax`'s own is `foreign`.

@@ -12,6 +12,7 @@ from unjax.ops import (
     derivative,
     effect,
     elementwise,
+    highlevel,
     indexing,
     linalg,
     pallas,
@@ -24,7 +25,7 @@ from unjax.ops import (
 from unjax.ops.spec import Op
 
 _ARRAY_FAMILIES = (elementwise, shape, indexing, reduce, linalg, random)
-_OTHER_FAMILIES = (control, derivative, collective, state, pallas, effect, surface)
+_OTHER_FAMILIES = (control, derivative, collective, state, pallas, effect, highlevel, surface)
 
 OPS: dict[str, Op] = {
     op.name: op for family in (*_ARRAY_FAMILIES, *_OTHER_FAMILIES) for op in family.OPS

@@ -64,9 +64,8 @@ def _callback(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]
 
 def _ffi_call(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     params = raw.params
-    if isinstance(params.get("attributes"), tuple) and type(params["attributes"]) is tuple:
-        if params.pop("attributes"):
-            raise CannotExpress("a printed jaxpr loses the types of its attributes", _TRACE_IT)
+    if type(params.get("attributes")) is tuple and params.pop("attributes"):
+        raise CannotExpress("a printed jaxpr loses the types of its attributes", _TRACE_IT)
     for key in ("input_layouts", "output_layouts"):
         layouts = [axes[::-1] for axes in spec.tuple_of(spec.naturals)(params.get(key) or ())]
         usual = all(list(axes) == sorted(axes) for axes in layouts)

@@ -1,18 +1,42 @@
 """From one raw equation to IR."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from unjax.errors import CannotExpress, Problem, UnsupportedPrimitiveError
 from unjax.ir import Atom, Opaque
 from unjax.ops.builder import Builder
 from unjax.ops.table import ARRAY_OPS
-from unjax.read import arrays, collective, control, derivative, effect, pallas, sharding, state
+from unjax.read import (
+    arrays,
+    collective,
+    control,
+    derivative,
+    effect,
+    equinox,
+    highlevel,
+    pallas,
+    sharding,
+    state,
+)
 from unjax.read.drift import modernize
 from unjax.read.raw import RawEqn
 from unjax.read.reading import Reading, Translation, emit_as
 from unjax.read.refusals import refusal
+from unjax.read.registry import REGISTERED
 
-_FAMILIES = (arrays, control, derivative, sharding, collective, state, pallas, effect)
+_FAMILIES = (
+    arrays,
+    control,
+    derivative,
+    sharding,
+    collective,
+    state,
+    pallas,
+    effect,
+    highlevel,
+    equinox,
+)
 TRANSLATIONS: dict[str, Translation] = {
     primitive: rule for family in _FAMILIES for primitive, rule in family.TRANSLATIONS.items()
 }
@@ -27,18 +51,31 @@ def translate(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]
     builder.origin = raw.origin
     primitive, inputs = raw.primitive, tuple(raw.inputs)
     try:
-        modern = modernize(raw, builder, reading)
-        if not isinstance(modern, RawEqn):
-            return modern
-        if modern.primitive in TRANSLATIONS:
-            return TRANSLATIONS[modern.primitive](builder, modern, reading)
-        if modern.primitive in ARRAY_OPS:
-            return emit_as(modern.primitive, builder, modern)
-        raise refusal(modern.primitive)
+        if primitive in REGISTERED:
+            return _translate_registered(builder, raw, reading)
+        return _translate_known(builder, raw, reading)
     except CannotExpress as reason:
-        return emit_foreign(
-            builder, RawEqn(primitive, inputs, {}, raw.declared, raw.origin), reason
-        )
+        stand_in = RawEqn(primitive, inputs, {}, raw.declared, raw.origin)
+        return emit_foreign(builder, stand_in, reason)
+
+
+def _translate_registered(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
+    """The user's function stands in only where unjax has no translation of its own."""
+    try:
+        return _translate_known(builder, replace(raw, params=dict(raw.params)), reading)
+    except CannotExpress:
+        return REGISTERED[raw.primitive].translation(builder, raw, reading)
+
+
+def _translate_known(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
+    modern = modernize(raw, builder, reading)
+    if not isinstance(modern, RawEqn):
+        return modern
+    if modern.primitive in TRANSLATIONS:
+        return TRANSLATIONS[modern.primitive](builder, modern, reading)
+    if modern.primitive in ARRAY_OPS:
+        return emit_as(modern.primitive, builder, modern)
+    raise refusal(modern.primitive)
 
 
 def emit_foreign(

@@ -1,16 +1,32 @@
 """The equations that hold live objects, and so need more than their raw parameters."""
 
-from collections.abc import Sequence
-from typing import Any
+from unjax.read.live import (
+    batching,
+    checkpoint,
+    collective,
+    control,
+    derivative,
+    effect,
+    highlevel,
+    pallas,
+    state,
+)
+from unjax.read.live.foreign import read_unknown
+from unjax.read.live.reader import LiveRule
 
-from unjax.ir import Atom
-from unjax.ops.builder import Builder
-from unjax.read.live import collective, control
-from unjax.read.live.reader import LiveRule, Reader
-from unjax.read.raw import RawEqn
+__all__ = ["LIVE_RULES", "read_unknown"]
 
-LIVE_RULES: dict[str, LiveRule] = {**control.LIVE_RULES, **collective.LIVE_RULES}
-
-
-def read_unknown(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
-    return reader.translate(builder, eqn, raw)
+_FAMILIES = (
+    control,
+    collective,
+    derivative,
+    checkpoint,
+    batching,
+    highlevel,
+    state,
+    pallas,
+    effect,
+)
+LIVE_RULES: dict[str, LiveRule] = {
+    primitive: rule for family in _FAMILIES for primitive, rule in family.LIVE_RULES.items()
+}

@@ -1,0 +1,54 @@
+"""`jax.checkpoint`, whose policy is a Python function."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from unjax.ir import Atom
+from unjax.ops.builder import Builder
+from unjax.ops.derivative import PLAIN_POLICIES, Policy
+from unjax.read.live.effect import closure
+from unjax.read.live.reader import LiveRule, Reader
+from unjax.read.raw import RawEqn
+
+_BY_CLASS = {
+    "SaveOnlyTheseNames": "save_only_these_names",
+    "SaveAnyNamesButThese": "save_any_names_but_these",
+}
+
+
+def read_policy(policy: Any) -> Policy | None:
+    """The public call that made a policy, or None if it is the user's own function."""
+    for name in PLAIN_POLICIES:
+        if policy is getattr(jax.checkpoint_policies, name):
+            return Policy(name)
+    if not getattr(policy, "__module__", "").startswith("jax."):
+        return None
+    maker = (
+        _BY_CLASS.get(type(policy).__name__) or getattr(policy, "__qualname__", "").split(".")[0]
+    )
+    held = closure(policy) or getattr(policy, "__dict__", {})
+    if maker == "save_anything_except_these_names":  # JAX now ignores the names.
+        return Policy("everything_saveable")
+    if maker in _BY_CLASS.values() and len(held) == 1:
+        return Policy(maker, _plain(*held.values()))
+    if maker == "save_from_both_policies":
+        parts = tuple(map(read_policy, held.values()))
+        return None if None in parts else Policy(maker, parts)
+    if maker in ("offload_dot_with_no_batch_dims", "save_and_offload_only_these_names"):
+        return Policy(maker, (), tuple((key, _plain(held[key])) for key in sorted(held)))
+    return None
+
+
+def _plain(value: Any) -> Any:
+    return tuple(sorted(map(str, value))) if isinstance(value, set | frozenset) else str(value)
+
+
+def _remat(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
+    policy = eqn.params["policy"]
+    raw.params["policy"] = None if policy is None else read_policy(policy) or "unknown"
+    return reader.translate(builder, eqn, raw)
+
+
+LIVE_RULES: dict[str, LiveRule] = {"remat2": _remat}

@@ -1,0 +1,247 @@
+"""Functions that have rules, whose rules may call functions that have rules.
+
+JAX traces a rule on demand, so the chain has no end: the rule of `relu` calls `relu`. A call that
+has the body and the rules of a function that is being defined is a call of that function. Any other
+chain is cut after `MAX_ORDER` rules, and the output raises an error there.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import jax
+import numpy as np
+
+from unjax.errors import CannotExpress, UnjaxError
+from unjax.ir import Atom, Block, Const, Var
+from unjax.ir.compare import Fingerprints
+from unjax.ops.builder import Builder
+from unjax.ops.derivative import Mask
+from unjax.read.live.reader import Reader
+from unjax.read.raw import RawEqn
+
+MAX_ORDER = 3
+# With more operands than this, a rule is traced for one pattern only: that of all of them.
+MAX_EXACT_OPERANDS = 3
+
+_Result = TypeVar("_Result")
+# What JAX has traced, waiting to be read. It is read more than once, by different readers.
+Traced = Callable[[Reader], _Result]
+
+
+@dataclass
+class _Catalogue:
+    """What all the readers of one program share."""
+
+    fingerprints: Fingerprints = field(default_factory=Fingerprints)
+    labels: dict[Hashable, int] = field(default_factory=dict)
+    rules: dict[int, Hashable] = field(default_factory=dict)
+
+    def label(self, key: Hashable) -> int:
+        return self.labels.setdefault(key, len(self.labels))
+
+
+_CATALOGUES: WeakKeyDictionary[Reader, _Catalogue] = WeakKeyDictionary()
+
+
+class RuleReader(Reader):
+    """Reads inside the rules of the `enclosing` functions. Its blocks are of no use outside."""
+
+    def __init__(self, outer: Reader, enclosing: tuple["Definition", ...], keep: bool) -> None:
+        reading = dataclasses.replace(outer.reading, keep_rules=keep)
+        if not keep:
+            reading.warnings = []
+        super().__init__(reading, outer._rules, outer._unknown)
+        self.enclosing = enclosing
+        _CATALOGUES[self] = _catalogue(outer)
+
+
+def _catalogue(reader: Reader) -> _Catalogue:
+    return _CATALOGUES.setdefault(reader, _Catalogue())
+
+
+def enclosing(reader: Reader) -> tuple["Definition", ...]:
+    return reader.enclosing if isinstance(reader, RuleReader) else ()
+
+
+@dataclass
+class Definition:
+    reader: Reader
+    op: str
+    name: str
+    body: Traced[Block]
+    rules: Sequence[Traced[Any]]
+    label: int = 0
+
+    @cached_property
+    def _plain(self) -> Reader:
+        return RuleReader(self.reader, (), keep=False)
+
+    @cached_property
+    def _plain_body(self) -> Hashable:
+        return self.op, self.name, _catalogue(self.reader).fingerprints.of(self.body(self._plain))
+
+    @cached_property
+    def _plain_rules(self) -> Any:
+        rules = tuple(rule(self._plain) for rule in self.rules)
+        return _catalogue(self.reader).fingerprints.of_attr(rules)
+
+    def is_like(self, other: "Definition") -> bool:
+        return (
+            self.name == other.name
+            and self._plain_body == other._plain_body
+            and self._plain_rules == other._plain_rules
+        )
+
+    def read(self) -> dict[str, Any]:
+        """The attributes of the call. Functions that are alike at every depth share a label."""
+        for outer in enclosing(self.reader):
+            if self.is_like(outer):
+                return {"body": self.body(self._plain), "label": outer.label}
+        catalogue, depth = _catalogue(self.reader), len(enclosing(self.reader))
+        if depth >= MAX_ORDER:
+            raise CannotExpress(f"only {MAX_ORDER} levels of nested rules are kept")
+        attrs = self._read_as(catalogue.label((self._plain_body, depth)))
+        content = catalogue.fingerprints.of_attr(tuple(attrs.values()))
+        if catalogue.rules.setdefault(self.label, content) != content:
+            attrs = self._read_as(catalogue.label(content))
+        return attrs
+
+    def _read_as(self, label: int) -> dict[str, Any]:
+        self.label = label
+        inner = RuleReader(self.reader, (*enclosing(self.reader), self), keep=True)
+        rules = tuple(rule(inner) for rule in self.rules)
+        return {"body": self.body(inner), "label": label, "rules": rules}
+
+
+def emit_definition(
+    reader: Reader,
+    builder: Builder,
+    raw: RawEqn,
+    op: str,
+    attrs: dict[str, Any],
+    body: Traced[Block],
+    trace_rules: Callable[[], Sequence[Traced[Any]]],
+) -> Sequence[Atom]:
+    """Emits a call. A rule that cannot be kept never stops the values from being read."""
+    if reader.reading.keep_rules:
+        attrs = {**attrs, **_with_rules(reader, raw, op, attrs["name"], body, trace_rules)}
+    if "body" not in attrs:
+        attrs["body"] = body(RuleReader(reader, (), keep=False) if "failure" in attrs else reader)
+    builder.origin = raw.origin
+    return builder.emit_all(op, raw.inputs, attrs, raw.declared)
+
+
+def _with_rules(
+    reader: Reader,
+    raw: RawEqn,
+    op: str,
+    name: str,
+    body: Traced[Block],
+    trace_rules: Callable[[], Sequence[Traced[Any]]],
+) -> dict[str, Any]:
+    try:
+        rules = trace_rules()
+    except Exception as error:
+        cause = first_line(error)
+        if not isinstance(error, UnjaxError) and not type(error).__module__.startswith("jax"):
+            return {"failure": cause}  # The rule itself raises, as it does in the original.
+    else:
+        try:
+            return Definition(reader, op, name, body, rules).read()
+        except UnjaxError as error:
+            cause = first_line(error)
+    rule = f"the {op.removesuffix('_call')} rule of {name or 'a function'}"
+    message = f"{rule} could not be kept: {cause.rstrip('.')}"
+    if len(enclosing(reader)) < MAX_ORDER:
+        reader.reading.warn(f"{raw.origin.place}: {message}. The output raises if it is needed.")
+    else:
+        reader.reading.warn(
+            f"the rules of {enclosing(reader)[0].name or 'a function'} never repeat, so they are "
+            f"kept up to order {MAX_ORDER}. Beyond that the output raises an error."
+        )
+    return {"failure": message}
+
+
+def first_line(error: Exception) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+def in_place_of(reader: Reader, eqn: Any, work: Callable[[], _Result]) -> _Result:
+    """Runs code that traces, with the named axes and the settings that the equation had."""
+    results = []
+    axes = list(reader.reading.axis_sizes.items())
+    with eqn.ctx.manager:
+        if not axes:
+            return work()
+        jax.make_jaxpr(lambda: results.append(work()), axis_env=axes)()
+    return results[0]
+
+
+def may_be_perturbed(builder: Builder, atom: Atom) -> bool:
+    return type(atom) is Var and builder.producer(atom, "stop_gradient") is None
+
+
+def each_pattern(
+    candidates: Mask, trace: Callable[[Mask], _Result], exact: bool
+) -> tuple[list[_Result], bool]:
+    """Traces a rule for the patterns that it accepts. Says whether no other was left untried."""
+    positions = [at for at, wanted in enumerate(candidates) if wanted]
+
+    def attempts(groups: Sequence[Sequence[int]]) -> dict[Sequence[int], _Result]:
+        found = {}
+        for group in groups:
+            try:
+                found[group] = trace(tuple(at in group for at in range(len(candidates))))
+            except Exception as error:
+                errors.append(error)
+        return found
+
+    errors: list[Exception] = []
+    complete = len(positions) <= MAX_EXACT_OPERANDS
+    sizes = range(1, len(positions) + 1) if exact and complete else [len(positions)]
+    found = attempts([group for n in sizes for group in itertools.combinations(positions, n)])
+    if exact and not complete and not found:  # Some operand is one that the rule refuses.
+        accepted = tuple(at for (at,) in attempts([(at,) for at in positions]))
+        found = attempts([accepted]) if accepted else {}
+    if not found:
+        raise errors[0]
+    return list(found.values()), complete or not exact
+
+
+def require_untraced(consts: Sequence[Any]) -> None:
+    if any(isinstance(const, jax.core.Tracer) for const in consts):
+        raise CannotExpress("its rule closes over a traced value", "Pass that as an argument.")
+
+
+def read_rule(reader: Reader, jaxpr: Any, consts: Sequence[Any] | None = None) -> Block:
+    require_untraced(getattr(jaxpr, "consts", ()) if consts is None else consts)
+    block = reader.block(jaxpr, consts)
+    for eqn in block.walk():
+        if eqn.op == "foreign" and eqn.attrs["handler"] is None:
+            raise CannotExpress(f"it uses {eqn.attrs['primitive']}, and {eqn.attrs['cause']}")
+    return block
+
+
+def rearranged(
+    block: Block,
+    params: Sequence[Var],
+    args: Sequence[Atom],
+    pick: Callable[[list[Atom]], Sequence[Atom]],
+) -> Block:
+    """The block with other parameters, which `args` are among, and other results."""
+    builder = Builder()
+    return builder.finish(params, pick(builder.inline(block, args)))
+
+
+def fresh(variables: Sequence[Var], suffix: str = "") -> list[Var]:
+    return [Var(var.type, var.name and var.name + suffix) for var in variables]
+
+
+def no_tangent(var: Var) -> Const:
+    """What stands for the tangent of an integer."""
+    return Const.of(np.zeros(var.type.shape, bool), var.type.dtype)

@@ -1,0 +1,77 @@
+"""`unjax.register`: a JAX function that stands for a primitive."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+
+from unjax.errors import UnjaxError
+from unjax.ir import Atom, Const, DType, Opaque, Type, dtypes
+from unjax.ops.builder import Builder
+from unjax.read.live.definitions import first_line
+from unjax.read.live.foreign import registration_failure
+from unjax.read.live.reader import Reader
+from unjax.read.live.rules import LIVE_RULES, read_unknown
+from unjax.read.raw import RawEqn, Struct
+from unjax.read.reading import Reading
+from unjax.read.registry import REGISTERED, Registration
+
+
+def register(primitive_name: str, jax_function: Callable[..., Any]) -> None:
+    """Teaches every target a primitive that unjax does not know.
+
+    `jax_function` gets the primitive's operands, and its parameters as keywords. It must give the
+    same results, using JAX operations only. It applies to live and to printed programs.
+    """
+    name = getattr(primitive_name, "name", primitive_name)
+    if not isinstance(name, str) or not callable(jax_function):
+        raise UnjaxError(
+            "register takes the name of a primitive and a JAX function, "
+            "as in `unjax.register('double', lambda x: 2 * x)`."
+        )
+    REGISTERED[name] = Registration(jax_function, functools.partial(_translate, jax_function))
+
+
+def _translate(
+    function: Callable[..., Any], builder: Builder, raw: RawEqn, reading: Reading
+) -> Sequence[Atom]:
+    types = [*(atom.type for atom in raw.inputs), *filter(None, raw.declared)]
+    params = {key: _python_value(value) for key, value in raw.params.items()}
+    with jax.enable_x64(jax.enable_x64.value or any(type.dtype.needs_x64 for type in types)):
+        try:
+            trace = jax.make_jaxpr(
+                functools.partial(function, **params), axis_env=list(reading.axis_sizes.items())
+            )
+            jaxpr = trace(*(_struct(atom.type) for atom in raw.inputs))
+            if any(eqn.primitive.name == raw.primitive for eqn in jaxpr.eqns):
+                raise UnjaxError("it uses that primitive itself")
+            body = Reader(reading, LIVE_RULES, read_unknown).block(jaxpr)
+            builder.origin = raw.origin
+            attrs = {"body": body, "name": raw.primitive}
+            return builder.emit_all("call", raw.inputs, attrs, raw.declared)
+        except Exception as error:
+            raise registration_failure(raw.primitive, first_line(error)) from error
+
+
+def _struct(type: Type) -> Any:
+    return jax.ShapeDtypeStruct(type.shape, _dtype(type.dtype))
+
+
+def _dtype(dtype: DType) -> Any:
+    if dtype.key_impl:
+        return jax.random.key(0, impl=dtype.key_impl).dtype
+    return jax.dtypes.float0 if dtype is dtypes.FLOAT0 else dtype.numpy
+
+
+def _python_value(value: Any) -> Any:
+    """A raw parameter, as near as can be to the object that was printed."""
+    if isinstance(value, DType):
+        return _dtype(value)
+    if isinstance(value, Type):
+        return _struct(value)
+    if isinstance(value, Const | Opaque):
+        return value.value
+    if isinstance(value, Struct) and value.name == "dict":
+        return {key: _python_value(item) for key, item in (*value.args, *value.fields.items())}
+    return tuple(map(_python_value, value)) if isinstance(value, tuple) else value

@@ -1,0 +1,55 @@
+"""Reading and writing a reference, whose indices JAX keeps as a pytree over the last operands."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from unjax.errors import CannotExpress
+from unjax.ir import Atom, Const
+from unjax.ops.builder import Builder
+from unjax.ops.state import Index, View
+from unjax.read.live.reader import LiveRule, Reader
+from unjax.read.live.values import read_dtype
+from unjax.read.pallas import device_specific
+from unjax.read.raw import RawEqn
+
+
+def _access(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
+    tree = eqn.params["tree"]
+    fixed = len(raw.inputs) - tree.num_leaves
+    operands = list(raw.inputs[:fixed])
+    found = [_view(transform, operands) for transform in tree.unflatten(raw.inputs[fixed:])]
+    attrs = {"views": tuple(view for view in found if view is not None)}
+    return builder.emit_all(raw.primitive, operands, attrs, raw.declared)
+
+
+def _view(transform: Any, operands: list[Atom]) -> View | None:
+    """None for a step that changes nothing. The open indices are added to `operands`."""
+    kind = type(transform).__name__
+    if kind == "NDIndexer":
+        indices = tuple(_index(index, operands) for index in transform.indices)
+        whole = indices == tuple(Index(0, size) for size in transform.shape)
+        return None if whole else View("index", indices)
+    if kind == "ReshapeTransform":
+        return View("reshape", tuple(transform.shape))
+    if kind == "TransposeTransform":
+        return View("transpose", tuple(transform.permutation))
+    if kind == "BitcastTransform":
+        return View("bitcast", read_dtype(transform.dtype))
+    raise device_specific(f"the view {kind}")
+
+
+def _index(index: Any, operands: list[Atom]) -> Index:
+    start, size, stride = index, None, 1
+    if hasattr(index, "stride"):
+        start, size, stride = index.start, index.size, index.stride
+        if not isinstance(size, int):
+            raise CannotExpress("a slice has a size that is not static", "Use a fixed size.")
+        if isinstance(start, int):
+            return Index(start, size, stride)
+    elif isinstance(start, Const) and not start.type.shape:
+        return Index(int(start.value))
+    operands.append(start)
+    return Index(None, size, stride)
+
+
+LIVE_RULES: dict[str, LiveRule] = dict.fromkeys(("get", "swap", "addupdate"), _access)
