@@ -14,11 +14,11 @@ from unjax.read.live.definitions import (
     Traced,
     each_pattern,
     emit_definition,
-    enclosing,
     fresh,
     in_place_of,
     read_rule,
     rearranged,
+    scope_of,
 )
 from unjax.read.live.derivative import name_of
 from unjax.read.live.reader import LiveRule, Reader
@@ -90,7 +90,7 @@ def _custom_vmap(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Seq
 
     uniform: list[bool] = []
     attrs: dict[str, Any] = {"name": name}
-    if reader.reading.keep_rules and not enclosing(reader):
+    if reader.reading.keep_rules and not scope_of(reader).order:
         attrs["rule"] = Callback(f"{name or 'function'}_vmap", None, Opaque(rule))
     return emit_definition(
         reader, builder, raw, "custom_vmap_call", attrs, lambda inner: inner.block(call), rules

@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import jax
@@ -48,15 +48,23 @@ class _Catalogue:
 _CATALOGUES: WeakKeyDictionary[Reader, _Catalogue] = WeakKeyDictionary()
 
 
-class RuleReader(Reader):
-    """Reads inside the rules of the `enclosing` functions. Its blocks are of no use outside."""
+class Scope(NamedTuple):
+    """Where a reader is."""
 
-    def __init__(self, outer: Reader, enclosing: tuple["Definition", ...], keep: bool) -> None:
-        reading = dataclasses.replace(outer.reading, keep_rules=keep)
-        if not keep:
-            reading.warnings = []
+    enclosing: tuple["Definition", ...] = ()  # The functions that are being defined.
+    order: int = 0  # How many rules deep.
+    differentiated: bool = True  # False in a body that JAX always replaces by its rule.
+
+
+class RuleReader(Reader):
+    """Reads inside a definition; with no scope, without rules. Its blocks are of no use outside."""
+
+    def __init__(self, outer: Reader, scope: Scope | None) -> None:
+        reading = outer.reading
+        if scope is None:
+            reading = dataclasses.replace(reading, keep_rules=False, warnings=[])
         super().__init__(reading, outer._rules, outer._unknown)
-        self.enclosing = enclosing
+        self.scope = scope or Scope()
         _CATALOGUES[self] = _catalogue(outer)
 
 
@@ -64,8 +72,13 @@ def _catalogue(reader: Reader) -> _Catalogue:
     return _CATALOGUES.setdefault(reader, _Catalogue())
 
 
-def enclosing(reader: Reader) -> tuple["Definition", ...]:
-    return reader.enclosing if isinstance(reader, RuleReader) else ()
+def scope_of(reader: Reader) -> Scope:
+    return reader.scope if isinstance(reader, RuleReader) else Scope()
+
+
+def for_a_rule(reader: Reader) -> Reader:
+    scope = scope_of(reader)
+    return RuleReader(reader, Scope(scope.enclosing, scope.order + 1))
 
 
 @dataclass
@@ -79,7 +92,7 @@ class Definition:
 
     @cached_property
     def _plain(self) -> Reader:
-        return RuleReader(self.reader, (), keep=False)
+        return RuleReader(self.reader, None)
 
     @cached_property
     def _plain_body(self) -> Hashable:
@@ -99,13 +112,13 @@ class Definition:
 
     def read(self) -> dict[str, Any]:
         """The attributes of the call. Functions that are alike at every depth share a label."""
-        for outer in enclosing(self.reader):
+        catalogue, scope = _catalogue(self.reader), scope_of(self.reader)
+        for outer in scope.enclosing:
             if self.is_like(outer):
                 return {"body": self.body(self._plain), "label": outer.label}
-        catalogue, depth = _catalogue(self.reader), len(enclosing(self.reader))
-        if depth >= MAX_ORDER:
+        if scope.order >= MAX_ORDER:
             raise CannotExpress(f"only {MAX_ORDER} levels of nested rules are kept")
-        attrs = self._read_as(catalogue.label((self._plain_body, depth)))
+        attrs = self._read_as(catalogue.label((self._plain_body, len(scope.enclosing))))
         content = catalogue.fingerprints.of_attr(tuple(attrs.values()))
         if catalogue.rules.setdefault(self.label, content) != content:
             attrs = self._read_as(catalogue.label(content))
@@ -113,8 +126,11 @@ class Definition:
 
     def _read_as(self, label: int) -> dict[str, Any]:
         self.label = label
-        inner = RuleReader(self.reader, (*enclosing(self.reader), self), keep=True)
-        rules = tuple(rule(inner) for rule in self.rules)
+        enclosing, order, differentiated = scope_of(self.reader)
+        differentiated &= self.op != "custom_vjp_call"
+        inner = RuleReader(self.reader, Scope((*enclosing, self), order, differentiated))
+        deeper = for_a_rule(inner)
+        rules = tuple(rule(deeper) for rule in self.rules)
         return {"body": self.body(inner), "label": label, "rules": rules}
 
 
@@ -128,10 +144,12 @@ def emit_definition(
     trace_rules: Callable[[], Sequence[Traced[Any]]],
 ) -> Sequence[Atom]:
     """Emits a call. A rule that cannot be kept never stops the values from being read."""
-    if reader.reading.keep_rules:
+    if op != "custom_vmap_call" and not scope_of(reader).differentiated:
+        op, attrs = "call", {"name": attrs["name"]}
+    elif reader.reading.keep_rules:
         attrs = {**attrs, **_with_rules(reader, raw, op, attrs["name"], body, trace_rules)}
     if "body" not in attrs:
-        attrs["body"] = body(RuleReader(reader, (), keep=False) if "failure" in attrs else reader)
+        attrs["body"] = body(reader)
     builder.origin = raw.origin
     return builder.emit_all(op, raw.inputs, attrs, raw.declared)
 
@@ -157,11 +175,11 @@ def _with_rules(
             cause = first_line(error)
     rule = f"the {op.removesuffix('_call')} rule of {name or 'a function'}"
     message = f"{rule} could not be kept: {cause.rstrip('.')}"
-    if len(enclosing(reader)) < MAX_ORDER:
+    if scope_of(reader).order < MAX_ORDER:
         reader.reading.warn(f"{raw.origin.place}: {message}. The output raises if it is needed.")
     else:
         reader.reading.warn(
-            f"the rules of {enclosing(reader)[0].name or 'a function'} never repeat, so they are "
+            f"the rules of {scope_of(reader).enclosing[0].name or 'a function'} never repeat, so they are "
             f"kept up to order {MAX_ORDER}. Beyond that the output raises an error."
         )
     return {"failure": message}
@@ -183,7 +201,12 @@ def in_place_of(reader: Reader, eqn: Any, work: Callable[[], _Result]) -> _Resul
 
 
 def may_be_perturbed(builder: Builder, atom: Atom) -> bool:
-    return type(atom) is Var and builder.producer(atom, "stop_gradient") is None
+    """False where a tangent is sure to be zero, or where asking for one has raised before."""
+    source = builder.producer(atom)
+    if source is None:
+        return type(atom) is Var
+    refuses = source.op == "custom_jvp_call" and source.attrs["failure"] is not None
+    return source.op != "stop_gradient" and not refuses
 
 
 def each_pattern(

@@ -1,4 +1,4 @@
-"""The rules of `custom_jvp`, `custom_vjp` and `linear_call`, traced from the thunks that hold them."""
+"""The rules of `custom_jvp`, `custom_vjp` and `linear_call`, traced from their thunks."""
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
@@ -10,13 +10,17 @@ import numpy as np
 from jax.custom_derivatives import SymbolicZero
 from jax.interpreters.ad import Zero
 
+from unjax.errors import CannotExpress
 from unjax.ir import Atom, Block, Var
 from unjax.ops.builder import Builder
 from unjax.ops.derivative import LinearRule, Mask, ReverseRule, chosen
 from unjax.read.live.definitions import (
+    MAX_ORDER,
     Traced,
     each_pattern,
     emit_definition,
+    first_line,
+    for_a_rule,
     fresh,
     in_place_of,
     may_be_perturbed,
@@ -24,6 +28,7 @@ from unjax.read.live.definitions import (
     read_rule,
     rearranged,
     require_untraced,
+    scope_of,
 )
 from unjax.read.live.reader import LiveRule, Reader
 from unjax.read.raw import RawEqn
@@ -132,8 +137,8 @@ def _custom_vjp(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequ
         with _afresh(eqn.params["fwd_jaxpr_thunk"]) as forward:
             jaxpr, consts = forward(*given[call.num_consts :])
             sources = list(eqn.params["out_trees"]()[2])
-            made = [var.aval for var in jaxpr.outvars]
-            residuals = _residuals(sources, made, [var.aval for var in eqn.invars])
+            residuals = _residuals(sources, jaxpr.outvars, eqn.invars)
+            saved = tuple(not hasattr(x, "val") for x in residuals)
             backward = call.patterns(outputs, lambda cts: _backward(call, residuals, avals, cts))
 
         def read(inner: Reader) -> ReverseRule:
@@ -144,11 +149,11 @@ def _custom_vjp(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequ
                 operands[call.num_consts :],
                 lambda results: [
                     *results[len(results) - len(avals) :],
-                    *_residuals(sources, results, operands),
+                    *chosen(_residuals(sources, results, operands), saved),
                 ],
             )
-            saved = body.results[len(avals) :]
-            return ReverseRule(given, body, tuple(named(rule(inner), saved) for rule in backward))
+            kept = body.results[len(avals) :]
+            return ReverseRule(given, body, tuple(named(rule(inner), kept) for rule in backward))
 
         return read
 
@@ -189,11 +194,13 @@ def _afresh(thunk: Any) -> Iterator[Callable[..., Any]]:
 def _backward(
     call: _Call, residuals: Sequence[Any], outputs: Sequence[Any], given: Mask
 ) -> Traced[LinearRule]:
+    """A residual that is a literal is passed as it is: a rule may branch on it."""
     bwd, produced = call.eqn.params["bwd"], []
     avals = [aval.to_ct_aval() for aval in outputs]
 
     def run(saved: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
-        waiting = iter(cotangents)
+        traced, waiting = iter(saved), iter(cotangents)
+        saved = [x.val if hasattr(x, "val") else next(traced) for x in residuals]
         zero = SymbolicZero if call.symbolic else lambda aval: np.zeros(aval.shape, aval.dtype)
         for store in filter(None, bwd.stores):
             store.reset()
@@ -209,36 +216,42 @@ def _backward(
         )
         return chosen(found, tuple(produced))
 
-    jaxpr = jax.make_jaxpr(run)(residuals, chosen(avals, given))
+    jaxpr = jax.make_jaxpr(run)(
+        [x.aval for x in residuals if not hasattr(x, "val")], chosen(avals, given)
+    )
     return lambda inner: LinearRule(given, tuple(produced), read_rule(inner, jaxpr))
 
 
 def _linear_call(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
-    params = eqn.params
-    attrs: dict[str, Any] = {
-        "body": reader.block(params["callee"]),
-        "name": name_of(params["callee"]),
-    }
+    callee = eqn.params["callee"]
+    attrs: dict[str, Any] = {"body": reader.block(callee), "name": name_of(callee)}
     if reader.reading.keep_rules:
-        skipped, fixed = (
-            params["num_callee_consts"],
-            params["num_callee_consts"] + params["num_res"],
-        )
-        jaxpr, consts = in_place_of(reader, eqn, params["transpose_thunk"])
-        jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
-        require_untraced(consts)
-        linear = tuple(at >= fixed for at in range(len(raw.inputs)))
-
-        def transpose(operands: Sequence[Any], cotangents: Sequence[Any]) -> Any:
-            return jax.core.eval_jaxpr(jaxpr, (), *consts, *operands[skipped:], *cotangents)
-
-        avals = [var.aval for var in eqn.invars[:fixed]], [var.aval for var in eqn.outvars]
-        body = read_rule(
-            reader, in_place_of(reader, eqn, lambda: jax.make_jaxpr(transpose)(*avals))
-        )
-        attrs["transposes"] = (LinearRule(tuple(not x for x in linear), linear, body),)
+        try:
+            attrs["transposes"] = (in_place_of(reader, eqn, lambda: _transpose(reader, eqn)),)
+        except Exception as error:
+            reader.reading.warn(
+                f"{raw.origin.place}: the transpose rule of a linear_call could not be kept "
+                f"({first_line(error)}). Values are the same, but gradients can differ."
+            )
     builder.origin = raw.origin
     return builder.emit_all("linear_call", raw.inputs, attrs, raw.declared)
+
+
+def _transpose(reader: Reader, eqn: Any) -> LinearRule:
+    if scope_of(reader).order >= MAX_ORDER:
+        raise CannotExpress(f"only {MAX_ORDER} levels of nested rules are kept")
+    skipped = eqn.params["num_callee_consts"]
+    fixed = skipped + eqn.params["num_res"]
+    jaxpr, consts = eqn.params["transpose_thunk"]()
+    require_untraced(consts)
+
+    def run(operands: Sequence[Any], cotangents: Sequence[Any]) -> Any:
+        return jax.core.eval_jaxpr(jaxpr.jaxpr, (), *consts, *operands[skipped:], *cotangents)
+
+    avals = [var.aval for var in eqn.invars[:fixed]], [var.aval for var in eqn.outvars]
+    body = read_rule(for_a_rule(reader), jax.make_jaxpr(run)(*avals))
+    given = tuple(at < fixed for at in range(len(eqn.invars)))
+    return LinearRule(given, tuple(not flag for flag in given), body)
 
 
 LIVE_RULES: dict[str, LiveRule] = {

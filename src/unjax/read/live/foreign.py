@@ -17,16 +17,18 @@ from unjax.ops.builder import Builder, build_block
 from unjax.ops.derivative import LinearRule, Mask, ReverseRule, chosen
 from unjax.ops.spec import require_types
 from unjax.read.live.definitions import (
+    MAX_ORDER,
     Traced,
     each_pattern,
     emit_definition,
-    enclosing,
     first_line,
+    for_a_rule,
     fresh,
     in_place_of,
     may_be_perturbed,
     read_rule,
     rearranged,
+    scope_of,
 )
 from unjax.read.live.derivative import is_inexact, named
 from unjax.read.live.effect import closure
@@ -68,7 +70,7 @@ def registration_failure(name: str, reason: str) -> CannotExpress:
 
 
 def _implementations(primitive: Any) -> Iterator[Callable[..., Any]]:
-    """What `jit` would compile on a CPU, if that is a JAX function, and then what eager mode runs."""
+    """What `jit` compiles on a CPU, if that is a JAX function, then what eager mode runs."""
     if primitive.name in REGISTERED:
         yield REGISTERED[primitive.name].function
         return
@@ -138,7 +140,7 @@ class Expanded:
 
     def emit(self, reverse_only: bool = False) -> Sequence[Atom]:
         reader, builder, raw = self.reader, self.builder, self.raw
-        if reader.reading.keep_rules and not enclosing(reader):
+        if reader.reading.keep_rules and not scope_of(reader).order:
             in_place_of(reader, self.eqn, self._warn_if_it_sees_the_batch)
         differentiable = self.eqn.primitive in ad.primitive_jvps and any(self.outputs)
         if not (reader.reading.keep_rules and differentiable and any(self.inputs)):
@@ -161,12 +163,16 @@ class Expanded:
 
     def _body(self, reader: Reader) -> Block:
         block = reader.block(self.jaxpr)
-        if not reader.reading.keep_rules or not self._transposes:
+        if (
+            not reader.reading.keep_rules
+            or scope_of(reader).order >= MAX_ORDER
+            or not self._transposes
+        ):
             return block
         rules = []
         for rule in self._transposes:
             try:
-                rules.append(rule(reader))
+                rules.append(rule(for_a_rule(reader)))
             except CannotExpress:
                 continue
         attrs = {"body": block, "name": self.name, "transposes": tuple(rules), "foreign": True}
