@@ -85,7 +85,8 @@ class _Interpreter:
 
     def _step(self, eqn: Eqn, values: Mapping[Var, Any]) -> Sequence[Any]:
         if not self.knows(eqn):
-            raise why_not(eqn)
+            reason = why_not(eqn)
+            raise CannotExpress(f"{eqn.op} cannot be evaluated: {reason.cause}", reason.remedy)
         if eqn.op in _STEPS:
             return _STEPS[eqn.op](self.run, eqn, [self._value(x, values) for x in eqn.inputs])
         result = self._value(self._term(eqn), values)

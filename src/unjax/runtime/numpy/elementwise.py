@@ -61,7 +61,7 @@ def complex_log1p(z: Array) -> Array:
     """np.log1p, which for complex numbers loses its accuracy near zero."""
     x, y = z.real, z.imag
     near_zero = make_complex(np.log1p(x * (2 + x) + y * y) / 2, np.arctan2(y, 1 + x))
-    return np.where(np.abs(z) < 0.5, near_zero, np.log(z + 1))
+    return np.where(np.abs(z) < 0.5, near_zero, np.log1p(z))
 
 
 def saturating_cast(x: Array, dtype: Any) -> Array:
