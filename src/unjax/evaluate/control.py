@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from unjax.errors import CannotExpress
 from unjax.ir import Block, Eqn
-from unjax.ops.control import split_at
+from unjax.ops.control import cpu_choice, split_at
 
 Values = list[NDArray[Any]]
 Run = Callable[[Block, Sequence[Any]], Values]
@@ -40,9 +41,18 @@ def _cond(run: Run, eqn: Eqn, operands: Sequence[Any]) -> Sequence[Any]:
     return run(branches[min(max(int(operands[0]), 0), len(branches) - 1)], operands[1:])
 
 
+def _on_cpu(eqn: Eqn) -> int:
+    choice = cpu_choice(eqn.attrs["platforms"])
+    if choice is None:
+        raise CannotExpress("it has no branch for a CPU", "Give lax.platform_dependent a default.")
+    return choice
+
+
 STEPS: dict[str, Step] = {
     "call": lambda run, eqn, operands: run(eqn.attrs["body"], operands),
     "scan": _scan,
     "while": _while,
     "cond": _cond,
+    "platform_dependent": lambda run, eqn, xs: run(eqn.attrs["branches"][_on_cpu(eqn)], xs),
+    "platform_index": lambda _, eqn, __: [np.int32(_on_cpu(eqn))],
 }
