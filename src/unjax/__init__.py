@@ -1,6 +1,6 @@
 """Takes a program out of JAX, as readable JAX, NumPy or C."""
 
-from unjax.api import from_jaxpr, parse, trace
+from unjax.api import from_jaxpr, parse, register, trace
 from unjax.errors import UnjaxError, UnjaxWarning, UnsupportedPrimitiveError
 from unjax.program import Program
 
@@ -13,5 +13,6 @@ __all__ = [
     "UnsupportedPrimitiveError",
     "from_jaxpr",
     "parse",
+    "register",
     "trace",
 ]

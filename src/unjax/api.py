@@ -50,6 +50,19 @@ def parse(
     return Program(function.name, Loaded(read, first=function))
 
 
+def register(primitive_name: str, jax_function: Callable[..., Any]) -> None:
+    """Teaches every target a primitive that unjax does not know, in live and printed programs.
+
+    `jax_function` gets the primitive's operands, and its parameters as keywords. It must give the
+    same results, using JAX operations only.
+    """
+    try:
+        from unjax.read.live import registered
+    except ImportError:
+        raise UnjaxError("`register` needs JAX. Install it with `pip install jax`.") from None
+    registered.register(primitive_name, jax_function)
+
+
 def _live_reader() -> Any:
     try:
         import jax  # noqa: F401

@@ -34,7 +34,7 @@ def _without_rule(op: str, rule: str, consequence: str) -> Translation:
 
     def translation(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
         name = _name(raw)
-        if reading.keep_rules and rule:
+        if rule:
             reading.warn(
                 f"{raw.origin.place}: the {rule} rule{f' of {name}' if name else ''} is not in "
                 f"the text. Values are the same, but {consequence} can differ."
@@ -51,7 +51,7 @@ def _remat(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
         words = str(policy).split()
         name = words[1] if len(words) > 1 and words[0] == "<function" else None
         raw.params["policy"] = Policy(name) if name in PLAIN_POLICIES else None
-        if reading.keep_rules and name not in PLAIN_POLICIES:
+        if name not in PLAIN_POLICIES:
             reading.warn(
                 f"{raw.origin.place}: the policy of a checkpoint is lost. Values and gradients "
                 "are the same, but the backward pass recomputes everything."

@@ -49,6 +49,7 @@ def _callback(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]
         fields = printed.fields if isinstance(printed, Struct) else {}
         named = _FUNCTION_NAME.match(str(fields.get("callback_func", "")))
         params["callback"] = Callback(named[1] if named else "callback")
+        reading.warn(f"{raw.origin.place}: the text has only the name of a callback, not its code.")
         try:
             params["arguments"] = _printed_arguments(fields.get("in_tree"))
         except (CannotExpress, IllTypedError):

@@ -17,11 +17,9 @@ def _unvmap(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     return emit_as("unvmap", builder, raw)
 
 
-def _select_if_vmap(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
+def _select_if_vmap(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     require(len(raw.inputs) == 3, "select_if_vmap takes three operands")
     flag, yes, no = raw.inputs
-    if not reading.keep_rules:
-        return [yes]
     raw.inputs = [builder.emit("true_unless_batched", flag), no, yes]
     return emit_as("select_n", builder, raw)
 

@@ -23,11 +23,10 @@ def _searchsorted(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
 
 def _custom_root(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
     """The solver takes the first operands. The others are for the derivative."""
-    if reading.keep_rules:
-        reading.warn(
-            f"{raw.origin.place}: the derivative rule of a custom_root is not in the text. "
-            "Values are the same, but gradients can differ."
-        )
+    reading.warn(
+        f"{raw.origin.place}: the derivative rule of a custom_root is not in the text. "
+        "Values are the same, but gradients can differ."
+    )
     solve = take_body(raw, "solve_jaxpr")
     operands = raw.inputs[: len(solve.param_types)]
     attrs = {"body": solve.build(types_of(operands)), "name": "custom_root"}

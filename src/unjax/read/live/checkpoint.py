@@ -45,9 +45,16 @@ def _plain(value: Any) -> Any:
     return tuple(sorted(map(str, value))) if isinstance(value, set | frozenset) else str(value)
 
 
+def policy_parameter(reader: Reader, policy: Any) -> Policy | str | None:
+    """The raw form of a policy. The translation warns of one that is only a text."""
+    if policy is None or not reader.reading.keep_rules:
+        return None
+    return read_policy(policy) or "the user's own"
+
+
 def _remat(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
     policy = eqn.params["policy"]
-    raw.params["policy"] = None if policy is None else read_policy(policy) or "unknown"
+    raw.params["policy"] = policy_parameter(reader, policy)
     return reader.translate(builder, eqn, raw)
 
 

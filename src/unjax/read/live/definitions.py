@@ -179,7 +179,7 @@ def _with_rules(
         reader.reading.warn(f"{raw.origin.place}: {message}. The output raises if it is needed.")
     else:
         reader.reading.warn(
-            f"the rules of {scope_of(reader).enclosing[0].name or 'a function'} never repeat, so they are "
+            f"{raw.origin.place}: nested rules are "
             f"kept up to order {MAX_ORDER}. Beyond that the output raises an error."
         )
     return {"failure": message}

@@ -9,7 +9,7 @@ import jax
 from unjax.errors import CannotExpress
 from unjax.ir import Atom
 from unjax.ops.builder import Builder
-from unjax.read.live.checkpoint import read_policy
+from unjax.read.live.checkpoint import policy_parameter
 from unjax.read.live.definitions import first_line
 from unjax.read.live.foreign import Expanded, emit_call, expansion
 from unjax.read.live.reader import LiveRule, Reader
@@ -47,7 +47,7 @@ def _call(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[A
     except Exception as error:
         raise CannotExpress(f"{kind} cannot be expanded ({first_line(error)})") from error
     if own and kind == "RematTraced":
-        policy = primitive.policy and (read_policy(primitive.policy) or "unknown")
+        policy = policy_parameter(reader, primitive.policy)
         params = {"jaxpr": reader.body(jaxpr), "policy": policy}
         renamed = RawEqn("remat2", raw.inputs, params, raw.declared, raw.origin)
         return translate(builder, renamed, reader.reading)

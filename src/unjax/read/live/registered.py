@@ -19,11 +19,6 @@ from unjax.read.registry import REGISTERED, Registration
 
 
 def register(primitive_name: str, jax_function: Callable[..., Any]) -> None:
-    """Teaches every target a primitive that unjax does not know.
-
-    `jax_function` gets the primitive's operands, and its parameters as keywords. It must give the
-    same results, using JAX operations only. It applies to live and to printed programs.
-    """
     name = getattr(primitive_name, "name", primitive_name)
     if not isinstance(name, str) or not callable(jax_function):
         raise UnjaxError(
