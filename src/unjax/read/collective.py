@@ -1,4 +1,4 @@
-"""Collectives over named axes, as every JAX release writes them."""
+"""Collectives over named axes, and the casts between their types."""
 
 import math
 from collections.abc import Sequence
@@ -78,8 +78,6 @@ def _cast(to: str, builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
 
 
 def _pbroadcast(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
-    if "source" not in raw.params:  # Until 0.6 this was the name of the cast.
-        return _cast("varying", builder, raw, reading)
     axes = raw.params["axes"] = as_names(_take_axes(raw))
     size = _axis_size(axes, reading)
     require(size is None or spec.natural(raw.params["source"]) < size, "no shard is the source")
@@ -131,7 +129,7 @@ def _axis_index(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
 TRANSLATIONS: dict[str, Translation] = {
     **named_maps.TRANSLATIONS,
     # Which of these a call of `lax.psum` makes follows from the type of its operand.
-    **dict.fromkeys(("psum2", "psum_invariant"), partial(_all_reduce, "psum")),
+    "psum_invariant": partial(_all_reduce, "psum"),
     **{
         prefix + op: partial(_all_reduce, op) for op in _POSITIONAL for prefix in ("", "unreduced_")
     },

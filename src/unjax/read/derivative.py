@@ -15,7 +15,7 @@ from unjax.read.control import types_of
 from unjax.read.raw import RawEqn, Struct
 from unjax.read.reading import Reading, Translation, as_body, emit_as, take, take_body
 
-_BODY_KEYS = ("call_jaxpr", "fun_jaxpr", "call", "callee", "fwd_jaxpr", "jaxpr")
+_BODY_KEYS = ("call_jaxpr", "call", "callee", "fwd_jaxpr", "jaxpr")
 _SOLVE_PARTS = ("matvec", "vecmat", "solve", "transpose_solve")
 
 
@@ -56,7 +56,7 @@ def _remat(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
                 f"{raw.origin.place}: the policy of a checkpoint is lost. Values and gradients "
                 "are the same, but the backward pass recomputes everything."
             )
-    return emit_as("remat2", builder, raw, ["concrete", "name"])
+    return emit_as("remat2", builder, raw)
 
 
 def _solve_parts(value: Any, key: str) -> list[Any]:
@@ -104,13 +104,11 @@ _HALF_A_DERIVATIVE = _refused(
 
 TRANSLATIONS: dict[str, Translation] = {
     "custom_jvp_call": _JVP,
-    "custom_jvp_call_jaxpr": _JVP,
     "custom_vjp_call": _VJP,
-    "custom_vjp_call_jaxpr": _VJP,
     "custom_vmap_call": _without_rule("custom_vmap_call", "custom_vmap", "`jax.vmap`"),
     "linear_call": _without_rule("linear_call", "transpose", "gradients"),
     "remat_opt": _without_rule("call", "", ""),
-    **dict.fromkeys(("remat2", "remat", "remat_call", "checkpoint"), _remat),
+    "remat2": _remat,
     "custom_linear_solve": _linear_solve,
     **dict.fromkeys(("name", "stop_gradient", "optimization_barrier"), _as_is),
     **dict.fromkeys(("custom_lin", "call_hi_primitive_linearized"), _HALF_A_DERIVATIVE),

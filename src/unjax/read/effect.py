@@ -85,8 +85,6 @@ def _check(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
 
 
 def _token(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
-    if raw.primitive == "create_token":
-        raw.inputs = ()  # Early releases tied it to a value.
     return emit_as(raw.primitive, builder, raw)
 
 

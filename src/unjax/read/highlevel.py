@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from unjax.errors import CannotExpress
 from unjax.ir import Atom
-from unjax.ops import spec
 from unjax.ops.builder import Builder
 from unjax.read.control import types_of
-from unjax.read.raw import RawEqn, Struct
-from unjax.read.reading import Reading, Translation, emit_as, take, take_body
+from unjax.read.raw import RawEqn
+from unjax.read.reading import Reading, Translation, emit_as, take_body
 
 
 def _as(op: str, *harmless: str) -> Translation:
@@ -33,15 +32,7 @@ def _custom_root(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[At
     return builder.emit_all("call", operands, attrs, raw.declared)
 
 
-def _wrapped(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
-    """The earlier spelling: `call_hi_primitive[_prim=Name[{...}]]`."""
-    inner = take(raw, "_prim")
-    if isinstance(inner, Struct):
-        settings = [each.args for each in inner.args if isinstance(each, Struct)]
-        pairs = spec.tuple_of(spec.tuple_of(lambda item: item, 2))(settings[0] if settings else ())
-        if inner.name in TRANSLATIONS and inner.name != raw.primitive:
-            raw.params = {spec.text(key): value for key, value in pairs}
-            return TRANSLATIONS[inner.name](builder, raw, reading)
+def _unnamed(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     raise CannotExpress(
         "the text does not say what this high-level primitive computes",
         "Use `unjax.trace` on the function instead.",
@@ -55,5 +46,5 @@ TRANSLATIONS: dict[str, Translation] = {
     "Nonzero": _as("nonzero"),
     "CheckpointName": _as("name"),
     "CustomRoot": _custom_root,
-    "call_hi_primitive": _wrapped,
+    "call_hi_primitive": _unnamed,
 }

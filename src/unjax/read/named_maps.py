@@ -1,31 +1,19 @@
-"""The equations that bind named axes: shard_map, and the pmap and xmap of older releases."""
+"""`shard_map`, and reading a body inside the named axes that it binds."""
 
-import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from unjax.errors import CannotExpress
-from unjax.ir import Atom, Block, Type, Var
+from unjax.ir import Atom, Block, Type
 from unjax.ops import spec
-from unjax.ops.builder import Builder, build_block
-from unjax.ops.collective import shard_type, slice_types
+from unjax.ops.builder import Builder
+from unjax.ops.collective import shard_type
 from unjax.ops.sharding import Mesh, Spec
-from unjax.ops.spec import require, require_axes
 from unjax.read.control import types_of
 from unjax.read.raw import Body, RawEqn
 from unjax.read.reading import Reading, Translation, emit_as, take, take_body
-from unjax.read.sharding_forms import as_mesh, as_names, as_pairs, as_spec, spec_from_names
-
-_mapped_axes = spec.tuple_of(spec.optional(spec.natural).kind)
-# They say where and how a map runs, not what it computes.
-_PLACEMENT = (
-    *("name", "backend", "devices", "donated_invars", "global_arg_shapes", "resource_env"),
-    *("is_explicit_global_axis_size", "axis_resources", "spmd_in_axes", "spmd_out_axes"),
-    *("in_positional_semantics", "out_positional_semantics"),
-)
+from unjax.read.sharding_forms import as_mesh, as_names, as_spec
 
 
-def _build_inside(
+def build_inside(
     body: Body, types: Sequence[Type], sizes: Mapping[str, int], reading: Reading
 ) -> Block:
     outer = reading.axis_sizes
@@ -40,171 +28,28 @@ def _shard_map(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom
     mesh, body = as_mesh(take(raw, "mesh")), take_body(raw, "jaxpr")
     in_specs = _take_specs(raw, "in", types_of(raw.inputs))
     shards = [shard_type(x.type, mesh, given) for x, given in zip(raw.inputs, in_specs)]
-    block = _build_inside(body, shards, dict(zip(mesh.names, mesh.sizes)), reading)
+    block = build_inside(body, shards, dict(zip(mesh.names, mesh.sizes)), reading)
     raw.params |= {
         "body": block,
         "mesh": mesh,
         "axes": _take_manual_axes(raw, mesh),
         "in_specs": in_specs,
         "out_specs": _take_specs(raw, "out", block.result_types),
-        # The casts that `check_rep` left do not satisfy today's check, and values do not need it.
         "check_vma": raw.params.get("check_vma", False),
     }
-    return emit_as("shard_map", builder, raw, ["check_rep", "rewrite"])
+    return emit_as("shard_map", builder, raw)
 
 
 def _take_specs(raw: RawEqn, side: str, types: Sequence[Type]) -> tuple[Spec, ...]:
-    key = f"{side}_names" if f"{side}_names" in raw.params else f"{side}_specs"
-    given = spec.tuple_of(lambda value: value, len(types))(take(raw, key))
-    if key.endswith("specs"):
-        return tuple(map(as_spec, given))
-    return tuple(spec_from_names(names, x.ndim) for names, x in zip(given, types))
+    specs: tuple[Spec, ...] = spec.tuple_of(as_spec, len(types))(take(raw, f"{side}_specs"))
+    return specs
 
 
 def _take_manual_axes(raw: RawEqn, mesh: Mesh) -> tuple[str, ...]:
-    key = "manual_axes" if "manual_axes" in raw.params else "newly_manual_axes"
-    chosen = set(as_names(raw.params.pop(key, mesh.names)))
-    chosen -= set(as_names(raw.params.pop("auto", ())))
+    chosen = set(as_names(raw.params.pop("newly_manual_axes", mesh.names)))
     mesh.size_along(tuple(sorted(chosen)))
     free = (name for name, kind in zip(mesh.names, mesh.types) if kind != "manual")
     return tuple(name for name in free if name in chosen)
 
 
-def _pmap(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
-    """Written as JAX now does, as a shard_map. Those cannot nest, so nested pmaps become vmaps."""
-    name, size = spec.text(take(raw, "axis_name")), spec.positive(take(raw, "axis_size"))
-    if raw.params.pop("global_axis_size", None) not in (None, size):
-        raise CannotExpress("it spans several hosts", "Print the jaxpr of a run on one host.")
-    mapped = spec.tuple_of(spec.flag)(raw.params.pop("mapped_invars", (True,) * len(raw.inputs)))
-    in_axes = _mapped_axes(raw.params.pop("in_axes", [0 if flag else None for flag in mapped]))
-    slices = slice_types(types_of(raw.inputs), in_axes, size)
-    nested = bool(reading.axis_sizes)
-    body = _build_inside(take_body(raw, "call_jaxpr"), slices, {name: size}, reading)
-    out_axes = _mapped_axes(raw.params.pop("out_axes", (0,) * len(body.results)))
-    require(len(out_axes) == len(body.results), "each result needs one mapped axis, or None")
-    if nested or any(eqn.op == "named_map" for eqn in body.walk()):
-        raw.params |= {"body": body, "axis_name": name, "size": size}
-        raw.params |= {"in_axes": in_axes, "out_axes": out_axes}
-        return emit_as("named_map", builder, raw, _PLACEMENT)
-    if name.startswith("<axis "):  # JAX made this name up, so the body cannot use it.
-        name = "devices"
-    mesh = Mesh((name,), (size,), ("auto",))
-    in_specs, out_specs = _specs_along(name, in_axes), _specs_along(name, out_axes)
-    shards = [shard_type(x.type, mesh, given) for x, given in zip(raw.inputs, in_specs)]
-    raw.params |= {"body": _on_blocks(body, shards, in_axes, out_axes), "mesh": mesh}
-    raw.params |= {"axes": (name,), "in_specs": in_specs, "out_specs": out_specs}
-    raw.params["check_vma"] = False
-    return emit_as("shard_map", builder, raw, _PLACEMENT)
-
-
-def _specs_along(name: str, axes: Sequence[int | None]) -> tuple[Spec, ...]:
-    return tuple(Spec() if axis is None else Spec((*[()] * axis, (name,))) for axis in axes)
-
-
-def _on_blocks(
-    body: Block, shards: Sequence[Type], in_axes: Sequence[Any], out_axes: Sequence[Any]
-) -> Block:
-    """The body for shards that keep the mapped axis, with size 1."""
-
-    def expand(builder: Builder, x: Atom, axis: int) -> Atom:
-        require_axes([axis], x.type.ndim + 1)
-        shape = (*x.type.shape[:axis], 1, *x.type.shape[axis:])
-        kept = tuple(at for at in range(len(shape)) if at != axis)
-        return builder.emit("broadcast_in_dim", x, shape=shape, broadcast_dimensions=kept)
-
-    def adapted(builder: Builder, *params: Atom) -> list[Atom]:
-        slices = [
-            x if axis is None else builder.emit("squeeze", x, dimensions=(axis,))
-            for x, axis in zip(params, in_axes)
-        ]
-        results = zip(builder.inline(body, slices), out_axes)
-        return [x if axis is None else expand(builder, x, axis) for x, axis in results]
-
-    spec.require_types(body.param_types, slice_types(shards, in_axes, 1), "the slices")
-    return build_block(shards, adapted)
-
-
-def _xmap(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
-    """One vmap for each named axis, the first outermost."""
-    given = as_pairs(take(raw, "global_axis_sizes"))
-    sizes = dict(sorted((spec.text(name), spec.positive(size)) for name, size in given))
-    require(sizes, "xmap has no named axes")
-    ins, outs = (_axis_positions(take(raw, key), sizes) for key in ("in_axes", "out_axes"))
-    levels, types = [], types_of(raw.inputs)
-    for name, size in sizes.items():
-        attrs: dict[str, Any] = {"axis_name": name, "size": size}
-        attrs |= {"in_axes": _peel(ins, name), "out_axes": _peel(outs, name)}
-        levels.append((types, attrs))
-        types = slice_types(types, attrs["in_axes"], size)
-    body = _build_inside(take_body(raw, "call_jaxpr"), types, sizes, reading)
-    for types, attrs in reversed(levels[1:]):
-        inner, params = Builder(raw.origin), [Var(x.plain()) for x in types]
-        body = inner.finish(params, inner.emit_all("named_map", params, {**attrs, "body": body}))
-    raw.params |= {**levels[0][1], "body": body}
-    return emit_as("named_map", builder, raw, _PLACEMENT)
-
-
-def _axis_positions(given: Any, sizes: Mapping[str, int]) -> list[dict[str, int]]:
-    """For each array, where each named axis stands in it."""
-    positions = [
-        {spec.text(name): spec.natural(axis) for name, axis in pairs}
-        for pairs in spec.tuple_of(as_pairs)(given)
-    ]
-    require(all(name in sizes for axes in positions for name in axes), "an axis has no size")
-    return positions
-
-
-def _peel(positions: Sequence[dict[str, int]], name: str) -> tuple[int | None, ...]:
-    """Takes one named axis out of each array, and gives where it stood."""
-    taken = tuple(axes.pop(name, None) for axes in positions)
-    for axes, gone in zip(positions, taken):
-        if gone is not None:
-            axes.update({other: axis - (axis > gone) for other, axis in axes.items()})
-    return taken
-
-
-def _pdot(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
-    """A product over positional axes, summed over named ones."""
-    sides = spec.tuple_of(spec.naturals, 2)
-    attrs = {
-        **dict(zip(("lhs_contracting", "rhs_contracting"), sides(take(raw, "pos_contract")))),
-        **dict(zip(("lhs_batch", "rhs_batch"), sides(take(raw, "pos_batch")))),
-    }
-    raw.params["axes"] = as_names(take(raw, "axis_name"))
-    raw.inputs = builder.emit_all("dot_general", raw.inputs, attrs)
-    return emit_as("psum", builder, raw, ["precision"]) if raw.params["axes"] else raw.inputs
-
-
-def _pgather(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
-    """Indexes along named axes, taken together as one."""
-    require(len(raw.inputs) == 2, "pgather takes an array and indices")
-    table, indices = raw.inputs
-    axes = as_names(take(raw, "axes"))
-    require(axes and all(axis in reading.axis_sizes for axis in axes), "its axes have no size")
-    rest = table.type.shape
-    for axis in reversed(axes):
-        table = builder.emit(
-            "all_gather", table, axes=(axis,), axis=0, size=reading.axis_sizes[axis]
-        )
-    if len(axes) > 1:
-        rows = math.prod(table.type.shape[: len(axes)])
-        table = builder.emit("reshape", table, new_sizes=(rows, *rest))
-    rank = indices.type.ndim
-    raw.inputs = [table, builder.emit("reshape", indices, new_sizes=(*indices.type.shape, 1))]
-    raw.params |= {
-        "offset_dims": tuple(range(rank, rank + len(rest))),
-        "collapsed_slice_dims": (0,),
-        "start_index_map": (0,),
-        "slice_sizes": (1, *rest),
-        "mode": "clip",
-    }
-    return emit_as("gather", builder, raw)
-
-
-TRANSLATIONS: dict[str, Translation] = {
-    "shard_map": _shard_map,
-    "xla_pmap": _pmap,
-    "xmap": _xmap,
-    "pdot": _pdot,
-    "pgather": _pgather,
-}
+TRANSLATIONS: dict[str, Translation] = {"shard_map": _shard_map}

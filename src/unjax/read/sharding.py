@@ -86,8 +86,6 @@ def _jit(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
 
 
 def _device_put(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
-    if "device" in raw.params:
-        raw.params["devices"] = (raw.params.pop("device"),)
     count, results = len(raw.inputs), []
     require(len(raw.declared) == count, "device_put has one result for each operand")
     places, copies = _one_each(raw, "devices", count), _one_each(raw, "copy_semantics", count)
@@ -159,11 +157,9 @@ def _inspect_sharding(builder: Builder, raw: RawEqn, reading: Reading) -> Sequen
 
 TRANSLATIONS: dict[str, Translation] = {
     "jit": _jit,
-    "pjit": _jit,
     "device_put": _device_put,
     "sharding_constraint": _sharding_constraint,
     "reshard": _reshard,
-    "mesh_cast": _reshard,
     "layout_constraint": _layout_constraint,
     "xla_metadata_value": _metadata_value,
     "xla_metadata_call": _metadata_call,

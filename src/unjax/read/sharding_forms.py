@@ -5,7 +5,7 @@ from typing import Any
 from unjax.errors import CannotExpress
 from unjax.ops import sharding as kinds
 from unjax.ops.sharding import Mesh, Sharding, Spec
-from unjax.ops.spec import natural, require, text, tuple_of
+from unjax.ops.spec import require, text, tuple_of
 from unjax.read.raw import Struct
 
 _UNSPECIFIED = ("unspecifiedvalue", "unspecified", "<unspecified>", "auto")
@@ -78,13 +78,6 @@ def as_spec(value: Any) -> Spec:
     dims = tuple(None if dim == "UNCONSTRAINED" else as_names(dim) for dim in value.args)
     pending = (tuple(sorted(as_names(value.fields.get(key)))) for key in ("unreduced", "reduced"))
     return kinds.spec(Spec(dims, *pending))
-
-
-def spec_from_names(value: Any, rank: int) -> Spec:
-    """The form before 0.6: a dictionary from an array axis to its mesh axes."""
-    split = {natural(axis): as_names(names) for axis, names in as_pairs(value)}
-    require(all(axis < rank for axis in split), "a spec splits an axis that the array lacks")
-    return Spec(tuple(split.get(axis, ()) for axis in range(max(split, default=-1) + 1)))
 
 
 def as_sharding(value: Any) -> Sharding | None:

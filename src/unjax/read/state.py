@@ -66,7 +66,7 @@ def _placement(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
 
 TRANSLATIONS: dict[str, Translation] = {
     **dict.fromkeys(("get", "swap", "addupdate", "freeze", "free_ref"), _as_is),
-    **dict.fromkeys(("new_ref", "mutable_array"), _new_ref),
+    "new_ref": _new_ref,
     "empty_ref": _empty_ref,
     "run_state": _run_state,
     "broadcast_to": _broadcast_to,

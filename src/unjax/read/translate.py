@@ -19,7 +19,7 @@ from unjax.read import (
     sharding,
     state,
 )
-from unjax.read.drift import modernize
+from unjax.read.drift import knows, modernize
 from unjax.read.raw import RawEqn
 from unjax.read.reading import Reading, Translation, emit_as
 from unjax.read.refusals import refusal
@@ -43,7 +43,7 @@ TRANSLATIONS: dict[str, Translation] = {
 
 
 def is_known(primitive: str) -> bool:
-    return primitive in TRANSLATIONS or primitive in ARRAY_OPS
+    return primitive in TRANSLATIONS or primitive in ARRAY_OPS or knows(primitive)
 
 
 def translate(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:

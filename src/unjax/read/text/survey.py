@@ -121,6 +121,6 @@ def _why_unreadable(primitive: str, result: PrintedType | None) -> CannotExpress
     if isinstance(result, ForeignType):
         cause = f"it gives a value of type {quoted(result.text)}, which is no array"
         return CannotExpress(cause, "Only programs on arrays can be taken out of JAX.")
-    if result is None and not is_known(primitive) and not drift.knows(primitive):
+    if result is None and not is_known(primitive):
         return CannotExpress(refusal(primitive).cause, "The text does not hold its result's type.")
     return None
