@@ -7,10 +7,11 @@ from unjax.read.text.places import CUT_REMEDY, TextError, error_at, line_of, pri
 
 _OPENING = re.compile(r"\{\s*lambda\b")
 _LET_BEFORE = re.compile(r"\blet [^=\n\r]{1,200} = $")
-_LET_END = re.compile(r" *in *(?:$|let |\{|#)", re.M)
+_LET_END = re.compile(r" *in *(?:[\r\n{#]|let |\Z)")
 _BRACE = re.compile(r"[{}]")
 _STRAY_END = re.compile(r"\bin \([^()\n]{0,2000}\) \}")
 _PREFIX_TOKEN = re.compile(r"\d+|[^\W\d]+|[^\w\s]")
+_MARKS = re.compile(r"\s*+(?:[#>|+]|//|E )(?:\s*+[#>]){0,20}+")
 _LONGEST_PREFIX = 300
 _LISTED = 20
 
@@ -108,6 +109,7 @@ def _shared_prefix(lead: str, line: str) -> re.Pattern[str] | None:
 
 def _margin(lines: list[str]) -> re.Pattern[str] | None:
     """A mark before every line but the first, which a selection with the mouse often misses."""
-    margin = re.compile(r"\s*+(?:[#>|+]|//|E )(?:\s*+[#>])*+")
     written = [line for line in lines if line.strip()]
-    return margin if written and all(map(margin.match, written)) else None
+    marks = _MARKS.match(written[0]) if written else None
+    margin = marks and _shared_prefix(marks[0], written[0])
+    return margin if margin and all(map(margin.match, written)) else None

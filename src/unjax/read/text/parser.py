@@ -38,8 +38,9 @@ _OPERAND = pattern(
     rf"({GAP})(?:({NUMBER}|True\b|False\b|\[\.\.\.\](?=:)|\*|\(b'',\))(?::({TYPE}))?+"
     rf"|({NAME})(?![:\[(=.-]))"
 )
-_ASSIGNMENT = pattern(rf"(?:(?:{NAME})(?::{TYPE})?+ ++)++(?:=|<-)")
-_TYPED_ASSIGNMENT = pattern(rf"(?:{NAME}:{TYPE}{GAP})++(?:=|<-|,)")
+_ASSIGNMENT = pattern(rf"(?:(?:{NAME} ++)++|(?:{NAME}:{TYPE} ++)++)(?:=|<-)")  # On one line.
+_TYPED_ASSIGNMENT = pattern(rf"(?:{NAME}:{TYPE}{GAP}){{1,200}}+(?:=|<-|,)")
+_WITHOUT_RESULTS = pattern(rf"[A-Za-z_][\w-]*+(?:(?=[\[(]| ++{NUMBER})| ++({NAME})(?!:))")
 _LISTED = r"\((?:[^()]|\([^()]*+\))*+\)|\[[^\[\]]*+\]"
 _RESULTS = pattern(rf"in\b\s*+(?:{_LISTED}|[\w.*+-]++){GAP}(?:\}}|: \{{)")
 _RESULTS_START = pattern(r"in(?![\w:\[])")
@@ -180,18 +181,20 @@ class _Parser:
 
     def _equation(self, scope: set[str]) -> Equation:
         scanner, start = self._scanner, self._scanner.position
-        binders = self._binders()
-        if not scanner.take(_EQUALS):
-            if references.is_next(scanner, binders):
+        binders: list[Binder] = []
+        if references.is_write(scanner):
+            return self._access(binders, scope, start)
+        if not self._has_no_results(scope):
+            binders = self._binders()
+            if len(binders) == 1 and references.is_read(scanner):
                 return self._access(binders, scope, start)
-            if any(binder.type is not None for binder in binders):
-                raise self._stray(binders[0], scope)
-            scanner.position, binders = start, []  # An equation with no results has no `=`.
-        elif binders and binders[0].type is None and binders[-1].type is not None:
-            raise self._stray(binders[0], scope)
+            if binders and binders[0].type is None and binders[-1].type is not None:
+                raise self._undefined(binders[0].name, binders[0].offset)
+            if not scanner.take(_EQUALS):
+                raise self._no_equation(binders)
         primitive = scanner.take(_PRIMITIVE)
         if primitive is None:
-            raise scanner.unexpected("a primitive" if binders else "an equation or `in`")
+            raise scanner.unexpected("a primitive")
         offset, origin = primitive.start(), self._origin(primitive.start())
         outer, self._nested = self._nested, []
         params: dict[str, Any] = {}
@@ -215,11 +218,17 @@ class _Parser:
         self._require_end(scope)
         return access
 
-    def _stray(self, first: Binder, scope: set[str]) -> TextError:
-        """Explains words that start no equation."""
-        if first.type is None and first.name not in scope:
-            return self._undefined(first.name, first.offset)
-        return self._scanner.unexpected("`=`")
+    def _has_no_results(self, scope: set[str]) -> bool:
+        """Whether a primitive comes first: an equation with no results has no `=`."""
+        found = self._scanner.peek(_WITHOUT_RESULTS)
+        if found is None or found[1] is None:
+            return found is not None
+        return found[1] in scope and not self._scanner.peek(_ASSIGNMENT)
+
+    def _no_equation(self, words: list[Binder]) -> TextError:
+        if words and words[0].type is None:
+            return self._undefined(words[0].name, words[0].offset)
+        return self._scanner.unexpected("`=`" if words else "an equation or `in`")
 
     def _undefined(self, name: str, offset: int) -> TextError:
         cause = f"{quoted(name)} is not a variable that is defined here"

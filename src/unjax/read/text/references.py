@@ -25,11 +25,13 @@ _CUSTOM_FORM = pattern(rf"\(\w*+\)| {NAME}\[")
 _DEVICE_REMEDY = "It only has a meaning on the accelerator that the kernel was written for"
 
 
-def is_next(scanner: Scanner, binders: list[Binder]) -> bool:
-    """Whether what follows the binders is an access."""
-    if len(binders) == 1:
-        return scanner.text.startswith(("<-", ","), scanner.position)
-    return not binders and scanner.peek(_ACCESS) is not None
+def is_write(scanner: Scanner) -> bool:
+    return scanner.peek(_ACCESS) is not None
+
+
+def is_read(scanner: Scanner) -> bool:
+    """Whether the binder that was just passed takes a value from a reference."""
+    return scanner.text.startswith(("<-", ","), scanner.position)
 
 
 def read(
