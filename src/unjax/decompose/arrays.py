@@ -20,6 +20,10 @@ maximum, minimum, isfinite = map(_elementwise, ("max", "min", "is_finite"))
 lgamma, digamma = map(_elementwise, ("lgamma", "digamma"))
 
 
+def is_whole(x: Value) -> Value:
+    return x == floor(x)
+
+
 def isnan(x: Value) -> Value:
     return x != x
 
@@ -56,7 +60,7 @@ def broadcast_arrays(*values: Value) -> list[Value]:
 
 def where(condition: Value, yes: Operand, no: Operand) -> Value:
     """At least one of `yes` and `no` must be a value, to give the type."""
-    return emit("select_n", *broadcast_arrays(condition, *typed(no, yes)))
+    return apply("select_n", condition, *typed(no, yes))
 
 
 def full(shape: Sequence[int], fill: complex, dtype: DType) -> Value:

@@ -2,10 +2,37 @@
 
 from collections.abc import Mapping
 
-from unjax.decompose import collective, derivative, effect, highlevel, pallas, state
+from unjax.decompose import (
+    collective,
+    control,
+    derivative,
+    effect,
+    elementwise,
+    highlevel,
+    incomplete,
+    linalg,
+    pallas,
+    products,
+    random,
+    reduce,
+    samplers,
+    shape,
+    special,
+    state,
+)
 from unjax.decompose.rule import Decomposition, Stage
 
 DECOMPOSITIONS: Mapping[str, Decomposition] = {
+    **elementwise.DECOMPOSITIONS,
+    **special.DECOMPOSITIONS,
+    **incomplete.DECOMPOSITIONS,
+    **shape.DECOMPOSITIONS,
+    **reduce.DECOMPOSITIONS,
+    **products.DECOMPOSITIONS,
+    **linalg.DECOMPOSITIONS,
+    **random.DECOMPOSITIONS,
+    **samplers.DECOMPOSITIONS,
+    **control.DECOMPOSITIONS,
     **collective.DECOMPOSITIONS,
     **derivative.DECOMPOSITIONS,
     **pallas.DECOMPOSITIONS,

@@ -4,9 +4,8 @@ An operation on a `Value` emits an equation into the block that is being built. 
 the type of the other operand, and shapes broadcast as in NumPy. There is no type promotion.
 """
 
-import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Union
@@ -56,7 +55,6 @@ def current_scope() -> Scope:
 def formula(function: Callable[..., Any]) -> Decomposition:
     """The decomposition that calls `function` with values as arguments, attributes as keywords."""
 
-    @functools.wraps(function)
     def rule(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
         with building(builder):
             results = function(*map(Value, eqn.inputs), **eqn.attrs)
@@ -69,6 +67,10 @@ def formula(function: Callable[..., Any]) -> Decomposition:
             ]
 
     return rule
+
+
+def formulas(functions: Mapping[str, Callable[..., Any]]) -> dict[str, Decomposition]:
+    return {name: formula(function) for name, function in functions.items()}
 
 
 def emit_all(op: str, /, *inputs: "Value", **attrs: Any) -> list["Value"]:
@@ -192,7 +194,7 @@ class Value:
             self,
             start_indices=[r.start for r in ranges],
             limit_indices=[r[-1] + 1 if r else r.start for r in ranges],
-            strides=[r.step for r in ranges] if any(r.step > 1 for r in ranges) else None,
+            strides=[r.step for r in ranges],
         )
 
     def along(self, axis: int, index: int | slice) -> "Value":

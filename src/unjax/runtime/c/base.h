@@ -59,3 +59,18 @@ UJ_INLINE uj_fp_mode uj_flush_subnormals(void) {
 #endif
     return before;
 }
+
+/* The size in bytes of a vector register, and how many of them a tile of a product is wide. */
+#if defined(__AVX512F__)
+#define UJ_VECTOR_BYTES 64
+#define UJ_TILE_VECTORS 4
+#elif defined(__AVX__)
+#define UJ_VECTOR_BYTES 32
+#define UJ_TILE_VECTORS 2
+#elif defined(__aarch64__)
+#define UJ_VECTOR_BYTES 16
+#define UJ_TILE_VECTORS 4
+#else
+#define UJ_VECTOR_BYTES 16
+#define UJ_TILE_VECTORS 2
+#endif

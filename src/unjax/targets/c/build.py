@@ -58,7 +58,7 @@ _BLAS_PLACES = (
 
 @cache
 def blas_flags() -> list[str]:
-    """What links the BLAS of an installed wheel, which is not imported; nothing if there is none."""
+    """What links the BLAS of an installed wheel; nothing if there is none."""
     for package, place in _BLAS_PLACES:
         found = importlib.util.find_spec(package)
         if found is None or found.origin is None:

@@ -25,6 +25,12 @@ HEADERS: dict[str, list[DType]] = {
     "double.h": [],
     "narrow.h": [],
     "complex.h": _COMPLEX,
+    "matmul.h": _REALS,
+    "sort.h": [],
+    "select.h": _INTEGERS[4:],
+    "fft.h": _COMPLEX,
+    "linalg.h": _REALS + _COMPLEX,
+    "spectral.h": _REALS + _COMPLEX,
 }
 
 _STANDARD_HEADERS = ("float.h", "math.h", "stdbool.h", "stddef.h", "stdint.h", "string.h")
@@ -109,9 +115,10 @@ def _split(header: str) -> Iterator[tuple[str, str]]:
 def _instantiate(text: str, dtype: DType) -> str:
     real = dtypes.real_part(dtype)
     words = _placeholders(dtype)
-    suffixes = {"T": dtype.short, "R": real.short, "C": dtypes.complex_of(real).short}
+    suffixes = {"T": dtype.short, "R": real.short}
     text = re.sub(r"\bLIBM\((\w+)\)", r"\1f" if real.bits == 32 else r"\1", text)
-    text = re.sub(r"(?<=\w_)[TRC]\b", lambda match: suffixes[match[0]], text)
+    text = re.sub(r"\bCBLAS\((\w+)\)", r"cblas_s\1" if real.bits == 32 else r"cblas_d\1", text)
+    text = re.sub(r"(?<=\w_)[TR]\b", lambda match: suffixes[match[0]], text)
     return re.sub(rf"\b(?:{'|'.join(words)})\b", lambda match: words[match[0]], text)
 
 

@@ -1,0 +1,32 @@
+"""Calls, and choices that are settled once the platform is known to be a CPU."""
+
+from collections.abc import Sequence
+
+from unjax.decompose.rule import Decomposition
+from unjax.errors import CannotExpress
+from unjax.ir import Atom, Const, Eqn, dtypes
+from unjax.ops.builder import Builder
+from unjax.ops.control import cpu_choice
+
+
+def _choice(eqn: Eqn) -> int:
+    index = cpu_choice(eqn.attrs["platforms"])
+    if index is None:
+        raise CannotExpress("it has no branch for a CPU", "Give it `cpu=` or `default=`.")
+    return index
+
+
+def _platform_dependent(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
+    return builder.inline(eqn.attrs["branches"][_choice(eqn)], eqn.inputs)
+
+
+def _foreign(_: Builder, eqn: Eqn) -> Sequence[Atom]:
+    raise CannotExpress(eqn.attrs["cause"], eqn.attrs["remedy"])
+
+
+DECOMPOSITIONS: dict[str, Decomposition] = {
+    "call": lambda builder, eqn: builder.inline(eqn.attrs["body"], eqn.inputs),
+    "platform_dependent": _platform_dependent,
+    "platform_index": lambda _, eqn: [Const.of(_choice(eqn), dtypes.I32)],
+    "foreign": _foreign,
+}

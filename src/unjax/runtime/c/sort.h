@@ -1,0 +1,74 @@
+/* Sorting by unsigned keys, along the middle axis of arrays of shape [outer, n, inner]. */
+
+typedef struct {
+    uint64_t key;
+    size_t index;
+} uj_ranked;
+
+/* An array that takes part in a sort, with the size of its elements. */
+typedef struct {
+    const void *from;
+    void *to;
+    size_t size;
+} uj_column;
+
+UJ_INLINE uint64_t uj_load_key(const void *keys, size_t size, size_t at) {
+    switch (size) {
+    case 1: return ((const uint8_t *)keys)[at];
+    case 2: return ((const uint16_t *)keys)[at];
+    case 4: return ((const uint32_t *)keys)[at];
+    default: return ((const uint64_t *)keys)[at];
+    }
+}
+
+/* A stable sort on the lowest `bytes` of the keys. Returns whichever array holds the result. */
+static uj_ranked *uj_sort_ranked(uj_ranked *items, uj_ranked *spare, size_t n, size_t bytes) {
+    if (n <= 16 * bytes) {
+        /* An item's place is the number of those before it. This has no branch to mispredict. */
+        for (size_t i = 0; i < n; i++) {
+            size_t place = 0;
+            for (size_t j = 0; j < i; j++) place += items[j].key <= items[i].key;
+            for (size_t j = i + 1; j < n; j++) place += items[j].key < items[i].key;
+            spare[place] = items[i];
+        }
+        return spare;
+    }
+    for (size_t shift = 0; shift < 8 * bytes; shift += 8) {
+        size_t starts[257] = {0};
+        for (size_t i = 0; i < n; i++) starts[(items[i].key >> shift & 255) + 1]++;
+        if (starts[(items[0].key >> shift & 255) + 1] == n) continue;
+        for (int digit = 1; digit < 256; digit++) starts[digit] += starts[digit - 1];
+        for (size_t i = 0; i < n; i++) spare[starts[items[i].key >> shift & 255]++] = items[i];
+        uj_ranked *sorted = spare;
+        spare = items, items = sorted;
+    }
+    return items;
+}
+
+UJ_INLINE void uj_permute(uj_column column, size_t size, const uj_ranked *order, size_t n,
+                          size_t start, size_t step) {
+    for (size_t i = 0; i < n; i++)
+        memcpy((char *)column.to + (start + i * step) * size,
+               (const char *)column.from + (start + order[i].index * step) * size, size);
+}
+
+/* The first `key_count` columns are the keys. The scratch holds 2 n of uj_ranked. */
+static void uj_sort(size_t outer, size_t n, size_t inner, int key_count, int column_count,
+                    const uj_column *columns, void *scratch) {
+    for (size_t lane = 0; lane < outer * inner; lane++) {
+        size_t start = lane / inner * n * inner + lane % inner;
+        uj_ranked *first = scratch, *order = first;
+        for (size_t i = 0; i < n; i++) order[i].index = i;
+        for (int key = key_count - 1; key >= 0; key--) {
+            uj_column keys = columns[key];
+            for (size_t i = 0; i < n; i++)
+                order[i].key = uj_load_key(keys.from, keys.size, start + order[i].index * inner);
+            order = uj_sort_ranked(order, order == first ? first + n : first, n, keys.size);
+        }
+        for (const uj_column *column = columns; column < columns + column_count; column++) {
+            if (column->size == 4) uj_permute(*column, 4, order, n, start, inner);
+            else if (column->size == 8) uj_permute(*column, 8, order, n, start, inner);
+            else uj_permute(*column, column->size, order, n, start, inner);
+        }
+    }
+}
