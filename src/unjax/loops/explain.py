@@ -1,0 +1,71 @@
+"""What a schedule fused, and what it stored and why, for people to read."""
+
+import math
+from typing import NamedTuple
+
+from unjax.ir import Eqn, Origin, Type, Var
+from unjax.loops.expr import Buffer
+from unjax.loops.schedule import Schedule
+from unjax.loops.statements import Loop, blocks, everything
+
+
+class FusionGroup(NamedTuple):
+    """One loop nest."""
+
+    eqns: tuple[Eqn, ...]  # All that it computes. One that is recomputed is in several groups.
+    extents: tuple[int, ...]  # The trip counts of its heaviest chain of loops.
+    threaded: bool
+    vectorised: bool
+
+
+class StoredBuffer(NamedTuple):
+    type: Type  # Of the whole value.
+    nbytes: int  # What is held at once, which is less if fusion kept only a row.
+    reason: str
+    origin: Origin
+
+
+def fusion_groups(schedule: Schedule) -> list[FusionGroup]:
+    groups: dict[tuple[Var, ...], FusionGroup] = {}
+    for statements, _ in blocks(schedule.body):
+        for loop in statements:
+            if isinstance(loop, Loop) and loop.values and loop.values not in groups:
+                simd = any(isinstance(s, Loop) and s.simd for s in everything([loop]))
+                eqns = computed_by(schedule, loop)
+                groups[loop.values] = FusionGroup(eqns, _extents(loop), loop.threads, simd)
+    return list(groups.values())
+
+
+def computed_by(schedule: Schedule, loop: Loop) -> tuple[Eqn, ...]:
+    """The equations of the values that a loop stores, and of those inlined into them."""
+    found: dict[Eqn, None] = {}
+    pending = list(loop.values)
+    while pending:
+        eqn = schedule.producers.get(pending.pop())
+        if eqn is not None and eqn not in found and eqn.op not in ("scan", "while", "cond"):
+            found[eqn] = None
+            arrays = [x for x in eqn.inputs if isinstance(x, Var) and x.type.shape]
+            pending += [x for x in arrays if x not in schedule.stored]
+    return tuple(reversed(found))
+
+
+def _extents(loop: Loop) -> tuple[int, ...]:
+    inner = [_extents(s) for s in loop.body if isinstance(s, Loop)]
+    own = () if loop.threads else (loop.variable.extent,)
+    return own + max(inner, key=math.prod, default=())
+
+
+def stored_buffers(schedule: Schedule) -> dict[Buffer, StoredBuffer]:
+    """The temporary arrays that are left, largest first."""
+    homes = dict.fromkeys(schedule.memory.home.values())
+    arrays = [b for b in homes if b.role == "temporary" and b.size > 1]
+    return {
+        b: StoredBuffer(Type(b.dtype, b.shape), b.nbytes * b.copies, _reason(b), b.origin)
+        for b in sorted(arrays, key=lambda b: -b.nbytes * b.copies)
+    }
+
+
+def _reason(buffer: Buffer) -> str:
+    if not all(buffer.strides):
+        return f"{buffer.reason}; its users share a loop, so only {buffer.size} elements are kept"
+    return buffer.reason

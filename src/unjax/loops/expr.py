@@ -1,0 +1,216 @@
+"""Scalar expressions and the buffers that they load from.
+
+Expressions are pure, total and interned: equal ones are one object, so loops that are merged share
+their common work by construction. Besides the IR's elementwise operations, `op` is one of
+
+- `const`, `symbol`, and `load`, whose arguments are one index for each axis of its buffer;
+- `affine`, `quotient`, `remainder`, `least`, `greatest`: arithmetic on indices, which never wraps;
+- `negative` and `zero`, the two tests of an index;
+- `to_index` and `from_index`, between an index and an integer value that is known to fit;
+- `select`, and `pick`, which reads one entry of a `table`.
+"""
+
+import math
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Union
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unjax.ir import NO_ORIGIN, DType, Origin, Shape
+
+INDEX = DType("index", "index", "i", 64, np.dtype(np.int64))
+
+Role = Literal["input", "output", "reference", "constant", "temporary"]
+Bounds = tuple[int, int]
+Operand = Union["Expr", int]
+
+
+@dataclass(slots=True, eq=False)
+class Buffer:
+    """An array in memory. An axis whose stride is 0 is not stored."""
+
+    dtype: DType
+    shape: Shape
+    strides: Shape
+    role: Role = "temporary"
+    name: str = ""
+    reason: str = ""  # Why the value is stored, in words.
+    origin: Origin = NO_ORIGIN
+    data: NDArray[Any] | None = field(default=None, repr=False)
+    rewritten: bool = False  # An element may be written again after its first store.
+    copies: int = 1  # A loop's own buffer has one copy for each chunk that may run at once.
+
+    @property
+    def size(self) -> int:
+        return math.prod(n for n, stride in zip(self.shape, self.strides) if stride or not n)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.numpy.itemsize
+
+
+def strides_of(shape: Shape, order: Sequence[int] | None = None) -> Shape:
+    """Dense strides for the axes in `order`, outermost first. Other axes get 0."""
+    strides, step = [0] * len(shape), 1
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis] = step
+        step *= max(shape[axis], 1)
+    return tuple(strides)
+
+
+Leaf = Union["Expr", Buffer]
+_NOTHING: frozenset[Leaf] = frozenset()
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Expr:
+    pool: "Pool"
+    number: int  # The order of creation, which makes every choice repeatable.
+    op: str
+    dtype: DType
+    args: tuple["Expr", ...]
+    attr: Any
+    needs: frozenset[Leaf]  # The symbols and buffers that it reads.
+    low: int  # For an index, its least and greatest value.
+    high: int
+
+    @property
+    def extent(self) -> int:
+        return self.high - self.low + 1
+
+    @property
+    def known(self) -> int | None:
+        """The value of an integer, boolean or index constant."""
+        return self.attr if self.op == "const" and type(self.attr) is int else None
+
+    @property
+    def value(self) -> Any:
+        """The value of any constant."""
+        return (
+            self.attr if self.known is not None else np.frombuffer(self.attr, self.dtype.numpy)[0]
+        )
+
+    @property
+    def buffer(self) -> Buffer:
+        assert isinstance(self.attr, Buffer)
+        return self.attr
+
+    def terms(self) -> tuple[list[tuple[int, "Expr"]], int]:
+        """An index as multiples of other indices, and a constant."""
+        if self.op == "affine":
+            return list(zip(self.attr[0], self.args)), self.attr[1]
+        return ([], self.attr) if self.op == "const" else ([(1, self)], 0)
+
+    def __add__(self, other: Operand) -> "Expr":
+        return self.pool.linear([(1, self), (1, other)])
+
+    def __sub__(self, other: Operand) -> "Expr":
+        return self.pool.linear([(1, self), (-1, other)])
+
+    def __rsub__(self, other: int) -> "Expr":
+        return self.pool.linear([(-1, self), (1, other)])
+
+    def __mul__(self, factor: int) -> "Expr":
+        return self.pool.linear([(factor, self)])
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.dtype} #{self.number}>"
+
+
+class Pool:
+    """Makes the expressions of one program."""
+
+    def __init__(self) -> None:
+        self._made: dict[Any, Expr] = {}
+        self._count = 0
+        self.magnitude = 0  # No partial sum of any index exceeds this.
+
+    def _new(self, op: str, dtype: DType, args: tuple[Expr, ...], attr: Any, at: Bounds) -> Expr:
+        needs = frozenset([attr]) if type(attr) is Buffer else _NOTHING
+        for arg in args:
+            if not arg.needs <= needs:
+                needs = arg.needs if needs <= arg.needs else needs | arg.needs
+        self._count += 1
+        self.magnitude = max(self.magnitude, -at[0], at[1] + 1)
+        return Expr(self, self._count, op, dtype, args, attr, needs, *at)
+
+    def node(
+        self, op: str, dtype: DType, args: Sequence[Expr], attr: Any = (), bounds: Bounds = (0, 0)
+    ) -> Expr:
+        """An expression exactly as given, with nothing simplified."""
+        key = (op, dtype, tuple(args), attr)
+        if (made := self._made.get(key)) is None:
+            made = self._made[key] = self._new(op, dtype, key[2], attr, bounds)
+        return made
+
+    def symbol(self, dtype: DType, name: str = "", bounds: Bounds = (0, 0)) -> Expr:
+        """A variable that differs from every other."""
+        made = self._new("symbol", dtype, (), name, bounds)
+        made.needs = frozenset([made])
+        return made
+
+    def axis(self, position: int, extent: int, start: int = 0) -> Expr:
+        """The index of an array's axis, and the variable of a loop at that depth."""
+        if extent <= 1:
+            return self.index(start)
+        key = (position, extent, start)
+        if key not in self._made:
+            name = "ijklmn"[position] if position < 6 else f"i{position}"
+            self._made[key] = self.symbol(INDEX, name, (start, start + extent - 1))
+        return self._made[key]
+
+    def axes(self, shape: Shape, first: int = 0) -> tuple[Expr, ...]:
+        return tuple(self.axis(position, extent) for position, extent in enumerate(shape, first))
+
+    def index(self, value: Operand) -> Expr:
+        if isinstance(value, Expr):
+            return value
+        return self.node("const", INDEX, (), value, (value, value))
+
+    def const(self, value: Any, dtype: DType) -> Expr:
+        if dtype.kind in "fc":
+            return self.node("const", dtype, (), np.asarray(value, dtype.numpy).tobytes())
+        return self.node("const", dtype, (), int(value))
+
+    def linear(self, parts: Iterable[tuple[int, Operand]]) -> Expr:
+        """The sum of multiples of indices, in one canonical form."""
+        factors: dict[Expr, int] = {}
+        offset = 0
+        for factor, part in parts:
+            terms, constant = ([], part) if isinstance(part, int) else part.terms()
+            offset += factor * constant
+            for inner, term in terms:
+                factors[term] = factors.get(term, 0) + factor * inner
+        terms = [(factor, term) for term, factor in factors.items() if factor]
+        if not terms:
+            return self.index(offset)
+        if len(terms) == 1 and terms[0][0] == 1 and not offset:
+            return terms[0][1]
+        terms.sort(key=lambda pair: (-abs(pair[0]), pair[1].number))
+        ends = [sorted((factor * term.low, factor * term.high)) for factor, term in terms]
+        reach = abs(offset) + sum(max(-low, high) for low, high in ends)
+        self.magnitude = max(self.magnitude, reach)
+        bounds = offset + sum(low for low, _ in ends), offset + sum(high for _, high in ends)
+        scales, args = zip(*terms)
+        return self.node("affine", INDEX, args, (scales, offset), bounds)
+
+
+def walk(
+    roots: Iterable[Expr], touching: Iterable[Leaf] | None = None, skip: Container[Expr] = ()
+) -> Iterator[Expr]:
+    """Each subexpression once, after its arguments; if asked, only those that read some leaves."""
+    wanted = None if touching is None else frozenset(touching)
+    seen: set[Expr] = set()
+    pending = [(root, False) for root in roots][::-1]
+    while pending:
+        node, ready = pending.pop()
+        if ready:
+            yield node
+        elif node in seen or node in skip:
+            continue
+        elif wanted is None or not wanted.isdisjoint(node.needs):
+            seen.add(node)
+            pending.append((node, True))
+            pending += [(arg, False) for arg in reversed(node.args)]

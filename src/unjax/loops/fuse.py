@@ -1,0 +1,183 @@
+"""Merges loops of equal range, from the outside in, and then shrinks the buffers between them.
+
+Two loops can be one if every buffer that passes between them has an axis that both index by just
+the loop's variable. Afterwards such a buffer needs no memory along that axis.
+"""
+
+from dataclasses import dataclass
+
+from unjax.loops.expr import Buffer, Expr, Leaf, strides_of
+from unjax.loops.statements import (
+    Call,
+    Copy,
+    Cost,
+    Fail,
+    Leave,
+    Loop,
+    Repeat,
+    Statement,
+    Switch,
+    accesses,
+    bodies,
+    everything,
+    read,
+    work,
+    written,
+)
+
+_REACH = 100  # How many statements back a loop looks for a partner.
+_LOST_VECTOR = 4  # A loop may give up its vectors to join one that does this much more work.
+
+
+@dataclass(slots=True, eq=False)
+class _Item:
+    statement: Statement
+    reads: set[Leaf]
+    writes: set[Leaf]
+    aligned: dict[Buffer, set[int]]  # For a loop, the axes that its variable always indexes.
+    work: int = 0  # Of one iteration.
+    innermost: bool = False
+
+    def conflicts(self, later: "_Item") -> set[Leaf]:
+        return self.writes & later.reads | self.writes & later.writes | self.reads & later.writes
+
+
+def _describe(statement: Statement, cost: Cost) -> _Item:
+    inside = list(everything([statement]))
+    item = _Item(statement, set().union(*map(read, inside)), set(), {})
+    item.writes.update(leaf for inner in inside for leaf in written(inner))
+    if isinstance(statement, Copy):
+        # The copy can only take over its source's memory if it stays behind all its readers.
+        item.writes.add(statement.source)
+    if isinstance(statement, Loop):
+        for access in accesses(inside):
+            axes = _indexed_by(access, statement.variable)
+            item.aligned[access.buffer] = axes & item.aligned.get(access.buffer, axes)
+        item.work, item.innermost = work(statement.body, cost), statement.is_innermost
+    return item
+
+
+def _indexed_by(access: Expr, variable: Expr) -> set[int]:
+    return {axis for axis, i in enumerate(access.args) if i is variable}
+
+
+def fuse(body: list[Statement], cost: Cost) -> list[Statement]:
+    done: list[Statement] = []
+    items: list[_Item] = []
+    for statement in body:
+        if isinstance(statement, Repeat | Switch | Leave | Fail):
+            done += [*(item.statement for item in items), statement]
+            items = []
+        else:
+            items.append(_describe(statement, cost))
+            _merge_last(items)
+    done += [item.statement for item in items]
+    for statement in done:
+        for inner in bodies(statement):
+            inner[:] = fuse(inner, cost) if len(inner) > 1 or any(map(bodies, inner)) else inner
+    return done
+
+
+def _merge_last(items: list[_Item]) -> None:
+    """Merges the last loop with as many earlier ones as it can."""
+    position = len(items) - 1
+    if not isinstance(items[position].statement, Loop):
+        return
+    candidate = position - 1
+    while candidate >= max(position - _REACH, 0):
+        first, second = items[candidate], items[position]
+        if _pays(first, second) and _is_legal(first, second):
+            around = _move_aside(first, items[candidate + 1 : position], second)
+            if around is not None:
+                before, after = around
+                items[candidate : position + 1] = [*before, _merged(first, second), *after]
+                position = candidate = candidate + len(before)
+        candidate -= 1
+
+
+def _pays(first: _Item, second: _Item) -> bool:
+    a, b = first.statement, second.statement
+    if not (isinstance(a, Loop) and isinstance(b, Loop) and a.variable is b.variable):
+        return False
+    if (a.order == "fixed") != (b.order == "fixed"):
+        return False
+    if first.innermost == second.innermost:
+        return any(
+            buffer.size > 1 for buffer in first.aligned.keys() & second.aligned.keys()
+        ) or bool(first.conflicts(second))
+    # A vectorised loop follows the rows that it depends on, so that later rows can follow too.
+    small = second.innermost and second.work * _LOST_VECTOR <= first.work
+    return small and bool(first.conflicts(second))
+
+
+def _is_legal(first: _Item, second: _Item) -> bool:
+    return all(
+        isinstance(leaf, Buffer) and first.aligned[leaf] & second.aligned[leaf]
+        for leaf in first.conflicts(second)
+    )
+
+
+def _move_aside(
+    first: _Item, between: list[_Item], second: _Item
+) -> tuple[list[_Item], list[_Item]] | None:
+    """What lies between two statements, as what can go before both and what must go after."""
+    before: list[_Item] = []
+    after: list[_Item] = []
+    needed = _Item(second.statement, set(second.reads), set(second.writes), {})
+    for item in reversed(between):
+        if not item.conflicts(needed):
+            after.append(item)
+        elif first.conflicts(item):
+            return None
+        else:
+            before.append(item)
+            needed.reads |= item.reads
+            needed.writes |= item.writes
+    return before[::-1], after[::-1]
+
+
+def _merged(first: _Item, second: _Item) -> _Item:
+    a, b = first.statement, second.statement
+    assert isinstance(a, Loop) and isinstance(b, Loop)
+    a.body += b.body
+    a.values += b.values
+    a.order = b.order if a.order == "any" else a.order
+    for buffer, axes in second.aligned.items():
+        first.aligned[buffer] = axes & first.aligned.get(buffer, axes)
+    first.reads |= second.reads
+    first.writes |= second.writes
+    first.work += second.work
+    return first
+
+
+def shrink_buffers(body: list[Statement]) -> None:
+    """Makes each buffer local to the deepest loop whose iterations each use a part of their own."""
+    uses: dict[Buffer, list[tuple[tuple[Loop, ...], Expr]]] = {}
+    whole: set[Leaf] = set()
+
+    def visit(statements: list[Statement], loops: tuple[Loop, ...]) -> None:
+        for access in accesses(statements):
+            uses.setdefault(access.buffer, []).append((loops, access))
+        for statement in statements:
+            if isinstance(statement, Copy | Call):
+                whole.update(read(statement), written(statement))
+            for inner in bodies(statement):
+                visit(inner, (*loops, statement) if isinstance(statement, Loop) else ())
+
+    visit(body, ())
+    for buffer, found in uses.items():
+        if buffer.role == "temporary" and buffer not in whole:
+            _shrink(buffer, found)
+
+
+def _shrink(buffer: Buffer, uses: list[tuple[tuple[Loop, ...], Expr]]) -> None:
+    home, kept = None, set(range(len(buffer.shape)))
+    for loop, *others in zip(*(loops for loops, _ in uses)):
+        axes = set.intersection(*(_indexed_by(access, loop.variable) for _, access in uses))
+        if not axes or any(other is not loop for other in others):
+            break
+        home, kept = loop, kept - axes
+    if home is not None:
+        order = sorted(kept, key=lambda axis: (-buffer.strides[axis], axis))
+        buffer.strides = strides_of(buffer.shape, order)
+        home.locals += (buffer,)

@@ -1,0 +1,97 @@
+"""Which buffers are in use at the same time. A set of buffers is a bit mask here."""
+
+from collections.abc import Iterable, Iterator
+
+from unjax.loops.expr import Buffer, Leaf
+from unjax.loops.statements import (
+    Copy,
+    Leave,
+    Repeat,
+    Statement,
+    Switch,
+    bodies,
+    everything,
+    read,
+    written,
+)
+
+
+def bits(mask: int) -> Iterator[int]:
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest
+
+
+class Liveness:
+    """A buffer lives from the first statement that touches it, or a copy to it, to its last use."""
+
+    def __init__(self, body: list[Statement], buffers: list[Buffer]) -> None:
+        self.number = {buffer: position for position, buffer in enumerate(buffers)}
+        self.clashes = [0] * len(buffers)  # For each, what is in use while it is written.
+        self.live_after: dict[Copy, int] = {}
+        self._touched: dict[Statement, int] = {}
+        self._born: dict[Statement, int] = {}
+        self._entry: dict[Statement, int] = {}
+        outputs = self.mask(buffer for buffer in buffers if buffer.role == "output")
+        self._find_births(body, 0)
+        self._sweep(body, outputs, 0, record=True)
+
+    def mask(self, leaves: Iterable[Leaf]) -> int:
+        return sum(
+            {1 << self.number[x] for x in leaves if isinstance(x, Buffer) and x in self.number}
+        )
+
+    def _touches(self, statement: Statement) -> int:
+        if statement not in self._touched:
+            mask = self.mask([*read(statement), *written(statement)])
+            for inner in bodies(statement):
+                for s in inner:
+                    mask |= self._touches(s)
+            self._touched[statement] = mask
+        return self._touched[statement]
+
+    def _find_births(self, body: list[Statement], outside: int) -> None:
+        later = [0]
+        for statement in reversed(body):
+            later.append(later[-1] | self._touches(statement))
+        later.pop()
+        for statement in body:
+            self._born[statement] = self._touches(statement) & ~outside
+            others = outside | later.pop()
+            if isinstance(statement, Repeat | Switch):
+                for inner in bodies(statement):
+                    self._find_births(inner, others)
+            outside |= self._touches(statement)
+
+    def _sweep(self, body: list[Statement], live: int, at_exit: int, record: bool) -> int:
+        """What is live before the statements, given what is after them and after their loop."""
+        for s in reversed(body):
+            if isinstance(s, Repeat):
+                if s not in self._entry:
+                    self._entry[s] = self._sweep(s.body, 0, 0, record=False)
+                if record:
+                    self._sweep(s.body, live | self._entry[s], live, record)
+                live |= self._entry[s]
+            elif isinstance(s, Switch):
+                after, live = live, self.mask(read(s))
+                for branch in s.branches:
+                    live |= self._sweep(branch, after, at_exit, record)
+            else:
+                live = self._step(s, live | at_exit if isinstance(s, Leave) else live, record)
+            live &= ~self._born[s]
+        return live
+
+    def _step(self, s: Statement, live: int, record: bool) -> int:
+        touched = self._touches(s)
+        if not touched:
+            return live
+        writes = self.mask(leaf for inner in everything([s]) for leaf in written(inner))
+        if record:
+            for position in bits(writes):
+                self.clashes[position] |= live & ~touched if isinstance(s, Copy) else live | touched
+        if not isinstance(s, Copy):
+            return live | touched
+        if record:
+            self.live_after[s] = live
+        return (live | touched) & ~writes

@@ -1,0 +1,24 @@
+"""For each operation, the rule that gives its results as views."""
+
+from unjax.ir import Eqn
+from unjax.loops.context import Backend, Rule
+from unjax.loops.rules import control, elementwise, indexing, linalg, reduce, shape
+
+RULES: dict[str, Rule] = {
+    **shape.RULES,
+    **indexing.RULES,
+    **reduce.RULES,
+    **linalg.RULES,
+    **control.RULES,
+}
+
+
+def has_rule(eqn: Eqn) -> bool:
+    """Whether the equation becomes loops with no help from the target."""
+    return eqn.op in RULES and not eqn.attrs.get("views")
+
+
+def find_rule(backend: Backend, eqn: Eqn) -> Rule:
+    if backend.is_elementwise(eqn):
+        return elementwise.elementwise
+    return RULES[eqn.op] if has_rule(eqn) else linalg.library

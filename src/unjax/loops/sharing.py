@@ -1,0 +1,47 @@
+"""How the values of a block are used, which decides whether they may stay unstored."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from unjax.ir import Block, Eqn, Var
+
+_UPDATES = ("dynamic_update_slice", "scatter")
+_LOOPS = ("scan", "while")
+
+
+@dataclass(slots=True)
+class Sharing:
+    # Values that would be computed more than once if each user inlined them.
+    shared: set[Var] = field(default_factory=set)
+    # Values whose memory a later equation would like to take over.
+    overwritten: set[Var] = field(default_factory=set)
+    # Floats that are tested for equality, as the gradient of a maximum does.
+    compared: set[Var] = field(default_factory=set)
+
+
+def find_sharing(block: Block, is_elementwise: Callable[[Eqn], bool]) -> Sharing:
+    """Elementwise users that all feed one value count as one: they share by being interned."""
+    sharing = Sharing()
+    users: dict[Var, Var | tuple[Eqn | None, int]] = {}
+
+    def use(var: Var, user: Var | tuple[Eqn | None, int]) -> None:
+        if users.setdefault(var, user) != user:
+            sharing.shared.add(var)
+
+    for position, result in enumerate(block.results):
+        if isinstance(result, Var):
+            use(result, (None, position))
+    for eqn in reversed(block.eqns):
+        region = None
+        if is_elementwise(eqn):
+            user = users.get(eqn.output)
+            inlined = isinstance(user, Var) and eqn.output not in sharing.shared
+            region = user if inlined else eqn.output
+        for position, atom in enumerate(eqn.inputs):
+            if isinstance(atom, Var):
+                use(atom, region or (eqn, position))
+                if eqn.op in ("eq", "ne") and atom.type.dtype.is_inexact:
+                    sharing.compared.add(atom)
+                if eqn.op in _LOOPS or (eqn.op in _UPDATES and position == 0):
+                    sharing.overwritten.add(atom)
+    return sharing

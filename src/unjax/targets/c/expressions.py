@@ -1,0 +1,118 @@
+"""The C text of the loop IR's expressions, with no more parentheses than a reader needs."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from unjax.ir import DType
+from unjax.loops.expr import INDEX, Buffer, Expr
+from unjax.targets.c.scalars import c_type, literal, spell
+
+_LOOSE, _TEST, _SUM, _PRODUCT, _ATOM = range(5)
+_BINDING = {"*": _PRODUCT, "/": _PRODUCT, "%": _PRODUCT, "+": _SUM, "-": _SUM}
+_INFIX = re.compile(r"\(\{0\} (\S+) \{1\}\)")
+_OPERAND = re.compile(r"(\w\(|, )?\{(\d)\}(?=([,)])?)")
+
+
+class _Text(NamedTuple):
+    text: str
+    binding: int = _ATOM
+
+    def at_least(self, binding: int) -> str:
+        return self.text if self.binding >= binding else f"({self.text})"
+
+
+def _infix(left: _Text, operator: str, right: _Text) -> _Text:
+    if operator in _BINDING:
+        binding = _BINDING[operator]
+        return _Text(f"{left.at_least(binding)} {operator} {right.at_least(binding + 1)}", binding)
+    # Compilers warn of arithmetic inside a bitwise operation without parentheses.
+    needed, binding = (_ATOM, _LOOSE) if operator in "&|^" else (_SUM, _TEST)
+    return _Text(f"{left.at_least(needed)} {operator} {right.at_least(needed)}", binding)
+
+
+class Expressions:
+    def __init__(
+        self, name: Callable[[Expr | Buffer], str], is_scalar: Callable[[Buffer], bool], wide: bool
+    ) -> None:
+        self._name = name
+        self._is_scalar = is_scalar
+        self.index_type = "int64_t" if wide else "int"
+        self.in_loop = False
+
+    def type(self, dtype: DType) -> str:
+        return self.index_type if dtype is INDEX else c_type(dtype)
+
+    def __call__(self, node: Expr) -> str:
+        return self._text(node).text
+
+    def operand(self, node: Expr) -> str:
+        """Safe inside any expression."""
+        return self._text(node).at_least(_ATOM)
+
+    def _text(self, node: Expr) -> _Text:
+        if node.op == "const":
+            return _Text(str(node.attr) if node.dtype is INDEX else literal(node.value, node.dtype))
+        if node.op == "symbol":
+            return _Text(self._name(node))
+        if node.op == "affine":
+            return self._sum(*node.terms())
+        if node.op in ("negative", "zero"):
+            return self._test(node)
+        args = [self._text(arg) for arg in node.args]
+        match node.op:
+            case "read":
+                name = self._name(node.buffer)
+                return _Text(name if self._is_scalar(node.buffer) else f"{name}[{args[0].text}]")
+            case "pick":
+                return _Text(f"{args[1].text}[{args[0].text}]")
+            case "table":
+                return _Text(f"{{{', '.join(arg.text for arg in args)}}}")
+            case "select":
+                test, yes, no = args[0].at_least(_TEST), *(x.at_least(_SUM) for x in args[1:])
+                return _Text(f"{test} ? {yes} : {no}", _LOOSE)
+            case "quotient" | "remainder":
+                return _infix(args[0], "/" if node.op == "quotient" else "%", _Text(str(node.attr)))
+            case "least" | "greatest":
+                function = "min" if node.op == "least" else "max"
+                bits = 32 if self.index_type == "int" else 64
+                return _Text(f"uj_{function}_i{bits}({args[0].text}, {args[1].text})")
+            case "to_index" | "from_index":
+                return _Text(f"({self.type(node.dtype)}){args[0].at_least(_ATOM)}")
+        return self._spelled(node, args)
+
+    def _spelled(self, node: Expr, args: list[_Text]) -> _Text:
+        types = [arg.dtype for arg in node.args]
+        pattern = spell(node.op, types, node.dtype, dict(node.attr), vector=self.in_loop)
+        if infix := _INFIX.fullmatch(pattern):
+            return _infix(args[0], infix[1], args[1])
+
+        def operand(found: re.Match[str]) -> str:
+            is_argument = found[1] and found[3]
+            return (found[1] or "") + args[int(found[2])].at_least(_LOOSE if is_argument else _ATOM)
+
+        return _Text(_OPERAND.sub(operand, pattern))
+
+    def _sum(self, terms: list[tuple[int, Expr]], offset: int) -> _Text:
+        parts = [
+            (n, self._text(x) if abs(n) == 1 else _infix(self._text(x), "*", _Text(str(abs(n)))))
+            for n, x in terms
+        ]
+        parts += [(offset, _Text(str(abs(offset))))] if offset or not terms else []
+        parts.sort(key=lambda part: part[0] < 0)
+        sign, total = parts[0]
+        if sign < 0:
+            total = _Text(f"-{total.at_least(_PRODUCT)}", _SUM)
+        for sign, part in parts[1:]:
+            total = _infix(total, "-" if sign < 0 else "+", part)
+        return total
+
+    def _test(self, node: Expr) -> _Text:
+        """`i - j < 0` as `i < j`."""
+        terms, offset = node.args[0].terms()
+        left, right = [t for t in terms if t[0] > 0], [(-n, x) for n, x in terms if n < 0]
+        if not left:
+            operator = ">" if node.op == "negative" else "=="
+            return _infix(self._sum(right, 0), operator, self._sum([], offset))
+        operator = "<" if node.op == "negative" else "=="
+        return _infix(self._sum(left, 0), operator, self._sum(right, -offset))

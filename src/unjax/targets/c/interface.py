@@ -1,0 +1,138 @@
+"""What a caller sees of generated C: the signature, and the header that documents it."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from unjax.ir import Function, Type
+from unjax.loops import Schedule
+from unjax.loops.expr import Buffer
+from unjax.targets.c.naming import Names, commentary, function_name
+from unjax.targets.c.runtime import c_type, typedefs
+
+WIDTH = 100
+
+
+class Argument(NamedTuple):
+    name: str
+    buffer: Buffer
+    label: str
+
+    @property
+    def by_value(self) -> bool:
+        return self.buffer.role == "input" and not self.buffer.shape
+
+    @property
+    def pointer_type(self) -> str:
+        constant = "const " if self.buffer.role in ("input", "constant") else ""
+        return f"{constant}{c_type(self.buffer.dtype)} *"
+
+    def declaration(self, qualifier: str = "") -> str:
+        if self.by_value:
+            return f"{c_type(self.buffer.dtype)} {self.name}"
+        return f"{self.pointer_type}{qualifier}{self.name}"
+
+
+class Interface:
+    """`passed` are constants that come as leading arguments, and not as text."""
+
+    def __init__(
+        self, function: Function, schedule: Schedule, passed: Sequence[Buffer] = ()
+    ) -> None:
+        self.name = function_name(function.name)
+        self.names = Names(self.name)
+        self.schedule = schedule
+        self.workspace = self.names.fresh("workspace")
+        paths = ["".join(f"[{key!r}]" for key in path) for path in function.result.paths()]
+        labels = [
+            *(b.name or "constant" for b in passed),
+            *function.leaf_labels(),
+            *(f"out{path}" for path in paths),
+        ]
+        buffers = [*passed, *schedule.inputs, *schedule.outputs]
+        self.arguments = [
+            Argument(self.names.fresh(label), buffer, label)
+            for label, buffer in zip(labels, buffers, strict=True)
+        ]
+
+    def signature(self, prefix: str = "", qualifier: str = "") -> str:
+        parameters = [argument.declaration(qualifier) for argument in self.arguments]
+        parameters.append(f"void *{qualifier}{self.workspace}")
+        return wrapped_call(f"{prefix}int {self.name}", parameters)
+
+    def declarations(self) -> str:
+        """The documented prototype, with the macros that a caller needs."""
+        prefix = self.name.upper().rstrip("_")
+        macros = [f"#define {prefix}_WORKSPACE_SIZE {self.schedule.memory.workspace_bytes}"]
+        for name, buffer, _ in self.arguments:
+            if buffer.shape:
+                macro = f"#define {prefix}_{name.upper()}"
+                shape = ", ".join(map(str, buffer.shape))
+                macros += [f"{macro}_SHAPE {{{shape}}}", f"{macro}_SIZE {buffer.size}"]
+        return "\n".join([*macros, "", self._documentation(prefix), f"{self.signature()};", ""])
+
+    def _documentation(self, prefix: str) -> str:
+        directions = {"output": "out", "reference": "both"}
+        width = max((len(argument.name) for argument in self.arguments), default=0)
+        lines = ["Arrays are dense, in C order, and must not overlap an output.", ""]
+        for name, buffer, label in self.arguments:
+            type, direction = Type(buffer.dtype, buffer.shape), directions.get(buffer.role, "in")
+            note = "" if label == name else f"  {commentary(label)}"
+            lines.append(f"  {direction:<4} {name:<{width}}  {type}{note}")
+        lines += [
+            "",
+            f"The workspace is {prefix}_WORKSPACE_SIZE bytes of scratch memory.",
+            "Align it to 16 bytes, or for speed to 64. Calls that run at once need one each.",
+            "Returns 0 on success.",
+        ]
+        for status, message in enumerate(self.schedule.messages, 1):
+            lines += textwrap.wrap(f"Returns {status} for: {commentary(message)}", WIDTH - 6)
+        return "/* " + "\n".join(f" * {line}".rstrip() for line in lines)[3:] + "\n */"
+
+    def header(self) -> str:
+        guard = f"UNJAX_{self.name.upper()}_H"
+        types = typedefs(argument.buffer.dtype for argument in self.arguments)
+        parts = [
+            f"{BANNER}\n#ifndef {guard}\n#define {guard}\n",
+            "#include <stdbool.h>\n#include <stdint.h>\n",
+            '#ifdef __cplusplus\nextern "C" {\n#endif\n',
+            *([types] if types else []),
+            self.declarations(),
+            "#ifdef __cplusplus\n}\n#endif\n",
+            "#endif\n",
+        ]
+        return "\n".join(parts)
+
+    def entry(self) -> str:
+        """The function that Python calls, with the address of each argument."""
+        values = [
+            f"{'*' * argument.by_value}({argument.pointer_type})p[{position}]"
+            for position, argument in enumerate(self.arguments)
+        ]
+        workspace = f"p[{len(values)}]" if self.schedule.memory.workspace_bytes else "NULL"
+        call = wrapped_call(f"    return {self.name}", [*values, workspace], "    ")
+        return f"int unjax_entry(void *const *p) {{\n{call};\n}}\n"
+
+
+BANNER = """\
+/* Generated by unjax. It is C11 and needs only libm. For speed, compile it with
+ *   -O2 -march=native -fopenmp -fno-math-errno -fno-trapping-math
+ * and never with -ffast-math.
+ */"""
+
+
+def wrapped_call(head: str, items: list[str], indent: str = "") -> str:
+    if len(line := f"{head}({', '.join(items)})") < WIDTH - 2:
+        return line
+    return f"{head}(\n" + "\n".join(wrapped_items(items, f"{indent}    ")) + ")"
+
+
+def wrapped_items(items: Iterable[str], indent: str) -> list[str]:
+    """Lines of items with commas between them, none of them broken."""
+    lines: list[str] = []
+    for item in items:
+        if lines and len(lines[-1]) + len(item) < WIDTH - 4:
+            lines[-1] += f" {item},"
+        else:
+            lines.append(f"{indent}{item},")
+    return [*lines[:-1], *(line[:-1] for line in lines[-1:])]

@@ -1,0 +1,166 @@
+"""Times a program on several targets, beside the original under `jax.jit` when there is one."""
+
+import contextlib
+import re
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from unjax.calling import for_target
+from unjax.effort import bulk_work
+from unjax.program import Program, leaves_of, loaded_of
+from unjax.targets.base import Options, find_target
+
+ORIGINAL = "jax.jit"
+_SHORTEST_BATCH = 1e-3  # Seconds. Quicker calls are timed many at a time.
+_FEWEST_BATCHES = 3
+
+Run = Callable[[], Sequence[Any]]
+
+
+class Measurement(NamedTuple):
+    target: str
+    seconds: float  # For one call: the best of many.
+    compile_seconds: float
+    memory_bytes: int | None  # How far the process grew during the calls, where Linux tells.
+    results: Sequence[Any]
+
+
+@dataclass(frozen=True)
+class Report:
+    """Prints as a table. Speeds are relative to the last measurement."""
+
+    measurements: tuple[Measurement, ...]
+
+    def __str__(self) -> str:
+        base = self.measurements[-1]
+        rows = [("target", "time", f"against {base.target}", "memory", "compile")]
+        rows += [
+            (
+                m.target,
+                duration(m.seconds),
+                f"{base.seconds / m.seconds:.2f}x",
+                amount(m.memory_bytes),
+                duration(m.compile_seconds),
+            )
+            for m in self.measurements
+        ]
+        first, *widths = (max(map(len, column)) for column in zip(*rows))
+        return "\n".join(
+            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
+        )
+
+
+def bench(
+    program: Program, args: Sequence[Any] = (), targets: Sequence[str] = ("c",), seconds: float = 1
+) -> Report:
+    """Calls each target for about `seconds`. Without `args` it takes random ones."""
+    leaves = leaves_of(program, args)
+    builders = {target: partial(_compile, program, target, leaves) for target in targets}
+    if loaded_of(program).live is not None:
+        builders[ORIGINAL] = partial(_compile_original, program, leaves)
+    return Report(tuple(_measure(name, build, seconds) for name, build in builders.items()))
+
+
+def _compile(program: Program, target: str, leaves: Sequence[Any]) -> Run:
+    function = loaded_of(program).function(target)
+    with bulk_work():
+        flat = find_target(target).load(function, Options())
+    values = _arguments(program, target, leaves)
+    return _finished(flat, values) if target == "jax" else partial(flat, *values)
+
+
+def _compile_original(program: Program, leaves: Sequence[Any]) -> Run:
+    import jax
+
+    live = loaded_of(program).live
+    assert live is not None
+    jitted, values = jax.jit(live.run), _arguments(program, "jax", leaves)
+    jitted.lower(*values).compile()
+    return _finished(jitted, values)
+
+
+def _arguments(program: Program, target: str, leaves: Sequence[Any]) -> list[Any]:
+    """The leaves as the target keeps its arrays, so that no conversion is timed."""
+    types = loaded_of(program).function(target).body.param_types
+    values = [for_target(leaf, type, target) for leaf, type in zip(leaves, types)]
+    values = [
+        x if t.dtype.kind == "k" else np.asarray(x, t.dtype.numpy) for x, t in zip(values, types)
+    ]
+    if target != "jax":
+        return values
+    import jax
+
+    return list(jax.device_put(values))
+
+
+def _finished(function: Callable[..., Sequence[Any]], values: Sequence[Any]) -> Run:
+    """JAX returns before its work is done."""
+
+    def run() -> Sequence[Any]:
+        results = function(*values)
+        for result in results:
+            result.block_until_ready()
+        return results
+
+    return run
+
+
+def _measure(target: str, build: Callable[[], Run], budget: float) -> Measurement:
+    start = time.perf_counter()
+    run = build()
+    built = time.perf_counter() - start
+    before = _reset_peak_memory()
+    start = time.perf_counter()
+    results = run()
+    first = time.perf_counter() - start
+    peak = _memory("VmHWM")
+    seconds = _best_time(run, budget)
+    grown = None if before is None or peak is None else max(peak - before, 0)
+    # The JAX target compiles on its first call.
+    return Measurement(
+        target, seconds, built + max(first - seconds, 0) * (target == "jax"), grown, results
+    )
+
+
+def _best_time(run: Run, budget: float) -> float:
+    deadline, calls, times = time.perf_counter() + budget, 1, list[float]()
+    while len(times) < _FEWEST_BATCHES or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        for _ in range(calls):
+            run()
+        elapsed = time.perf_counter() - start
+        times.append(elapsed / calls)
+        calls *= 2 if elapsed < _SHORTEST_BATCH else 1
+    return min(times)
+
+
+def _reset_peak_memory() -> int | None:
+    """The resident size of this process, from which its peak now starts again."""
+    with contextlib.suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+        return _memory("VmRSS")
+    return None
+
+
+def _memory(field: str) -> int | None:
+    with contextlib.suppress(OSError):
+        found = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+        return int(found[1]) * 1024 if found else None
+    return None
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (
+        (1, "s") if seconds >= 0.9995 else (1e3, "ms") if seconds >= 9.995e-4 else (1e6, "us")
+    )
+    return f"{seconds * scale:.3g} {unit}" if seconds < 999 else f"{seconds:.0f} s"
+
+
+def amount(nbytes: int | None) -> str:
+    return "unknown" if nbytes is None else f"{nbytes / 1e6:,.{int(nbytes < 1e7)}f} MB"
