@@ -77,6 +77,8 @@ class Context(NamedTuple):
     compute_on: str | None = None
     scopes: tuple[str, ...] = ()
     mesh: Any = None  # An `ops.sharding.Mesh`, in a region that changes its axes' types.
+    # The metadata of a tag on the result. It lands on this equation, and needs no `with` block.
+    tag: tuple[tuple[str, Any], ...] = ()
 
 
 class Origin(NamedTuple):
@@ -92,7 +94,7 @@ class Origin(NamedTuple):
     def tagged(self) -> bool:
         """Whether the compiler is told something here, which no pass may fold or merge away."""
         context = self.context
-        return context is not None and bool(context.metadata or context.compute_on or context.mesh)
+        return context is not None and any(context._replace(scopes=()))
 
     @property
     def place(self) -> str:

@@ -106,6 +106,7 @@ def _seen_from(site: Origin, inner: Origin) -> Origin:
             inner.context.compute_on or site.context.compute_on,
             site.context.scopes + inner.context.scopes,
             inner.context.mesh or site.context.mesh,
+            inner.context.tag + site.context.tag,
         )
     backward = site.backward or inner.backward
     return Origin(place.file, place.line, site.scope + inner.scope, backward, context)

@@ -153,7 +153,7 @@ _mapped_axes = tuple_of(optional(natural).kind)
 
 # Each runs along the named `axes`. Where it has a `size`, that many shards take part.
 COLLECTIVES = [
-    *(Op(name, _same, _GROUPED) for name in ("psum", "pmax", "pmin")),
+    *(Op(name, _same, _GROUPED) for name in ("psum", "pmean", "pmax", "pmin")),
     Op("ppermute", _same, {"axes": _axes, "perm": _permutation}),
     Op("pbroadcast", _same, {"axes": _axes, "source": natural}),
     Op(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from unjax.errors import CannotExpress
-from unjax.ir import Atom
+from unjax.ir import Atom, Context
 from unjax.ops import spec
 from unjax.ops.builder import Builder
 from unjax.ops.sharding import Mesh, Sharding
@@ -131,7 +131,13 @@ def _layout_constraint(builder: Builder, raw: RawEqn, reading: Reading) -> Seque
 
 def _metadata_value(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     raw.params["metadata"] = _settings(take(raw, "xla_metadata_kvs"))
-    return emit_as("xla_metadata_value", builder, raw)
+    results = emit_as("xla_metadata_value", builder, raw)
+    # XLA puts the tag on the equation that made the value, so that one must stay as it is.
+    if producer := builder.producer(raw.inputs[0]):
+        context = producer.origin.context or Context()
+        context = context._replace(tag=context.tag + raw.params["metadata"])
+        producer.origin = producer.origin._replace(context=context)
+    return results
 
 
 def _metadata_call(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:

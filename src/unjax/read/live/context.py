@@ -24,26 +24,18 @@ def context_of(eqn: Any) -> tuple[tuple[str, ...], bool, Context | None]:
     backward = any(_is_transform(entry) and entry.name == "transpose" for entry in stack)
     names = [str(entry.name) for entry in stack if not _is_transform(entry)]
     own, others = _split_scopes(names, eqn.source_info.traceback) if names else ((), ())
+    settings = _settings(eqn.ctx, jax.sharding.get_abstract_mesh())
+    return others, backward, (settings or Context())._replace(scopes=own) if own else settings
+
+
+@lru_cache(maxsize=256)
+def _settings(recorded: Any, outermost: Any) -> Context | None:
     context = Context(
-        _metadata(eqn.ctx.xla_metadata),
-        getattr(eqn.ctx, "compute_type", None),
-        own,
-        _changed_mesh(eqn.ctx, jax.sharding.get_abstract_mesh()),
+        metadata=_metadata(recorded.xla_metadata),
+        compute_on=getattr(recorded, "compute_type", None),
+        mesh=_changed_mesh(recorded, outermost),
     )
-    return others, backward, context if any(context) else None
-
-
-def outermost_mesh(jaxpr: Any) -> Any:
-    """The abstract mesh that was set around a whole program. It must be set again to read it."""
-    found = []
-    for context in dict.fromkeys(eqn.ctx for eqn in jaxpr.eqns):
-        with context.manager:
-            found.append(jax.sharding.get_abstract_mesh())
-    # Where regions differ, the arguments and results tell which of them is outside.
-    avals = [var.aval for var in (*jaxpr.invars, *jaxpr.outvars)]
-    outside = [aval.sharding.mesh for aval in avals if hasattr(aval, "sharding")]
-    likely = [mesh for mesh in outside if mesh in found and not mesh.empty]
-    return next(iter(likely + found[-1:]), jax.sharding.get_abstract_mesh())
+    return context if any(context) else None
 
 
 def _is_transform(entry: Any) -> bool:
@@ -59,7 +51,6 @@ def _plain_setting(value: Any) -> Any:
     return value if value is None or type(value) in (bool, int, float, str) else str(value)
 
 
-@lru_cache(maxsize=256)
 def _changed_mesh(context: Any, outermost: Any) -> Mesh | None:
     """The mesh in force, where `auto_axes` or the like has made it other than the caller's."""
     with context.manager:

@@ -1,29 +1,12 @@
 """The place in the user's source that made an equation."""
 
-import os
-import sysconfig
-from functools import cache, lru_cache
+from functools import lru_cache
 from types import CodeType
 from typing import Any
 
-import jax
-
-import unjax
 from unjax.ir import NO_ORIGIN, Origin
 from unjax.read.live.context import context_of
-
-_MACHINERY = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (jax, unjax))
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
-HIDDEN, LIBRARY, USER = range(3)
-
-
-@cache
-def file_kind(path: str) -> int:
-    if path.startswith((*_MACHINERY, "<frozen")):
-        return HIDDEN
-    if "site-packages" in path or "dist-packages" in path:
-        return LIBRARY
-    return HIDDEN if path.startswith(_STANDARD_LIBRARY) else USER
+from unjax.read.live.frames import LIBRARY, USER, file_kind
 
 
 def user_frame(eqn: Any) -> tuple[CodeType, int] | None:

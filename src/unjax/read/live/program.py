@@ -13,8 +13,10 @@ from jax.extend import core
 
 from unjax.errors import CannotExpress, UnjaxError
 from unjax.ir import Function, Parameter, Tree
+from unjax.read.live.meshes import as_typed, mesh_around
 from unjax.read.live.reader import Reader
 from unjax.read.live.rules import LIVE_RULES, read_unknown
+from unjax.read.live.sharding import ambient_mesh
 from unjax.read.live.trees import as_call, bind, bind_unnamed, read_tree
 from unjax.read.reading import Reading
 from unjax.source.names import Namer, identifier
@@ -30,11 +32,12 @@ class LiveProgram:
     argument_treedef: Any = None  # Of the list of the parameters' values.
     result_treedef: Any = None
     x64: bool = dataclasses.field(default_factory=lambda: bool(jax.enable_x64.value))
+    mesh: Any = dataclasses.field(default_factory=ambient_mesh)
 
     def function(self, reading: Reading) -> Function:
         try:
             # Rules and expansions are traced now, and must see the mode of the first trace.
-            with jax.enable_x64(self.x64):
+            with jax.enable_x64(self.x64), mesh_around(self.jaxpr, self.mesh):
                 body = Reader(reading, LIVE_RULES, read_unknown).block(self.jaxpr, self.consts)
         except CannotExpress as reason:
             raise UnjaxError(f"cannot read {self.name}: {reason}") from None
@@ -43,9 +46,10 @@ class LiveProgram:
     def run(self, *leaves: Any) -> list[Any]:
         """Evaluates the original equations with JAX, from flat arguments to flat results."""
         missing = len(self.jaxpr.constvars) - len(self.consts)
-        with jax.enable_x64(self.x64):
+        with jax.enable_x64(self.x64), mesh_around(self.jaxpr, self.mesh):
+            args = as_typed(leaves[missing:], self.jaxpr.invars, self.mesh)
             consts = [*self.consts, *leaves[:missing]]
-            return list(jax.core.eval_jaxpr(self.jaxpr, consts, *leaves[missing:]))
+            return list(jax.core.eval_jaxpr(self.jaxpr, consts, *args))
 
 
 def trace(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> LiveProgram:

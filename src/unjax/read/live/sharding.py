@@ -17,10 +17,12 @@ _DEFAULT_MEMORY = "device"
 def convert(value: Any) -> Any:
     """The raw form of a parameter that says where a value lives; NotImplemented for any other."""
     if isinstance(value, jax.sharding.Mesh | AbstractMesh):
-        return mesh_of(value)
+        return mesh_of(_concrete(value))
     if isinstance(value, PartitionSpec):
         return _spec(value)
     if isinstance(value, jax.sharding.Sharding):
+        if isinstance(value, NamedSharding) and not value.mesh.empty:
+            return _sharding(value, _concrete(value.mesh))
         return _sharding(value)
     if isinstance(value, jax.Device):
         return _on_device(value, None)
@@ -39,6 +41,21 @@ def notes(aval: Any) -> tuple[tuple[str, ...], Sharding | None]:
         return (), None
     varying = _sorted_names(aval.manual_axis_type.varying)
     return varying, _sharding(placed) if placed.mesh.explicit_axes else None
+
+
+def ambient_mesh() -> Any:
+    """The mesh that `jax.set_mesh` has set, if any."""
+    try:
+        mesh = jax.sharding.get_mesh()
+    except ValueError:  # JAX does not tell while it traces.
+        return None
+    return None if mesh.empty else mesh
+
+
+def _concrete(mesh: Any) -> Any:
+    """An abstract mesh stands for the one that is set, whose order of devices matters."""
+    ambient = ambient_mesh()
+    return ambient if ambient is not None and ambient.abstract_mesh == mesh else mesh
 
 
 @lru_cache(maxsize=64)
@@ -76,11 +93,11 @@ def _dimension(entry: Any) -> tuple[str, ...] | None:
     return tuple(map(str, entry if isinstance(entry, tuple) else () if entry is None else (entry,)))
 
 
-def _sharding(sharding: Any) -> Any:
+def _sharding(sharding: Any, mesh: Any = None) -> Any:
     """A Struct stands for a sharding that has no plain form."""
     memory = None if sharding.memory_kind == _DEFAULT_MEMORY else sharding.memory_kind
     if isinstance(sharding, NamedSharding):
-        mesh, spec = mesh_of(sharding.mesh), _spec(sharding.spec)
+        mesh, spec = mesh_of(mesh or sharding.mesh), _spec(sharding.spec)
         if isinstance(spec, Struct):
             return spec
         return None if mesh is None else Sharding(mesh, spec, memory)

@@ -149,6 +149,11 @@ def psum(x: Any, axis_name: Any, axis_index_groups: Any = None) -> Any:
     return all_reduce(np.add, x, axis_name, axis_index_groups)
 
 
+def pmean(x: Any, axis_name: Any, axis_index_groups: Any = None) -> Any:
+    total = psum(x, axis_name, axis_index_groups)
+    return total / total.dtype.type(len(group_of(axis_name, axis_index_groups)[1]))
+
+
 def pmax(x: Any, axis_name: Any, axis_index_groups: Any = None) -> Any:
     return all_reduce(np.maximum, x, axis_name, axis_index_groups)
 
@@ -183,7 +188,7 @@ def all_to_all(
     concat_axis: int,
     axis_index_groups: Any = None,
 ) -> Any:
-    """As `jax.lax.all_to_all` with `tiled=True`."""
+    """Deals out pieces along one axis, and joins those that arrive along another."""
     return np.concatenate(scatter_pieces(x, split_axis, axis_name, axis_index_groups), concat_axis)
 
 
