@@ -40,7 +40,14 @@ class Mapping(NamedTuple):
 
 
 def _passed(operands: Sequence[Type], arguments: Arguments) -> None:
-    require(len(operands) == arguments.operand_count, "the operands do not fit the arguments")
+    positions = {position for position, _ in arguments.texts}
+    call = [child.kind for child in arguments.tree.children] == ["tuple", "dict"]
+    named = call and all(isinstance(key, str) for key in arguments.tree.children[1].keys)
+    require(named, "the arguments are not those of a call")
+    inside = len(positions.intersection(range(arguments.tree.leaf_count))) == len(arguments.texts)
+    require(
+        inside and len(operands) == arguments.operand_count, "the operands do not fit the arguments"
+    )
     require(not any(x.ref for x in operands), "an operand is a reference")
 
 

@@ -1,5 +1,6 @@
 """The rule of `custom_vmap`. It is given the batch size, which a jaxpr has to fix."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -60,7 +61,8 @@ def _custom_vmap(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Seq
 
         jaxprs = [at_size(size) for size in SAMPLE_BATCH_SIZES]
         try:
-            at_size(*jax.export.symbolic_shape("axis_size"))
+            general = str(at_size(*jax.export.symbolic_shape("axis_size")))
+            uniform.append(not re.search(r"\b(mod|floordiv|min|max)\(", general))
         except Exception:
             uniform.append(False)
 

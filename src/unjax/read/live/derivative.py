@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import jax
@@ -130,7 +131,6 @@ def _custom_jvp(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequ
 
 def _custom_vjp(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
     call = _Call(reader, builder, eqn, raw)
-    avals = [var.aval for var in eqn.outvars]
     outputs = tuple(x is not None and x.dtype.is_inexact for x in raw.declared)
 
     def trace(given: Mask) -> Traced[ReverseRule]:
@@ -139,7 +139,7 @@ def _custom_vjp(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequ
             sources = list(eqn.params["out_trees"]()[2])
             residuals = _residuals(sources, jaxpr.outvars, eqn.invars)
             saved = tuple(not hasattr(x, "val") for x in residuals)
-            backward = call.patterns(outputs, lambda cts: _backward(call, residuals, avals, cts))
+            backward = _backward_rules(call, residuals, outputs)
 
         def read(inner: Reader) -> ReverseRule:
             operands = call.operands(inner)
@@ -148,11 +148,11 @@ def _custom_vjp(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequ
                 operands,
                 operands[call.num_consts :],
                 lambda results: [
-                    *results[len(results) - len(avals) :],
+                    *results[len(results) - len(outputs) :],
                     *chosen(_residuals(sources, results, operands), saved),
                 ],
             )
-            kept = body.results[len(avals) :]
+            kept = body.results[len(outputs) :]
             return ReverseRule(given, body, tuple(named(rule(inner), kept) for rule in backward))
 
         return read
@@ -191,17 +191,29 @@ def _afresh(thunk: Any) -> Iterator[Callable[..., Any]]:
             forward(*flags)
 
 
+def _backward_rules(
+    call: _Call, residuals: Sequence[Any], outputs: Mask
+) -> list[Traced[LinearRule]]:
+    try:
+        return call.patterns(outputs, partial(_backward, call, residuals, call.symbolic))
+    except Exception:
+        if call.symbolic:
+            raise
+    # A rule that `vmap` has wrapped can refuse the cotangents that are not known to be zero.
+    return each_pattern(outputs, partial(_backward, call, residuals, True), exact=True)[0]
+
+
 def _backward(
-    call: _Call, residuals: Sequence[Any], outputs: Sequence[Any], given: Mask
+    call: _Call, residuals: Sequence[Any], symbolic: bool, given: Mask
 ) -> Traced[LinearRule]:
     """A residual that is a literal is passed as it is: a rule may branch on it."""
     bwd, produced = call.eqn.params["bwd"], []
-    avals = [aval.to_ct_aval() for aval in outputs]
+    avals = [var.aval.to_ct_aval() for var in call.eqn.outvars]
 
     def run(saved: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
         traced, waiting = iter(saved), iter(cotangents)
         saved = [x.val if hasattr(x, "val") else next(traced) for x in residuals]
-        zero = SymbolicZero if call.symbolic else lambda aval: np.zeros(aval.shape, aval.dtype)
+        zero = SymbolicZero if symbolic else lambda aval: np.zeros(aval.shape, aval.dtype)
         for store in filter(None, bwd.stores):
             store.reset()
         found = bwd.call_wrapped(

@@ -32,7 +32,7 @@ from unjax.read.live.definitions import (
 )
 from unjax.read.live.derivative import is_inexact, named
 from unjax.read.live.effect import closure
-from unjax.read.live.reader import Reader
+from unjax.read.live.reader import LiveRule, Reader
 from unjax.read.live.values import read_type
 from unjax.read.raw import RawEqn
 from unjax.read.refusals import REFUSED, refusal
@@ -264,3 +264,6 @@ class Expanded:
                 f"{self.raw.origin.place}: the batching rule of {self.name} is lost. "
                 "Under `jax.vmap` the output treats each member of the batch on its own."
             )
+
+
+LIVE_RULES: dict[str, LiveRule] = {"maybe_set": read_unknown}

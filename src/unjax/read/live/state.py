@@ -19,7 +19,11 @@ def _access(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence
     operands = list(raw.inputs[:fixed])
     found = [_view(transform, operands) for transform in tree.unflatten(raw.inputs[fixed:])]
     attrs = {"views": tuple(view for view in found if view is not None)}
-    return builder.emit_all(raw.primitive, operands, attrs, raw.declared)
+    results = builder.emit_all(raw.primitive, operands, attrs, raw.declared)
+    source = operands[0].name or ""
+    for result in results:
+        result.name = source.removesuffix("_ref") if source.endswith("_ref") else "value"
+    return results
 
 
 def _view(transform: Any, operands: list[Atom]) -> View | None:

@@ -23,3 +23,7 @@ def callback_results(results: Any, types: Sequence[tuple[tuple[int, ...], Any]])
     if shapes != promised:
         raise TypeError(f"a callback returned the shapes {shapes}, not {promised}")
     return [np.array(leaf, dtype) for leaf, (_, dtype) in zip(leaves, types)]
+
+
+def raise_error(messages: Sequence[str], which: Any = 0) -> Any:
+    raise RuntimeError(messages[min(max(int(which), 0), len(messages) - 1)])

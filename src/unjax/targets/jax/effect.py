@@ -1,0 +1,115 @@
+"""Prints, callbacks, checks, foreign calls and tokens."""
+
+from typing import Any
+
+from unjax.ir import Const, Eqn, Type
+from unjax.ops.effect import Mapping
+from unjax.source.expr import Constant, Expr, Prefixed, packed, unary
+from unjax.source.link import Import
+from unjax.source.statements import evaluate
+from unjax.targets.python.callbacks import (
+    callback_name,
+    field_count,
+    keyword_of,
+    messages_of,
+    passed,
+)
+from unjax.targets.python.dialect import Rule
+from unjax.targets.python.writer import Writer
+
+_FFI_DEFAULTS = {
+    "has_side_effect": False,
+    "vmap_method": None,
+    "input_layouts": None,
+    "output_layouts": None,
+    "input_output_aliases": (),
+    "custom_call_api_version": 4,
+    "legacy_backend_config": None,
+}
+
+
+def shape_and_dtype(writer: Writer, type: Type) -> Expr:
+    return writer.call("jax.ShapeDtypeStruct", type.shape, type.dtype)
+
+
+def result_shapes(writer: Writer, eqn: Eqn) -> Expr:
+    return packed([shape_and_dtype(writer, var.type) for var in eqn.outputs])
+
+
+def _settings(eqn: Eqn, *keys: str) -> dict[str, Expr]:
+    return {key: Constant(eqn.attrs[key]) for key in keys if eqn.attrs.get(key)}
+
+
+def _debug_print(writer: Writer, eqn: Eqn) -> Expr:
+    fmt, arguments = eqn.attrs["fmt"], passed(writer, eqn.attrs["arguments"], eqn.inputs)
+    settings = _settings(eqn, "ordered", "partitioned")
+    if field_count(fmt) < len(arguments):
+        settings["skip_format_check"] = Constant(True)
+    return writer.module.lib("jax.debug.print")(Constant(fmt), *arguments, **settings)
+
+
+def _callback(writer: Writer, eqn: Eqn) -> Expr:
+    module = writer.module
+    leading = [callback_name(module, eqn.attrs["callback"], eqn.origin.place)]
+    if eqn.op == "debug_callback":
+        function = module.lib("jax.debug.callback")
+    else:
+        leading.append(result_shapes(writer, eqn))
+        impure = eqn.op == "io_callback"
+        source = Import("jax.experimental", "io_callback")
+        function = module.imported(source) if impure else module.lib("jax.pure_callback")
+    arguments = passed(writer, eqn.attrs["arguments"], eqn.inputs)
+    return function(*leading, *arguments, **_settings(eqn, "ordered", "partitioned", "vmap_method"))
+
+
+def _check(writer: Writer, eqn: Eqn) -> list[Expr]:
+    failed = writer.value(eqn.inputs[0])
+    negated = isinstance(failed, Prefixed) and failed.prefix == "~"
+    holds = failed.operand if isinstance(failed, Prefixed) and negated else unary("~", failed)
+    checkify = writer.module.imported(Import("jax.experimental", "checkify"))
+    function = checkify.attr("debug_check" if eqn.attrs["debug"] else "check")
+    arguments = passed(writer, eqn.attrs["arguments"], eqn.inputs[1:])
+    writer.add(evaluate(function(holds, Constant(eqn.attrs["fmt"]), *arguments)))
+    return []
+
+
+def _raise_error(writer: Writer, eqn: Eqn) -> Expr:
+    which = writer.value(eqn.inputs[0]) if eqn.inputs else Constant(0)
+    messages = messages_of(writer.module, eqn.attrs["messages"])
+    return writer.module.helper("raise_error")(messages, which, result_shapes(writer, eqn))
+
+
+def _ffi_value(writer: Writer, value: Any) -> Expr:
+    """XLA types an attribute by its Python type, so a NumPy scalar must stay one."""
+    if isinstance(value, Mapping):
+        return writer.module.literal({key: _ffi_value(writer, item) for key, item in value.items})
+    if not isinstance(value, Const):
+        return writer.module.literal(value)
+    number = None if value.type.shape else writer.module.constants.number(value)
+    if number is not None and value.type.dtype.is_native:
+        return writer.module.lib(f"np.{value.type.dtype.name.replace('bool', 'bool_')}")(number)
+    stored = writer.module.constants.stored(value)
+    return stored if value.type.shape else stored.index()
+
+
+def _ffi_call(writer: Writer, eqn: Eqn) -> Expr:
+    settings = {key: x for key, usual in _FFI_DEFAULTS.items() if (x := eqn.attrs[key]) != usual}
+    if "input_output_aliases" in settings:
+        settings["input_output_aliases"] = dict(settings["input_output_aliases"])
+    if "output_layouts" in settings and len(eqn.outputs) == 1:
+        (settings["output_layouts"],) = settings["output_layouts"]
+    name = eqn.attrs["target_name"]
+    function = writer.call("jax.ffi.ffi_call", name, result_shapes(writer, eqn), **settings)
+    named = [keyword_of(key, _ffi_value(writer, x)) for key, x in eqn.attrs["attributes"].items]
+    return function(*writer.values(eqn.inputs), *named)
+
+
+RULES: dict[str, Rule] = {
+    "debug_print": _debug_print,
+    **dict.fromkeys(("debug_callback", "pure_callback", "io_callback"), _callback),
+    "check": _check,
+    "raise_error": _raise_error,
+    "ffi_call": _ffi_call,
+    "create_token": lambda writer, eqn: writer.call("lax.create_token"),
+    "after_all": lambda writer, eqn: writer.call("lax.after_all", *eqn.inputs),
+}
