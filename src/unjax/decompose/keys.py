@@ -7,10 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from unjax.decompose import arrays as xp
+from unjax.decompose.lowering import why_not
 from unjax.decompose.value import Value, apply, building, constant, emit
 from unjax.ir import Atom, Attrs, Block, Const, Eqn, Type, Var, dtypes
 from unjax.ops.builder import Builder
 from unjax.ops.rewrite import map_blocks
+from unjax.ops.table import OPS
 
 
 def keys_to_data(block: Block) -> Block:
@@ -52,9 +54,17 @@ def _convert(block: Block, inner: Callable[[Block], Block]) -> Block:
             with building(builder):
                 replaced[eqn.output] = _redo(eqn, key.type, list(map(Value, inputs))).atom
         else:
+            eqn = _refusal(eqn) if eqn.op.startswith("random_") else eqn
             outputs = tuple(map(declare, eqn.outputs))
             builder.append(Eqn(eqn.op, inputs, outputs, map_blocks(eqn.attrs, inner), eqn.origin))
     return builder.finish(params, list(map(data, block.results)))
+
+
+def _refusal(eqn: Eqn) -> Eqn:
+    """Keeps the reason why an operation was not decomposed, which its data would not tell."""
+    reason, types = why_not(eqn), [_data_type(var.type) for var in eqn.outputs]
+    attrs = {"primitive": eqn.op, "types": types, "cause": reason.cause, "remedy": reason.remedy}
+    return Eqn("foreign", eqn.inputs, eqn.outputs, OPS["foreign"].normalize(attrs), eqn.origin)
 
 
 def _redo(eqn: Eqn, key: Type, operands: Sequence[Value]) -> Value:

@@ -5,9 +5,10 @@ from typing import Any
 
 from unjax.decompose import arrays as xp
 from unjax.decompose.arrays import where
-from unjax.decompose.blocks import trace
+from unjax.decompose.blocks import scan, trace
 from unjax.decompose.elementwise import from_ordered_bits, ordered_bits
 from unjax.decompose.value import Value, apply, building, constant, emit, emit_all, formulas
+from unjax.errors import CannotExpress
 from unjax.ir import Atom, DType, Eqn, Type, dtypes
 from unjax.ops.builder import Builder
 
@@ -55,6 +56,17 @@ def _select_and_scatter_add(source: Value, x: Value, *, select_prim: str, **wind
     return xp.pad(total.reshape(padded.shape), 0, [(-low, -high, 0) for low, high in padding])
 
 
+def _cumlogsumexp(x: Value, *, axis: int, reverse: bool) -> Value:
+    def step(total: Value, term: Value) -> list[Value]:
+        larger = xp.maximum(total, term)
+        gap = xp.minimum(total, term) - larger
+        return [where(xp.isnan(gap), total + term, larger + xp.log1p(xp.exp(gap)))] * 2
+
+    terms = x.moveaxis(axis, 0)
+    start = xp.full(terms.shape[1:], -math.inf, x.dtype)
+    return scan(step, [start], [terms], x.shape[axis], reverse)[1].moveaxis(0, axis)
+
+
 def _sort_keys(x: Value) -> list[Value]:
     """Unsigned keys under which the zeros are equal, and every NaN comes last."""
     if x.dtype.kind == "c":
@@ -74,7 +86,9 @@ def is_plain_key(dtype: DType) -> bool:
 
 
 def _sort(*operands: Value, dimension: int, num_keys: int, **_: Any) -> list[Value] | None:
-    if all(is_plain_key(x.dtype) or x.dtype.kind == "k" for x in operands[:num_keys]):
+    if any(x.dtype.kind == "k" for x in operands):
+        raise CannotExpress("it sorts PRNG keys", "Sort indices, and index the keys with them.")
+    if all(is_plain_key(x.dtype) for x in operands[:num_keys]):
         return None
     keys = [key for x in operands[:num_keys] for key in _sort_keys(x)]
     return emit_all("sort", *keys, *operands, dimension=dimension, num_keys=len(keys))[len(keys) :]
@@ -105,6 +119,7 @@ DECOMPOSITIONS = {"approx_top_k": _approx_top_k} | formulas(
     {
         "select_and_gather_add": _select_and_gather_add,
         "select_and_scatter_add": _select_and_scatter_add,
+        "cumlogsumexp": _cumlogsumexp,
         "sort": _sort,
         "top_k": _top_k,
     }

@@ -12,8 +12,11 @@ from unjax.ir import dtypes
 
 # The Bernoulli numbers B(2), B(4), ...
 _BERNOULLI = [
-    Fraction(text)
-    for text in ["1/6", "-1/30", "1/42", "-1/30", "5/66", "-691/2730", "7/6", "-3617/510", "43867/798", "-174611/330"]
+    Fraction(*pair)
+    for pair in zip(
+        (1, -1, 1, -1, 5, -691, 7, -3617, 43867, -174611),
+        (6, 30, 42, 30, 66, 2730, 6, 510, 798, 330),
+    )
 ]
 # The asymptotic series below are exact to float64 from here on; recurrences get there.
 _SHIFT = 10

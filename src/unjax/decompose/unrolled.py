@@ -41,7 +41,7 @@ def _cholesky(a: Value) -> Value:
         positive = positive & (xp.real(row[j]) > 0)
         row[j] = xp.sqrt(xp.real(row[j])).astype(a.dtype)
         for i in range(j + 1, len(rows)):
-            rows[i][j], row[i] = rows[i][j] / row[j], constant(0, a.dtype)
+            rows[i][j] = rows[i][j] / row[j]
     failed = complex(math.nan, math.nan) if a.dtype.kind == "c" else math.nan
     return where(positive[..., None, None], _matrix(rows), failed)
 

@@ -54,6 +54,7 @@ static R uj_norm_T(size_t n, const T *x) {
     return largest * (R)sqrt(sum);
 }
 
+/* What is above the diagonal is left as it is. */
 static void uj_cholesky_T(size_t n, const T *a, T *l) {
     for (size_t i = 0; i < n; i++) {
         T *row = l + i * n;
@@ -65,7 +66,7 @@ static void uj_cholesky_T(size_t n, const T *a, T *l) {
             return;
         }
         row[i] = LIBM(sqrt)(square);
-        for (size_t j = i + 1; j < n; j++) row[j] = 0;
+        for (size_t j = i + 1; j < n; j++) row[j] = a[i * n + j];
     }
 }
 
