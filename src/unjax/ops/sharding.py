@@ -151,7 +151,8 @@ def _compute_on(
 # The result of each is its operand.
 ANNOTATIONS = [
     Op("sharding_constraint", _placed, {"sharding": sharding}),
-    Op("reshard", _placed, {"sharding": sharding}),
+    # With `unless_typed`, it does nothing to a value whose type already has that sharding.
+    Op("reshard", _placed, {"sharding": sharding, "unless_typed": off}),
     Op("layout_constraint", _placed, {"major_to_minor": naturals}),
     Op(
         "device_put",

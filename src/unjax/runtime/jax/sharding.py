@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import compute_on as offloading
 
 
 def find_devices(count: int) -> list[Any]:
@@ -52,6 +53,11 @@ def on_mesh(mesh: jax.sharding.Mesh) -> Callable[[Any], Any]:
         return run
 
     return decorate
+
+
+def offloaded(**settings: Any) -> Any:
+    """The decorator form of `compute_on`, which JAX 0.10 calls `compute_on2`."""
+    return getattr(offloading, "compute_on2", offloading.compute_on)(**settings)
 
 
 def as_sharded(x: Any, sharding: jax.sharding.NamedSharding) -> Any:

@@ -37,10 +37,16 @@ class P:
         first = shard.along(self.unreduced)[0]
         return whole if shard.address == first else np.zeros_like(whole)
 
-    def collect(self, part: Any, shard: Shard, start: Any, readers: Sequence[Any]) -> Any:
-        """The whole array, for the readers. Of equal parts, those in line with `start` are used."""
+    def collect(self, part: Any, shard: Shard, nested: bool) -> Any:
+        """The whole array. Threads put it together only once, in the first shard."""
         splits = [*self.dims, self.unreduced]
-        owners = shard.along([name for names in splits for name in names], start)
+        axes = [name for names in splits for name in names]
+        if nested:
+            readers = owners = shard.along(axes)
+        else:
+            everyone = shard.along(list(shard.mesh.sizes))
+            readers = everyone[:1] if isinstance(shard.link, ThreadLink) else everyone
+            owners = shard.along(axes, start=everyone[0])
         parcels = dict.fromkeys(readers if shard.address in owners else (), part)
         parts = shard.exchange(parcels, owners if shard.address in readers else ())
         for axis, names in reversed(list(enumerate(splits))):
@@ -51,39 +57,26 @@ class P:
         return parts[0] if parts else None
 
 
-def shard_map(
-    body: Callable[..., Any], mesh: Mesh, in_specs: Sequence[P], out_specs: Any
-) -> Callable[..., Any]:
-    """Runs `body` on each shard. Under MPI, every rank passes and gets back whole arrays."""
-    single = isinstance(out_specs, P)
-    specs = [out_specs] if single else out_specs
-    axes = tuple(mesh.sizes.items())
+def shard_map(mesh: Mesh, in_specs: Sequence[P], out_specs: Any) -> Callable[..., Any]:
+    """Makes a function run on each shard. Under MPI, every rank passes and gets whole arrays."""
 
-    def task(args: Sequence[Any], nested: bool) -> Any:
+    def task(body: Callable[..., Any], args: Sequence[Any], nested: bool) -> Any:
         shard = current_shard.get()
         parts = body(*(spec.take(arg, shard) for arg, spec in zip(args, in_specs)))
-        everyone = shard.along(list(mesh.sizes))
-        results = []
-        for part, spec in zip([parts] if single else parts or (), specs):
-            if nested:
-                readers = shard.along(
-                    [name for dim in (*spec.dims, spec.unreduced) for name in dim]
-                )
-            else:
-                readers = everyone[:1] if isinstance(shard.link, ThreadLink) else everyone
-            results.append(spec.collect(part, shard, None if nested else everyone[0], readers))
-        return results[0] if single else tuple(results)
+        if isinstance(out_specs, P):
+            return out_specs.collect(parts, shard, nested)
+        return tuple(spec.collect(parts[at], shard, nested) for at, spec in enumerate(out_specs))
 
-    def mapped(*args: Any) -> Any:
-        outer = current_shard.get(None)
-        if outer is not None and outer.mesh is mesh:  # The outer map runs the whole mesh.
-            return task(args, nested=True)
-        run = functools.partial(task, args, nested=False)
+    def mapped(body: Callable[..., Any], *args: Any) -> Any:
+        outer, axes = current_shard.get(None), tuple(mesh.sizes.items())
+        if outer is not None and outer.mesh is mesh:  # The outer map already runs the whole mesh.
+            return task(body, args, nested=True)
+        run = functools.partial(task, body, args, nested=False)
         if outer is None and mesh.link is not None and math.prod(mesh.sizes.values()) > 1:
             return mesh.link.run(run, axes, mesh)
         return run_threads(run, inner_shards(axes, mesh))[0]
 
-    return mapped
+    return lambda body: functools.partial(mapped, body)
 
 
 def inner_shards(axes: tuple[tuple[str, int], ...], mesh: Mesh | None) -> list[Shard]:

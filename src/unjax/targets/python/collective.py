@@ -1,0 +1,94 @@
+"""Collectives, which the JAX and NumPy outputs call by the same names and arguments."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from unjax.ir import Atom, Block, Const, Eqn
+from unjax.ops.builder import Builder
+from unjax.ops.collective import COLLECTIVES
+from unjax.ops.rewrite import rewrite
+from unjax.ops.sharding import Spec
+from unjax.passes import eliminate_dead_code
+from unjax.source.expr import Expr
+from unjax.targets.python.functions import local_function
+from unjax.targets.python.writer import Writer
+
+NAMES = tuple(op.name for op in COLLECTIVES)
+
+
+def one_or_all(items: Sequence[Any]) -> Any:
+    """A single item bare, as JAX takes axis names; any other number of them as a tuple."""
+    return items[0] if len(items) == 1 else tuple(items)
+
+
+def collective_call(writer: Writer, eqn: Eqn, function: Expr, **more: Any) -> Expr:
+    attrs = eqn.attrs
+    args = [*eqn.inputs, one_or_all(attrs["axes"])]
+    args += [attrs[key] for key in ("split_axis", "concat_axis", "source") if key in attrs]
+    if "perm" in attrs:
+        args.append(list(attrs["perm"]))
+    groups = attrs.get("groups")
+    keywords = {
+        "axis" if eqn.op == "all_gather" else "scatter_dimension": attrs.get("axis") or None,
+        "axis_index_groups": groups and [list(group) for group in groups],
+        "tiled": attrs.get("tiled") or None,
+    }
+    return writer.call(function, *args, **keywords | more)
+
+
+def mapped_call(writer: Writer, eqn: Eqn, vmap: Expr) -> Expr:
+    attrs = eqn.attrs
+    in_axes, out_axes = (writer.spell(x) for x in (attrs["in_axes"], one_or_all(attrs["out_axes"])))
+    body = local_function(writer, attrs["body"], "per_slice")
+    mapped = writer.call(
+        vmap, body, in_axes, out_axes, axis_name=attrs["axis_name"], axis_size=attrs["size"]
+    )
+    return writer.call(mapped, *eqn.inputs)
+
+
+def spec_entries(spec: Spec) -> list[Any]:
+    """The arguments of `P`, for a spec with no unconstrained axis."""
+    return [one_or_all(dim) if dim else None for dim in spec.dims]
+
+
+def specs_for(specs: Sequence[Spec], spell: Callable[[Spec], Expr]) -> Any:
+    """One spec where it does for all values, and else a tuple of them."""
+    return spell(specs[0]) if len(set(specs)) == 1 else tuple(map(spell, specs))
+
+
+def recognize_means(block: Block) -> Block:
+    """A psum that is only divided by the number of its shards becomes a pmean."""
+    sizes: dict[str, set[int]] = {}
+    for eqn in block.walk():
+        if eqn.op == "shard_map":
+            for name, size in zip(eqn.attrs["mesh"].names, eqn.attrs["mesh"].sizes):
+                sizes.setdefault(name, set()).add(size)
+        elif eqn.op == "named_map":
+            sizes.setdefault(eqn.attrs["axis_name"], set()).add(eqn.attrs["size"])
+    if not sizes:
+        return block
+    shared = {var for inner in block.nested() for var, n in inner.use_counts().items() if n > 1}
+
+    def rule(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
+        total = builder.producer(eqn.inputs[0], "psum") if eqn.op == "div" else None
+        if total is None or total.output in shared or total.origin.context != eqn.origin.context:
+            return None
+        divisor = eqn.inputs[1]
+        if not isinstance(divisor, Const) or divisor.type.shape or divisor.type.dtype.kind != "f":
+            return None
+        if divisor.value.item() != _members(total, sizes):
+            return None
+        return builder.emit_all("pmean", total.inputs, total.attrs)
+
+    return eliminate_dead_code(rewrite(block, rule))
+
+
+def _members(total: Eqn, sizes: dict[str, set[int]]) -> int | None:
+    """How many shards a psum adds up, if that is the same wherever it runs."""
+    groups = total.attrs["groups"]
+    if groups is None:
+        factors = [sizes.get(axis, set()) for axis in total.attrs["axes"]]
+    else:
+        factors = [set(map(len, groups))]
+    return math.prod(map(min, factors)) if all(len(one) == 1 for one in factors) else None
