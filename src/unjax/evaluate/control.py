@@ -41,7 +41,7 @@ def _cond(run: Run, eqn: Eqn, operands: Sequence[Any]) -> Sequence[Any]:
     return run(branches[min(max(int(operands[0]), 0), len(branches) - 1)], operands[1:])
 
 
-def _on_cpu(eqn: Eqn) -> int:
+def branch_on_cpu(eqn: Eqn) -> int:
     choice = cpu_choice(eqn.attrs["platforms"])
     if choice is None:
         raise CannotExpress("it has no branch for a CPU", "Give lax.platform_dependent a default.")
@@ -53,6 +53,6 @@ STEPS: dict[str, Step] = {
     "scan": _scan,
     "while": _while,
     "cond": _cond,
-    "platform_dependent": lambda run, eqn, xs: run(eqn.attrs["branches"][_on_cpu(eqn)], xs),
-    "platform_index": lambda _, eqn, __: [np.int32(_on_cpu(eqn))],
+    "platform_dependent": lambda run, eqn, xs: run(eqn.attrs["branches"][branch_on_cpu(eqn)], xs),
+    "platform_index": lambda _, eqn, __: [np.int32(branch_on_cpu(eqn))],
 }

@@ -36,7 +36,7 @@ def _callback(_: Run, eqn: Eqn, operands: Sequence[Any]) -> Sequence[Any]:
 def _check(_: Run, eqn: Eqn, operands: Sequence[Any]) -> Sequence[Any]:
     if operands[0] and not eqn.attrs["debug"]:
         args, kwargs = passed(eqn.attrs["arguments"], operands[1:])
-        raise RuntimeError(eqn.attrs["fmt"].format(*args, **kwargs))
+        raise ValueError(eqn.attrs["fmt"].format(*args, **kwargs))
     return []
 
 

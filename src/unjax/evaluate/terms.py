@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from unjax.ir import Atom, Const, DType, Eqn, dtypes
+from unjax.ir import Atom, Const, DType, Eqn, Var, dtypes
 
 Term: TypeAlias = Any
 # Gets an equation and a term for each of its operands. Gives its result, or the sequence of its
@@ -118,6 +118,26 @@ def unless(value: Any, default: Any) -> Any:
 def only_result(eqn: Eqn, results: Term) -> Term:
     """Adapts a helper that gives a list however many results there are."""
     return item(results, 0) if len(eqn.outputs) == 1 else results
+
+
+def parts_of(term: Term) -> Sequence[Term]:
+    match term:
+        case Call(_, args, kwargs):
+            return [*args, *kwargs.values()]
+        case Owned(value):
+            return [value]
+        case slice():
+            return [term.start, term.stop, term.step]
+        case tuple() | list():
+            return term
+    return ()
+
+
+def variables_in(term: Term) -> list[Var]:
+    """With repeats."""
+    if isinstance(term, Var):
+        return [term]
+    return [var for part in parts_of(term) for var in variables_in(part)]
 
 
 def dtype_of(atom: Atom) -> DType:

@@ -200,7 +200,8 @@ def _reduce_precision(attrs: Any, _: DType, x: Term) -> Term:
 def _select_n(eqn: Eqn, which: Term, *cases: Term) -> Term:
     result, is_bool = eqn.output.type, dtype_of(which) is dtypes.BOOL
     if len(cases) == 1:
-        return call(np.broadcast_to, cases[0], result.storage_shape)
+        fits = cases[0].type.shape == result.shape
+        return cases[0] if fits else call(np.broadcast_to, cases[0], result.storage_shape)
     which = cast(which, dtype_of(which), wide(dtype_of(which)))
     if result.dtype.kind == "k":
         which = item(which, ..., None)
@@ -228,7 +229,8 @@ def _bitcast(eqn: Eqn, x: Term) -> Term:
         return _repack(x, old, new)
     if old.bits > new.bits:
         return method(item(x, ..., None), "view", new)
-    return item(method(call(np.ascontiguousarray, x), "view", new), ..., 0)
+    joined = method(call(np.ascontiguousarray, x), "view", new)
+    return item(joined, ..., 0) if eqn.output.type.shape else item(joined, 0)
 
 
 def _repack(x: Term, old: DType, new: DType) -> Term:

@@ -92,7 +92,8 @@ def _transposed_values(x: Term, order: Sequence[int]) -> Term:
 
 
 def _reshape(eqn: Eqn, x: Term) -> Term:
-    return method(x, "reshape", *(eqn.output.type.storage_shape or [()]))
+    shape = eqn.output.type.storage_shape
+    return method(x, "reshape", *shape) if shape else subscript(x, [0] * x.type.ndim)
 
 
 def _rev(eqn: Eqn, x: Term) -> Term:
@@ -105,7 +106,8 @@ def _axes(x: Term) -> range:
 
 
 def _slice(eqn: Eqn, x: Term) -> Term:
-    bounds = zip(x.type.shape, *eqn.attrs.values())
+    attrs = eqn.attrs
+    bounds = zip(x.type.shape, attrs["start_indices"], attrs["limit_indices"], attrs["strides"])
     return subscript(
         x,
         [slice(unless(a, 0), unless(b, size), unless(step, 1)) for size, a, b, step in bounds],

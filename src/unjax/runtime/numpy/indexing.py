@@ -63,7 +63,8 @@ def gather(
     if 0 in sizes or 0 in batch or not sizes:
         result = np.full((*batch, *kept), x if not sizes else fill or 0, x.dtype)
     else:
-        result = np.asarray(sliding_window_view(x, sizes)[tuple(starts)]).reshape((*batch, *kept))
+        windows = sliding_window_view(x, sizes)[tuple(start[None] for start in starts)]
+        result = windows.reshape((*batch, *kept))
     if fill is not None and not inside.all():
         result = np.where(inside.reshape(batch + (1,) * len(kept)), result, fill)
     return np.moveaxis(result, range(len(batch), result.ndim), offsets)

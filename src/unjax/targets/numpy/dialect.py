@@ -1,0 +1,102 @@
+"""What sets NumPy output apart from JAX output."""
+
+from collections.abc import Sequence
+
+from unjax.decompose import lower
+from unjax.evaluate.rules import RULES as ARRAY_RULES
+from unjax.evaluate.rules import term_for
+from unjax.ir import Block, Const, DType, Eqn, Type, dtypes
+from unjax.passes import simplify
+from unjax.source.expr import Constant, Expr, packed
+from unjax.targets.numpy import collective, control, effect
+from unjax.targets.numpy.freeing import EarlyResults, free_dead_arrays
+from unjax.targets.numpy.inplace import plan_updates
+from unjax.targets.numpy.spelling import array_rule
+from unjax.targets.python.calls import worth_a_function
+from unjax.targets.python.collective import recognize_means
+from unjax.targets.python.dialect import Dialect, Rule
+from unjax.targets.python.entry import long_form, types_text
+from unjax.targets.python.module import Module
+from unjax.targets.python.writer import Writer
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(ARRAY_RULES, array_rule),
+    **control.RULES,
+    **collective.RULES,
+    **effect.RULES,
+}
+
+_MOST_INLINE_NUMBERS = 6
+_PACKAGES = {"numpy": "NumPy 2", "scipy": "SciPy"}
+
+
+def _has_rule(eqn: Eqn) -> bool:
+    if any(atom.type.ref for atom in eqn.inputs):
+        # A reference that is an argument of the program is read once and written once.
+        return eqn.op in ("get", "swap") and not eqn.attrs["views"]
+    return term_for(eqn) is not None if eqn.op in ARRAY_RULES else eqn.op in RULES
+
+
+def _stored(type: Type) -> Type:
+    return Type(dtypes.from_numpy(type.dtype.numpy), type.storage_shape)
+
+
+class NumpyDialect(Dialect):
+    name, arrays, rules = "numpy", "np", RULES
+
+    def __init__(self) -> None:
+        self._shared_results: frozenset[int] = frozenset()
+        self._early = EarlyResults()
+
+    def prepare(self, module: Module) -> Block:
+        block = lower(module.function.body, _has_rule)
+        if module.options.optimize:
+            block = simplify(block, worth_a_function(block), cpu=True)
+            block = recognize_means(block)
+        module.problems += collective.axis_problems(block)
+        block, self._shared_results = plan_updates(block)
+        return block
+
+    def dtype(self, module: Module, dtype: DType) -> Expr:
+        stored = dtypes.from_numpy(dtype.numpy)
+        if stored is dtypes.BOOL:
+            return module.lib("bool")
+        return module.lib(f"{'np' if stored.is_native else 'ml_dtypes'}.{stored.name}")
+
+    def constant(self, module: Module, constant: Const) -> Expr:
+        constants, dtype = module.constants, constant.type.dtype
+        if constant.value.shape:
+            numbers = constants.numbers(constant, 0 if constant.name else _MOST_INLINE_NUMBERS)
+            if numbers is not None:
+                return module.lib("np.array")(numbers, self.dtype(module, dtype))
+        elif dtype.numpy == bool:
+            return module.lib("np.True_" if constant.value else "np.False_")
+        elif (number := constants.number(constant)) is not None:
+            return self.dtype(module, dtype)(number)
+        return constants.stored(constant)
+
+    def check_arguments(self, module: Module, block: Block, arguments: Sequence[Expr]) -> Expr:
+        types = block.param_types
+        specs = ["&" * type.ref + long_form(_stored(type)) for type in types]
+        extra = [] if all(type.dtype.is_native for type in types) else [module.lib("ml_dtypes")]
+        return module.helper("checked")(packed(arguments), types_text(module, specs), *extra)
+
+    def leaves(self, module: Module, node: Expr) -> Expr:
+        return module.helper("leaves_of")(node)
+
+    def decorators(self, module: Module, block: Block) -> list[Expr]:
+        return [module.lib("np.errstate")(all=Constant("ignore"))]
+
+    def results(self, writer: Writer, block: Block) -> list[Expr]:
+        results = control.copied(writer.values(block.results), self._shared_results)
+        free_dead_arrays(writer, results)
+        return results
+
+    def after(self, writer: Writer, eqn: Eqn) -> None:
+        self._early.visit(writer, eqn)
+
+    def header(self, module: Module, imported: Sequence[str]) -> list[str]:
+        others = [_PACKAGES.get(name, name) for name in imported if name not in ("numpy", "mpi4py")]
+        needs = ", ".join([_PACKAGES["numpy"], *others[:-1]])
+        line = f"Needs {needs} and {others[-1]}." if others else f"Needs only {needs}."
+        return ["", line, *collective.header(module.function.body)]

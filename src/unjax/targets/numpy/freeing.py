@@ -1,0 +1,129 @@
+"""Lets large temporaries go after their last use."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from unjax.ir import Atom, Eqn, Var
+from unjax.source.expr import Expr, Name, packed
+from unjax.source.statements import Compound, FunctionDef, Simple, Statement, delete
+from unjax.targets.python.writer import Frame, Writer
+
+_LARGE_BYTES = 1 << 20
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?![\w=])")
+
+
+def _is_large(atom: Atom) -> bool:
+    return atom.type.nbytes >= _LARGE_BYTES
+
+
+def names_in(expr: Expr) -> list[str]:
+    """The variables that an expression mentions."""
+    return _NAME.findall(_STRING.sub("", expr.text))
+
+
+class EarlyResults:
+    """Writes a small result of a large array before the next large one is made.
+
+    Left to wait for its user, it would keep the large array alive.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: list[tuple[Frame, Var]] = []
+
+    def visit(self, writer: Writer, eqn: Eqn) -> None:
+        frame = writer.frame
+        if any(map(_is_large, eqn.outputs)):
+            for owner, var in self._waiting:
+                if owner is frame and var in frame.pending:
+                    writer.variable(var)
+            self._waiting.clear()
+            return
+        for var in eqn.outputs:
+            operands = (x for source in frame.pending.get(var, ()) for x in source.inputs)
+            if any(_is_large(x) and x not in frame.block.params for x in operands):
+                self._waiting.append((frame, var))
+
+
+def free_dead_arrays(writer: Writer, results: Sequence[Expr]) -> None:
+    """Adds `del` statements to the main function, which returns `results`, and to the others."""
+    _free_in_function(writer.statements, [x for result in results for x in names_in(result)])
+    for definition in writer.module.definitions:
+        if isinstance(definition, FunctionDef) and isinstance(definition.body, list):
+            _free_in_function(definition.body, [])
+
+
+def _free_in_function(body: list[Statement], needed: Sequence[str]) -> None:
+    large = dict.fromkeys(_large_names(body))
+    # A closure may run at any later time.
+    for name in (*needed, *(x for s in _all(body) if _defines_closure(s) for x in _mentions(s))):
+        large.pop(name, None)
+    _free(body, list(large), returns=True)
+
+
+def _free(body: list[Statement], names: Sequence[str], returns: bool = False) -> None:
+    """Deletes each name in the innermost body that holds all its mentions, after the last."""
+    if not names:
+        return
+    places: dict[str, list[int]] = {name: [] for name in names}
+    for position, statement in enumerate(body):
+        for name in places.keys() & _mentions(statement):
+            places[name].append(position)
+    inner: dict[int, list[str]] = {}
+    after: dict[int, list[str]] = {}
+    for name, positions in places.items():
+        last = positions[-1]
+        if len(positions) == 1 and isinstance(body[last], Compound):
+            inner.setdefault(last, []).append(name)
+            continue
+        while last + 1 < len(body) and _continues(body[last + 1]):
+            last += 1
+        after.setdefault(last, []).append(name)
+    for position, local in inner.items():
+        compound = body[position]
+        assert isinstance(compound, Compound) and isinstance(compound.body, list)
+        bound = {name for head in compound.heads for name in names_in(head)}
+        _free(compound.body, [name for name in local if name not in bound])
+    # Where the function returns, everything is freed anyway.
+    end = len(body) - (2 if _is_return(body[-1]) else 1) if returns else len(body)
+    for position in sorted((x for x in after if x < end), reverse=True):
+        body.insert(position + 1, delete(packed([Name(name) for name in after[position]])))
+
+
+def _continues(statement: Statement) -> bool:
+    return isinstance(statement, Compound) and statement.keyword in ("elif", "else")
+
+
+def _is_return(statement: Statement) -> bool:
+    return isinstance(statement, Simple) and statement.keyword == "return"
+
+
+def _all(body: Sequence[Statement]) -> Iterable[Statement]:
+    for statement in body:
+        yield statement
+        if isinstance(statement, Compound | FunctionDef):
+            yield from _all(statement.body)
+
+
+def _expressions(statement: Statement) -> Sequence[Expr]:
+    if isinstance(statement, Simple):
+        return [x for x in (statement.target, statement.value) if x is not None]
+    return statement.heads if isinstance(statement, Compound) else []
+
+
+def _mentions(statement: Statement) -> list[str]:
+    return [name for s in _all([statement]) for x in _expressions(s) for name in names_in(x)]
+
+
+def _defines_closure(statement: Statement) -> bool:
+    inline = any("lambda" in expr.text for expr in _expressions(statement))
+    return inline or isinstance(statement, FunctionDef)
+
+
+def _large_names(body: Sequence[Statement]) -> Iterable[str]:
+    for statement in _all(body):
+        if isinstance(statement, Simple) and statement.keyword == "=" and statement.sources:
+            assert statement.target is not None
+            is_item = statement.target.text.endswith("]")
+            if not is_item and any(map(_is_large, statement.sources[-1].outputs)):
+                yield from (name for name in names_in(statement.target) if name != "_")

@@ -1,0 +1,133 @@
+"""Prints the terms that the evaluator runs."""
+
+import operator
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from unjax.evaluate.interpreter import works_on_arrays
+from unjax.evaluate.rules import term_for
+from unjax.evaluate.terms import Bare, Call, Member, Owned, Term, variables_in
+from unjax.ir import Block, Const, Eqn, Var
+from unjax.source.expr import Binary, Expr, Slice, list_of, tuple_of, unary
+from unjax.targets.numpy.inplace import COPY_RESULT, OVERWRITES
+from unjax.targets.python.functions import local_function
+from unjax.targets.python.writer import Writer
+
+_BINARY: dict[Any, str] = {
+    operator.add: "+",
+    operator.sub: "-",
+    operator.mul: "*",
+    operator.truediv: "/",
+    operator.floordiv: "//",
+    operator.mod: "%",
+    operator.pow: "**",
+    operator.matmul: "@",
+    operator.and_: "&",
+    operator.or_: "|",
+    operator.xor: "^",
+    operator.lshift: "<<",
+    operator.rshift: ">>",
+    operator.eq: "==",
+    operator.ne: "!=",
+    operator.lt: "<",
+    operator.le: "<=",
+    operator.gt: ">",
+    operator.ge: ">=",
+}
+_UNARY: dict[Any, str] = {operator.neg: "-", operator.invert: "~"}
+_MODULES = {"np": np, "np.linalg": np.linalg, "np.fft": np.fft}
+_SHORT_NAMES = {"absolute": "abs", "conjugate": "conj"}
+
+
+def array_rule(writer: Writer, eqn: Eqn) -> Expr | None:
+    term = term_for(eqn)
+    if term is None:
+        return None
+    expr = Speller(writer, eqn, term).spell(term)
+    if eqn.attrs.get(OVERWRITES):
+        settle_readers(writer)
+    return expr.attr("copy")() if eqn.attrs.get(COPY_RESULT) else expr
+
+
+def settle_readers(writer: Writer) -> None:
+    """Writes each waiting expression that reads an array, as one is about to be overwritten."""
+    for var, eqns in list(writer.frame.pending.items()):
+        if any(type(x) is Var and x.type.storage_shape for eqn in eqns for x in eqn.inputs):
+            writer.variable(var)
+
+
+@cache
+def numpy_path(function: Callable[..., Any]) -> str | None:
+    """Such as "np.linalg.qr"; None for a function that is not NumPy's."""
+    name = _SHORT_NAMES.get(function.__name__, function.__name__)
+    homes = [path for path, module in _MODULES.items() if getattr(module, name, None) is function]
+    return f"{homes[0]}.{name}" if homes else None
+
+
+class Speller:
+    """Spells the term of one equation."""
+
+    def __init__(self, writer: Writer, eqn: Eqn, term: Term) -> None:
+        self._writer, self._module = writer, writer.module
+        self._in_place = bool(eqn.attrs.get(OVERWRITES))
+        counts = Counter(variables_in(term))
+        self._operands = {
+            x: writer.variable(x) if counts[x] > 1 else writer.value(x)
+            for x in eqn.inputs
+            if isinstance(x, Var)
+        }
+
+    def spell(self, term: Term) -> Expr:
+        module = self._module
+        match term:
+            case Var():
+                return self._operands[term]
+            case Const():
+                return self._writer.value(term)
+            case Bare(constant):
+                return module.constants.number(constant) or self._writer.value(constant)
+            case Call():
+                return self._call(term)
+            case Owned(value):
+                return self.spell(value) if self._in_place else self.spell(value).attr("copy")()
+            case Block():
+                return self._block(term)
+            case tuple() | list():
+                return (list_of if isinstance(term, list) else tuple_of)(map(self.spell, term))
+            case slice():
+                bounds = term.start, term.stop, term.step
+                return Slice(*(None if x is None else self.spell(x) for x in bounds))
+        return self._function(term) if callable(term) else module.literal(term)
+
+    def subscript(self, owner: Expr, index: Term) -> Expr:
+        return owner.index(*map(self.spell, index if isinstance(index, tuple) else [index]))
+
+    def _call(self, term: Call) -> Expr:
+        function = term.function
+        if function is operator.getitem:
+            return self.subscript(self.spell(term.args[0]), term.args[1])
+        args = [self.spell(arg) for arg in term.args]
+        if function in _BINARY:
+            return Binary(args[0], _BINARY[function], args[1])
+        if function in _UNARY:
+            return unary(_UNARY[function], args[0])
+        keywords = {key: self.spell(value) for key, value in term.kwargs.items()}
+        if not isinstance(function, Member):
+            return self._function(function)(*args, **keywords)
+        member = args[0].attr(function.name)
+        return member(*args[1:], **keywords) if function.called else member
+
+    def _function(self, function: Callable[..., Any]) -> Expr:
+        path = numpy_path(function)
+        return self._module.helper(function.__name__) if path is None else self._module.lib(path)
+
+    def _block(self, block: Block) -> Expr:
+        function = local_function(self._writer, block, "combine")
+        if works_on_arrays(block):
+            return function
+        dtypes = self._module.literal([type.dtype for type in block.result_types])
+        return self._module.helper("elementwise_function")(function, dtypes)
