@@ -34,7 +34,11 @@ def _judge(case, target, text):
     if text:
         closed = jax.make_jaxpr(case.fn)(*args)
         args = [*closed.consts, *jax.tree.leaves(args)]
-        program = unjax.parse(str(closed), jax_version=jax.__version__)
+        try:
+            printed = str(closed)
+        except KeyError:
+            return Verdict("incomplete", "JAX cannot print it")
+        program = unjax.parse(printed, jax_version=jax.__version__)
         if len(program.example_args()) > len(args):
             return Verdict("incomplete")
     else:

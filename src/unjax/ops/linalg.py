@@ -34,8 +34,9 @@ def _dot_general(
 
 
 def _wider(lhs: Type, rhs: Type) -> DType:
-    def rank(dtype: DType) -> tuple[int, int, bool]:
-        return "buifc".index(dtype.kind), dtype.bits, dtype is not dtypes.BF16
+    def rank(dtype: DType) -> tuple[int | bool, ...]:
+        family = {"b": 0, "f": 2, "c": 3}.get(dtype.kind, 1)
+        return family, dtype.bits, dtype is dtypes.BF16, dtype.kind == "i"
 
     return max(shared_dtype([lhs], ANY), shared_dtype([rhs], ANY), key=rank)
 

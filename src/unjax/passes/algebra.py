@@ -71,12 +71,11 @@ def scalar_operands(site: Site, eqn: Eqn) -> Atom | None:
 def _add(site: Site, eqn: Eqn) -> Atom | None:
     x, y = eqn.inputs
     for kept, other in ((x, y), (y, x))[: 2 if eqn.op == "add" else 1]:
-        if type(other) is Const:
+        if isinstance(other, Const):
             if other.type.dtype.is_integer and is_number(other, 0):
                 return kept
-        elif negated := made_by(site.builder, other, "neg"):
-            if not negated.output.chosen:
-                return site.builder.emit("sub" if eqn.op == "add" else "add", kept, *negated.inputs)
+        elif not other.chosen and (negated := made_by(site.builder, other, "neg")):
+            return site.builder.emit("sub" if eqn.op == "add" else "add", kept, *negated.inputs)
     return None
 
 

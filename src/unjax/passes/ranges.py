@@ -27,7 +27,8 @@ class Ranges:
     """Bounds for the values of one block. Show it each equation in order."""
 
     def __init__(self, known: Mapping[Var, Range] | None = None) -> None:
-        self._known: dict[Atom, Range] = {var: bounds for var, bounds in (known or {}).items()}
+        self._known: dict[Atom, Range] = {}
+        self._known.update((known or {}).items())
 
     @staticmethod
     def of_block(block: Block, known: Mapping[Var, Range] | None = None) -> "Ranges":
@@ -41,6 +42,9 @@ class Ranges:
         if isinstance(atom, Const) and atom.value.size and atom not in self._known:
             self._known[atom] = int(atom.value.min()), int(atom.value.max())
         return self._known.get(atom) or atom.type.dtype.limits
+
+    def assume(self, atom: Atom, bounds: Range) -> None:
+        self._known[atom] = bounds
 
     def within(self, atom: Atom, low: int, high: int) -> bool:
         least, greatest = self.of(atom)

@@ -3,7 +3,7 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from unjax.ir import Function
 
@@ -29,8 +29,10 @@ def identifier(hint: str, default: str = "x") -> str:
 class Namer:
     """Hands out distinct identifiers."""
 
-    def __init__(self, taken: Iterable[str] = ()) -> None:
+    def __init__(self, taken: Iterable[str] = (), outer: Container[str] = ()) -> None:
+        """`outer` holds the names of the enclosing scope, and may still grow."""
         self._taken = set(taken)
+        self._outer = outer
         self._counts: dict[str, int] = {}
 
     def __contains__(self, name: str) -> bool:
@@ -39,7 +41,7 @@ class Namer:
     def fresh(self, hint: str, default: str = "x") -> str:
         name = base = identifier(hint, default)
         count = self._counts.get(base, 1)
-        while name in self._taken:
+        while name in self._taken or name in self._outer:
             count += 1
             name = f"{base}_{count}" if base[-1].isdigit() else f"{base}{count}"
         self._counts[base] = count

@@ -1,0 +1,46 @@
+"""Rewrites runs of primitives as what a person writes, for the Python targets."""
+
+from collections.abc import Collection, Sequence
+
+from unjax.ir import Atom, Block, Eqn
+from unjax.ops.builder import Builder
+from unjax.ops.elementwise import POINTWISE
+from unjax.ops.rewrite import rewrite
+from unjax.passes.algebra import is_plain
+from unjax.passes.dce import eliminate_dead_code
+from unjax.passes.idioms import arrays, indexing
+from unjax.passes.idioms.matcher import Idiom, Matcher
+
+# Each idiom is named after the operation that it gives.
+_IDIOMS: dict[str, dict[str, Idiom]] = {
+    "index": indexing.READS,
+    "index_update": indexing.UPDATES,
+    "wrapping_slice": indexing.WINDOWS,
+    "reduction": arrays.REDUCTIONS,
+    "eye": {"convert_element_type": arrays.converted_eye, "eq": arrays.eye},
+    "stack": {"concatenate": arrays.stack},
+    "dot_general": {"transpose": arrays.swapped_product},
+    "broadcast_in_dim": dict.fromkeys(sorted(POINTWISE), arrays.implicit_broadcast),
+}
+
+
+def apply_idioms(block: Block, wanted: Collection[str], narrows_indices: bool = False) -> Block:
+    """Applies the idioms that give one of the `wanted` operations, such as a target's rules.
+
+    `narrows_indices` says that the target's indexing converts indices to int32, as JAX's does.
+    """
+    by_op: dict[str, list[Idiom]] = {}
+    for name, idioms in _IDIOMS.items():
+        for op, idiom in idioms.items() if name in wanted else ():
+            by_op.setdefault(op, []).append(idiom)
+    matcher = Matcher(block, narrows_indices)
+
+    def rule(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
+        matcher.start(builder, eqn)
+        for idiom in by_op.get(eqn.op, ()):
+            if is_plain(eqn) and (result := idiom(matcher, eqn)) is not None:
+                matcher.replaced(eqn.output, result)
+                return [result]
+        return None
+
+    return eliminate_dead_code(rewrite(block, rule))

@@ -1,0 +1,147 @@
+"""Idioms for broadcasts, reductions, identity matrices, stacks and products."""
+
+from unjax.ir import Atom, Const, Eqn, Shape, Type, dtypes
+from unjax.ops import reduce
+from unjax.ops.builder import Builder
+from unjax.ops.elementwise import broadcast_shape
+from unjax.passes.algebra import is_number
+from unjax.passes.idioms.matcher import Idiom, Matcher
+
+
+def with_new_axes(builder: Builder, x: Atom, rank: int, axes: Shape) -> Atom:
+    """`x` on these axes of an array whose other axes have size 1."""
+    if x.type.ndim in (0, rank):
+        return x
+    sizes = dict(zip(axes, x.type.shape))
+    shape = [sizes.get(axis, 1) for axis in range(rank)]
+    return builder.emit("broadcast_in_dim", x, shape=shape, broadcast_dimensions=axes)
+
+
+def unstretched(matcher: Matcher, x: Atom) -> Atom:
+    """The least array that broadcasts to `x`: a scalar, or one of the same rank."""
+    builder, rank = matcher.builder, x.type.ndim
+    if isinstance(x, Const) or x.chosen:
+        return x
+    if source := matcher.made_by(x, "broadcast_in_dim"):
+        (inner,), axes = source.inputs, source.attrs["broadcast_dimensions"]
+        if inner.type.size < x.type.size and list(axes) == sorted(axes):
+            return with_new_axes(builder, inner, rank, axes)
+    if (source := matcher.made_by(x, "iota")) and x.type.size > 0:
+        axis = source.attrs["dimension"]
+        if x.type.shape[axis] < x.type.size:
+            line = builder.emit("iota", dtype=x.type.dtype, shape=[x.type.shape[axis]], dimension=0)
+            return with_new_axes(builder, line, rank, (axis,))
+    return x
+
+
+def implicit_broadcast(matcher: Matcher, eqn: Eqn) -> Atom | None:
+    shape = eqn.output.type.shape
+    inputs = list(eqn.inputs)
+    for position, x in enumerate(inputs if len(inputs) > 1 and shape else ()):
+        small = unstretched(matcher, x)
+        if small is not x:
+            trial = [*inputs[:position], small, *inputs[position + 1 :]]
+            if broadcast_shape([operand.type for operand in trial]) == shape:
+                inputs[position] = small
+    if all(new is old for new, old in zip(inputs, eqn.inputs)):
+        return None
+    return matcher.builder.emit(eqn.op, *inputs, **eqn.attrs)
+
+
+def eye(matcher: Matcher, eqn: Eqn) -> Atom | None:
+    counters = [matcher.made_by(x, "iota") for x in eqn.inputs]
+    result = eqn.output.type
+    exact = all(x.type.shape == result.shape and x.type.dtype is dtypes.I32 for x in eqn.inputs)
+    if exact and result.ndim == 2 and {x and x.attrs["dimension"] for x in counters} == {0, 1}:
+        return matcher.builder.emit("eye", type=result.plain())
+    return None
+
+
+def converted_eye(matcher: Matcher, eqn: Eqn) -> Atom | None:
+    source, result = matcher.made_by(eqn.inputs[0], "eye"), eqn.output.type
+    if source is None or source.output.chosen or not result.dtype.is_native:
+        return None
+    return matcher.builder.emit("eye", type=result.plain())
+
+
+def stack(matcher: Matcher, eqn: Eqn) -> Atom | None:
+    """Joining arrays along an axis that each was just given."""
+    axis, rank = eqn.attrs["dimension"], eqn.output.type.ndim
+    parts: list[Atom] = []
+    for x in eqn.inputs:
+        source = matcher.made_by(x, "broadcast_in_dim")
+        others = tuple(other for other in range(rank) if other != axis)
+        if x.type.shape[axis] != 1 or source is None:
+            return None
+        (inner,) = source.inputs
+        if source.attrs["broadcast_dimensions"] != others or inner.type.size != x.type.size:
+            return None
+        parts.append(inner)
+    return matcher.builder.emit("stack", *parts, axis=axis)
+
+
+def swapped_product(matcher: Matcher, eqn: Eqn) -> Atom | None:
+    """The transpose of a product is the product of its operands the other way round."""
+    product = matcher.absorbable(eqn.inputs[0], "dot_general")
+    if product is None or product.attrs["precision"] is not None:
+        return None
+    attrs, (lhs, rhs) = product.attrs, product.inputs
+    batch, split = len(attrs["lhs_batch"]), lhs.type.ndim - len(attrs["lhs_contracting"])
+    swapped = (*range(batch), *range(split, eqn.output.type.ndim), *range(batch, split))
+    if eqn.attrs["permutation"] != swapped or lhs.type.dtype is not rhs.type.dtype:
+        return None
+    sides = {"lhs": "rhs", "rhs": "lhs"}
+    mirrored = {sides.get(key[:3], key[:3]) + key[3:]: value for key, value in attrs.items()}
+    return matcher.builder.emit("dot_general", rhs, lhs, **mirrored)
+
+
+def _reduction(matcher: Matcher, x: Atom) -> tuple[str, Eqn, bool] | None:
+    """The kind of reduction that made `x` alone, its equation, and whether it kept its axes."""
+    eqn = matcher.builder.producer(x)
+    if eqn is None or not matcher.absorbable(x, eqn.op):
+        return None
+    if eqn.op == "reduction":
+        return eqn.attrs["kind"], eqn, eqn.attrs["keepdims"]
+    plain = eqn.op in reduce.REDUCTIONS and is_usual_reduction(eqn.op, eqn.inputs[0].type)
+    return (eqn.op, eqn, False) if plain else None
+
+
+def is_usual_reduction(op: str, operand: Type) -> bool:
+    """Whether `sum`, `max`, `any` and the like do the same. They widen narrow types."""
+    dtype = operand.dtype
+    if op in ("reduce_and", "reduce_or"):
+        return dtype is dtypes.BOOL
+    if op in ("reduce_max", "reduce_min"):
+        return dtype.is_native and dtype.kind in "iuf" and operand.size > 0
+    return op != "reduce_xor" and dtype.is_inexact and dtype.bits >= 32
+
+
+def _kept_axes(matcher: Matcher, eqn: Eqn) -> Atom | None:
+    found = _reduction(matcher, eqn.inputs[0])
+    if found is None or found[2]:
+        return None
+    kind, source, _ = found
+    (x,), axes, result = source.inputs, source.attrs["axes"], eqn.output.type.plain()
+    others = tuple(axis for axis in range(x.type.ndim) if axis not in axes)
+    shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.type.shape))
+    if result.shape != shape or eqn.attrs.get("broadcast_dimensions", others) != others:
+        return None
+    return matcher.builder.emit("reduction", x, kind=kind, axes=axes, keepdims=True, type=result)
+
+
+def _mean(matcher: Matcher, eqn: Eqn) -> Atom | None:
+    total, divisor = eqn.inputs
+    found = _reduction(matcher, total) if isinstance(divisor, Const) else None
+    if found is None or found[0] != "reduce_sum" or not total.type.size:
+        return None
+    _, source, keepdims = found
+    (x,), axes = source.inputs, source.attrs["axes"]
+    if not x.type.size or not is_number(divisor, x.type.size // total.type.size):
+        return None
+    result = total.type.plain()
+    return matcher.builder.emit(
+        "reduction", x, kind="mean", axes=axes, keepdims=keepdims, type=result
+    )
+
+
+REDUCTIONS: dict[str, Idiom] = {"broadcast_in_dim": _kept_axes, "reshape": _kept_axes, "div": _mean}

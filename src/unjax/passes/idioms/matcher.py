@@ -1,0 +1,42 @@
+"""What an idiom may ask about the values around its equation."""
+
+from collections.abc import Callable
+
+from unjax.ir import Atom, Block, Eqn, Var
+from unjax.ops.builder import Builder
+from unjax.passes.algebra import made_by
+from unjax.passes.ranges import Ranges
+
+
+class Matcher:
+    def __init__(self, block: Block, narrows_indices: bool) -> None:
+        self.builder = Builder()
+        self.narrows_indices = narrows_indices
+        self.ranges = Ranges()
+        self._uses: dict[Atom, int] = {}
+        for inner in block.nested():
+            for var, count in inner.use_counts().items():
+                self._uses[var] = max(count, self._uses.get(var, 0))
+        self._ranges_by_builder: dict[Builder, Ranges] = {}
+
+    def start(self, builder: Builder, eqn: Eqn) -> None:
+        if builder is not self.builder:
+            self.builder = builder
+            self.ranges = self._ranges_by_builder.setdefault(builder, Ranges())
+        self.ranges.visit(eqn)
+
+    def replaced(self, old: Var, new: Atom) -> None:
+        self._uses[new] = self._uses.get(new, 0) + self._uses.get(old, 0)
+        if old.type.dtype.is_integer:
+            self.ranges.assume(new, self.ranges.of(old))
+
+    def made_by(self, atom: Atom, op: str) -> Eqn | None:
+        return made_by(self.builder, atom, op)
+
+    def absorbable(self, atom: Atom, op: str) -> Eqn | None:
+        """The equation that made `atom`, if it has one user and no name of the user's."""
+        eqn = self.made_by(atom, op)
+        return eqn if eqn and self._uses.get(atom, 1) == 1 and not eqn.output.chosen else None
+
+
+Idiom = Callable[[Matcher, Eqn], Atom | None]

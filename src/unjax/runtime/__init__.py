@@ -1,0 +1,1 @@
+"""Helpers that generated code embeds. Nothing here imports the rest of unjax."""

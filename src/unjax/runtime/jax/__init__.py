@@ -1,0 +1,1 @@
+"""Helpers that generated JAX code embeds."""

@@ -1,0 +1,96 @@
+"""Python statements."""
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from unjax.ir import Eqn
+from unjax.source.expr import Binary, Expr, Name
+
+
+@dataclass(slots=True)
+class Simple:
+    """`target operator value`, or `keyword value`. Made by the functions below."""
+
+    keyword: str = ""
+    target: Expr | None = None
+    value: Expr | None = None
+    sources: Sequence[Eqn] = ()  # The equations that it computes.
+
+
+@dataclass(slots=True)
+class Compound:
+    """`keyword heads:` and a body. In a `for`, the two heads are the target and the iterable."""
+
+    keyword: str
+    heads: Sequence[Expr]
+    body: Sequence["Statement"]
+    sources: Sequence[Eqn] = ()
+
+    def __post_init__(self) -> None:
+        if self.keyword not in ("if", "elif", "else", "for", "while", "with"):
+            raise ValueError(f"{self.keyword!r} does not start a compound statement")
+
+
+@dataclass(slots=True)
+class FunctionDef:
+    name: Name
+    params: Sequence[Expr]
+    body: Sequence["Statement"]
+    decorators: Sequence[Expr] = ()
+    sources: Sequence[Eqn] = ()
+
+
+@dataclass(slots=True)
+class Comment:
+    """Any text. It is escaped and wrapped."""
+
+    text: str
+    starts_section: bool = False
+
+
+@dataclass(slots=True)
+class Docstring:
+    """Any lines. Each is escaped and wrapped."""
+
+    lines: Sequence[str]
+
+
+@dataclass(slots=True)
+class UserCode:
+    """A statement that the user's own handler built. Nothing read from a program becomes one."""
+
+    node: ast.stmt
+    sources: Sequence[Eqn] = field(default=())
+
+
+Statement = Simple | Compound | FunctionDef | Comment | Docstring | UserCode
+
+
+def assign(target: Expr, value: Expr) -> Simple:
+    return Simple("=", target, value)
+
+
+def update(target: Expr, operator: str, value: Expr) -> Simple:
+    """An augmented assignment such as `x += y`, for the operator "+"."""
+    return Simple(Binary(target, operator, value).operator + "=", target, value)
+
+
+def evaluate(value: Expr) -> Simple:
+    return Simple("", None, value)
+
+
+def returning(value: Expr) -> Simple:
+    return Simple("return", None, value)
+
+
+def raising(error: Expr) -> Simple:
+    return Simple("raise", None, error)
+
+
+def delete(names: Expr) -> Simple:
+    return Simple("del", None, names)
+
+
+def leave_loop() -> Simple:
+    return Simple("break")

@@ -1,0 +1,96 @@
+"""Calls, loops and branches. Bodies close over the values that they only read."""
+
+from collections.abc import Sequence
+
+from unjax.errors import CannotExpress
+from unjax.ir import Block, Eqn, dtypes
+from unjax.ops.control import split_at
+from unjax.source.expr import NONE, Expr, lambda_of, packed, tuple_of
+from unjax.source.names import is_identifier
+from unjax.targets.jax.values import unless
+from unjax.targets.python.dialect import Rule
+from unjax.targets.python.functions import call_rule, local_function
+from unjax.targets.python.writer import Writer, pattern_of
+
+
+def _bundle(values: Sequence[Expr]) -> Expr:
+    return packed(values) if values else NONE
+
+
+def _scan(writer: Writer, eqn: Eqn) -> Sequence[Expr]:
+    attrs, count = eqn.attrs, eqn.attrs["num_carry"]
+    consts, carry, xs = split_at(eqn.inputs, attrs["num_consts"], count)
+    step = local_function(
+        writer,
+        attrs["body"],
+        "step",
+        consts,
+        [("carry", count), ("item", len(xs))],
+        lambda results: tuple_of(map(_bundle, split_at(results, count))),
+    )
+    call = writer.call(
+        "lax.scan",
+        step,
+        _bundle(writer.values(carry)),
+        *([packed(writer.values(xs))] if xs else []),
+        length=None if xs else attrs["length"],
+        reverse=attrs["reverse"] or None,
+        unroll=unless(attrs["unroll"], 1),
+    )
+    return writer.unpack(tuple(map(pattern_of, split_at(eqn.outputs, count))), call)
+
+
+def _while(writer: Writer, eqn: Eqn) -> Expr:
+    attrs = eqn.attrs
+    for_cond, for_body, carry = split_at(eqn.inputs, attrs["cond_nconsts"], attrs["body_nconsts"])
+    groups = [("state", len(carry))]
+    cond = local_function(writer, attrs["cond"], "keep_going", for_cond, groups)
+    body = local_function(writer, attrs["body"], "step", for_body, groups)
+    return writer.call("lax.while_loop", cond, body, packed(writer.values(carry)))
+
+
+def _cond(writer: Writer, eqn: Eqn) -> Expr:
+    (index, *operands), branches = eqn.inputs, eqn.attrs["branches"]
+    if index.type.dtype is dtypes.BOOL:
+        if_true = local_function(writer, branches[1], "if_true", operands)
+        if_false = local_function(writer, branches[0], "if_false", operands)
+        return writer.call("lax.cond", index, if_true, if_false)
+    cases = [local_function(writer, branch, "case", operands) for branch in branches]
+    return writer.call("lax.switch", index, cases)
+
+
+def _by_platform(
+    writer: Writer, platforms: Sequence[Sequence[str] | None], cases: Sequence[Expr]
+) -> Expr:
+    keywords = {
+        name: case for names, case in zip(platforms, cases) for name in names or ["default"]
+    }
+    if not all(map(is_identifier, keywords)):
+        raise CannotExpress("a platform's name is not a word", "Use names such as cpu and tpu.")
+    return writer.call("lax.platform_dependent", **keywords)
+
+
+def _platform_dependent(writer: Writer, eqn: Eqn) -> Expr:
+    platforms: Sequence[Sequence[str] | None] = eqn.attrs["platforms"]
+    branches: Sequence[Block] = eqn.attrs["branches"]
+    cases = [
+        local_function(writer, branch, f"on_{names[0]}" if names else "elsewhere", eqn.inputs)
+        for names, branch in zip(platforms, branches)
+    ]
+    return _by_platform(writer, platforms, cases)
+
+
+def _platform_index(writer: Writer, eqn: Eqn) -> Expr:
+    platforms = eqn.attrs["platforms"]
+    cases = [lambda_of([], writer.call("jnp.int32", at)) for at in range(len(platforms))]
+    return _by_platform(writer, platforms, cases)
+
+
+RULES: dict[str, Rule] = {
+    "call": call_rule,
+    "scan": _scan,
+    "while": _while,
+    "cond": _cond,
+    "platform_dependent": _platform_dependent,
+    "platform_index": _platform_index,
+}

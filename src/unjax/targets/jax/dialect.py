@@ -1,0 +1,50 @@
+"""The JAX target's passes, constants, entry check and decorators."""
+
+from collections.abc import Sequence
+
+from unjax.ir import Block, Const, DType
+from unjax.passes import eliminate_dead_code, simplify
+from unjax.passes.idioms import apply_idioms
+from unjax.source.expr import Expr
+from unjax.targets.jax import modes, weak
+from unjax.targets.jax.table import RULES
+from unjax.targets.jax.values import dtype_expr, typed_constant
+from unjax.targets.python.calls import worth_a_function
+from unjax.targets.python.dialect import Dialect
+from unjax.targets.python.entry import long_form, types_text
+from unjax.targets.python.module import Module
+from unjax.targets.python.writer import Writer
+
+
+class JaxDialect(Dialect):
+    name = "jax"
+    arrays = "jnp"
+    rules = RULES
+
+    def prepare(self, module: Module) -> Block:
+        block = module.function.body
+        module.x64 = modes.needs_x64(block)
+        if not module.options.optimize:
+            return eliminate_dead_code(block)
+        block = simplify(block, worth_a_function(block))
+        return apply_idioms(block, self.rules, narrows_indices=True)
+
+    def dtype(self, module: Module, dtype: DType) -> Expr:
+        return dtype_expr(module, dtype)
+
+    def constant(self, module: Module, constant: Const) -> Expr:
+        return typed_constant(module, constant)
+
+    def check_arguments(self, module: Module, block: Block, arguments: Sequence[Expr]) -> Expr:
+        stays_weak = weak.weak_params(module, block)
+        types = ["~" * (param in stays_weak) + long_form(param.type) for param in block.params]
+        return module.helper("checked")(types_text(module, types), *arguments)
+
+    def leaves(self, module: Module, node: Expr) -> Expr:
+        return module.lib("jax.tree.leaves")(node)
+
+    def decorators(self, module: Module, block: Block) -> list[Expr]:
+        return modes.decorators(module, module.lib("jax.jit"))
+
+    def results(self, writer: Writer, block: Block) -> list[Expr]:
+        return weak.results(writer, block)

@@ -1,0 +1,65 @@
+"""Weak types. Inside the output every value is strong; results get back the original's weakness."""
+
+from unjax.ir import Atom, Block, Const, DType, Var, dtypes
+from unjax.source.expr import Expr
+from unjax.targets.python.module import Module
+from unjax.targets.python.spelling import bare_number
+from unjax.targets.python.writer import Writer
+
+# Written with operators and functions that give a weak result when all their operands are weak.
+_KEEP_WEAKNESS = frozenset(
+    (
+        *("add", "sub", "mul", "div", "neg", "integer_pow", "square", "sqrt", "abs", "max", "min"),
+        *("exp", "log", "log1p", "expm1", "sin", "cos", "tan", "tanh", "logistic"),
+    )
+)
+
+
+def _python_types(module: Module) -> tuple[DType, ...]:
+    wide = (dtypes.I64, dtypes.F64, dtypes.C128)
+    return wide if module.x64 else (dtypes.I32, dtypes.F32, dtypes.C64)
+
+
+def _followers(module: Module, block: Block) -> set[Var]:
+    """The values that are weak if Python numbers are passed where they were when tracing.
+
+    It is empty unless that holds for all that the weak parameters reach: any other operation might
+    or might not pass weakness on.
+    """
+
+    def find() -> set[Var]:
+        weak = {x for x in block.params if x.type.weak and x.type.dtype in _python_types(module)}
+        for eqn in block.eqns if weak else ():
+            variables = [x for x in eqn.inputs if isinstance(x, Var)]
+            if weak.isdisjoint(variables):
+                continue
+            if eqn.op not in _KEEP_WEAKNESS:
+                return set()
+            if weak.issuperset(variables) and not eqn.output.type.shape:
+                weak.add(eqn.output)
+        declared = module.function.body.result_types
+        agrees = all(type.weak for x, type in zip(block.results, declared) if x in weak)
+        return weak if agrees and not weak.isdisjoint(block.results) else set()
+
+    return module.once("weak values", find)
+
+
+def weak_params(module: Module, block: Block) -> set[Var]:
+    return _followers(module, block).intersection(block.params)
+
+
+def results(writer: Writer, block: Block) -> list[Expr]:
+    declared = writer.module.function.body.result_types
+    followers = _followers(writer.module, block)
+    return [
+        _weakened(writer, atom) if type.weak and atom not in followers else writer.value(atom)
+        for atom, type in zip(block.results, declared)
+    ]
+
+
+def _weakened(writer: Writer, atom: Atom) -> Expr:
+    if isinstance(atom, Const) and atom.type.dtype in _python_types(writer.module):
+        number = bare_number(writer, atom)
+        if number is not None:
+            return number
+    return writer.module.helper("weakly_typed")(writer.value(atom))

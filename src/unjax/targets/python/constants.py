@@ -1,0 +1,128 @@
+"""The arrays that a module holds: small ones as numbers, large ones as bytes."""
+
+from __future__ import annotations
+
+import base64
+import io
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unjax.ir import Const, DType, dtypes
+from unjax.source import literals
+from unjax.source.expr import Constant, Expr, Name
+from unjax.source.names import identifier
+from unjax.source.statements import Simple, Statement, assign
+
+if TYPE_CHECKING:
+    from unjax.targets.python.module import Module
+
+_MOST_NUMBERS = 64  # In an array that is written out as numbers.
+_MOST_EMBEDDED_BYTES = 1 << 18  # In a text that has no file beside it.
+
+
+class Constants:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._names: dict[Const, Name] = {}
+        self._bare: dict[Const, Expr | None] = {}
+        self.archive: bytes | None = None  # The .npz, once the module is rendered for a file.
+        self.preset: dict[str, NDArray[Any]] = {}  # For a module in memory, before it runs.
+
+    def number(self, constant: Const) -> Expr | None:
+        """A scalar as a Python number, unless it has no exact one."""
+        if constant not in self._bare:
+            value, dtype = constant.value, constant.type.dtype
+            exact = value.ndim == 0 and literals.has_literal(value, dtype)
+            spelled = literals.number(value[()], dtype, self._module.special) if exact else None
+            self._bare[constant] = spelled
+        return self._bare[constant]
+
+    def numbers(self, constant: Const, most: int) -> Expr | None:
+        """An array as nested lists, if that is exact and takes at most this many numbers."""
+        value, dtype = constant.value, constant.type.dtype
+        if not 0 < value.size <= most or not literals.has_literal(value, dtype):
+            return None
+        return literals.nested_lists(value, dtype, self._module.special)
+
+    def stored(self, constant: Const) -> Name:
+        """A NumPy array at the top of the module. A key is its data."""
+        if constant not in self._names:
+            hint = identifier(constant.name or "", "constant").upper()
+            self._names[constant] = self._module.global_name(hint)
+        return self._names[constant]
+
+    def statements(self) -> list[Statement]:
+        spelled = {constant: self._spelled(constant) for constant in self._names}
+        large = [constant for constant, expr in spelled.items() if expr is None]
+        loading: list[Statement] = []
+        if self._module.in_memory:
+            self.preset = {self._names[x].text: _read_only(x.value) for x in large}
+        elif self._module.options.stem is None and _size(large) <= _MOST_EMBEDDED_BYTES:
+            spelled |= {constant: self._embedded(constant) for constant in large}
+        elif large:
+            archive = self._module.global_name("ARRAYS")
+            loading = [self._load(archive, large)]
+            spelled |= {x: self._restored(archive.index(self._key(x)), x) for x in large}
+        return loading + [assign(self._names[x], expr) for x, expr in spelled.items() if expr]
+
+    def _spelled(self, constant: Const) -> Expr | None:
+        module, dtype = self._module, self._storage(constant.type.dtype)
+        if constant.value.size == 0:
+            return module.lib("np.zeros")(module.literal(constant.value.shape), dtype)
+        lists = self.numbers(constant, _MOST_NUMBERS)
+        return lists and module.lib("np.array")(lists, dtype)
+
+    def _storage(self, dtype: DType) -> Expr:
+        stored = dtypes.from_numpy(dtype.numpy)
+        if stored.is_native:
+            return self._module.lib("np.bool_" if stored is dtypes.BOOL else f"np.{stored.name}")
+        return self._module.literal(stored)
+
+    def _key(self, constant: Const) -> Expr:
+        return Constant(self._names[constant].text)
+
+    def _restored(self, raw: Expr, constant: Const) -> Expr:
+        dtype = constant.type.dtype
+        return raw if dtype.is_native else raw.attr("view")(self._storage(dtype))
+
+    def _embedded(self, constant: Const) -> Expr:
+        module = self._module
+        data = module.lib("b64decode")(
+            Constant(base64.b64encode(constant.value.tobytes()).decode())
+        )
+        flat = module.lib("np.frombuffer")(data, self._storage(constant.type.dtype))
+        return flat.attr("reshape")(module.literal(constant.value.shape))
+
+    def _load(self, archive: Name, large: list[Const]) -> Simple:
+        module = self._module
+        if module.options.stem is None:
+            path: Expr = Constant(f"{module.function.name}.npz")
+            module.warn(
+                f"the source reads {len(large)} constant arrays ({_size(large) / 1e6:.1f} MB) from "
+                f"{path.text}, which only `save(path)`, or `-o FILE` on the command line, writes."
+            )
+        else:
+            path = module.lib("Path")(Name("__file__")).attr("with_suffix")(Constant(".npz"))
+            file = io.BytesIO()
+            arrays: dict[str, Any] = {self._names[x].text: _portable(x) for x in large}
+            np.savez(file, **arrays)
+            self.archive = file.getvalue()
+        return assign(archive, module.lib("dict")(module.lib("np.load")(path)))
+
+
+def _size(constants: list[Const]) -> int:
+    return sum(constant.value.nbytes for constant in constants)
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _portable(constant: Const) -> NDArray[Any]:
+    """An .npz cannot name the types of ml_dtypes, so it holds their bits."""
+    value = constant.value
+    return value if constant.type.dtype.is_native else value.view(f"u{value.itemsize}")

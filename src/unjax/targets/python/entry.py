@@ -1,0 +1,152 @@
+"""The main function: the original's signature around the block."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from unjax.ir import Block, Function, Tree, Type, Var
+from unjax.source.expr import (
+    KEYWORDS_FOLLOW,
+    NONE,
+    UNUSED,
+    Constant,
+    Expr,
+    Name,
+    dict_of,
+    keyword,
+    list_of,
+    packed,
+    starred,
+    tuple_of,
+)
+from unjax.source.names import identifier, parameter_names
+from unjax.source.statements import Docstring, FunctionDef, assign, returning
+from unjax.targets.python.module import Module
+from unjax.targets.python.writer import Writer
+
+_LONGEST_PATH = 24  # A longer one, such as params["encoder"]["w"], gets a name if it is used twice.
+_LONGEST_INLINE_TYPES = 40
+_MOST_DOCUMENTED = 24
+
+
+def write_entry(module: Module, block: Block) -> None:
+    function, dialect = module.function, module.dialect
+    names = [Name(name) for name in parameter_names(function)]
+    writer = Writer(module, module.new_scope([name.text for name in names]))
+    writer.add(Docstring(_documentation(function, block)))
+    if block.params:
+        writer.add(assign(packed(names), dialect.check_arguments(module, block, names)))
+    unpacker = _Unpacker(writer, block)
+    for name, parameter in zip(names, function.parameters):
+        unpacker.visit(parameter.tree, name, [name.text])
+    results = writer.block(block, unpacker.leaves, lambda: dialect.results(writer, block))
+    writer.add(returning(_built(function.result, iter(results))))
+    module.definitions.append(
+        FunctionDef(
+            Name(function.name),
+            _signature(module, names),
+            writer.statements,
+            dialect.decorators(module, block),
+        )
+    )
+
+
+def types_text(module: Module, types: Sequence[str]) -> Expr:
+    """The argument types for the check on entry: in place if short, and else as a constant."""
+    text = Constant(" ".join(types))
+    if len(text.text) <= _LONGEST_INLINE_TYPES:
+        return text
+    name = module.global_name("TYPES")
+    module.preamble.append(assign(name, text))
+    return name
+
+
+def long_form(type: Type) -> str:
+    return f"{type.dtype.name}[{','.join(map(str, type.shape))}]"
+
+
+def _signature(module: Module, names: Sequence[Name]) -> list[Expr]:
+    function = module.function
+    params: list[Expr] = []
+    positional = True
+    for name, parameter, default in zip(names, function.parameters, function.defaults()):
+        if parameter.kind == "keyword" and positional:
+            params.append(KEYWORDS_FOLLOW)
+        positional &= parameter.kind == "positional"
+        if parameter.kind in ("*", "**"):
+            params.append(starred(name, double=parameter.kind == "**"))
+        else:
+            params.append(name if default is None else keyword(name.text, module.literal(default)))
+    return params
+
+
+def _documentation(function: Function, block: Block) -> list[str]:
+    labels = function.leaf_labels()
+    runs = groupby(zip(labels, block.param_types), key=lambda pair: str(pair[1]))
+    arguments = [f"    {', '.join(label for label, _ in run)}: {type}" for type, run in runs]
+    if len(arguments) > _MOST_DOCUMENTED:
+        arguments[_MOST_DOCUMENTED:] = [f"    and more, {len(labels)} arrays in all"]
+    results = [str(type) for type in block.result_types]
+    if len(results) > _MOST_DOCUMENTED:
+        results[_MOST_DOCUMENTED:] = [f"and more, {len(results)} arrays in all"]
+    summary = f"Returns {', '.join(results) or 'no arrays'}."
+    return [summary, "", "Args:", *arguments] if arguments else [summary]
+
+
+class _Unpacker:
+    """Finds an expression for each leaf of the arguments, such as `params["w"]`."""
+
+    def __init__(self, writer: Writer, block: Block) -> None:
+        self.leaves: list[Expr] = []
+        self._writer, self._params, self._uses = writer, block.params, block.use_counts()
+
+    def visit(self, tree: Tree, node: Expr, path: list[object]) -> None:
+        variables = self._params[len(self.leaves) : len(self.leaves) + tree.leaf_count]
+        if not any(var in self._uses for var in variables):
+            self.leaves += [UNUSED] * len(variables)
+        elif tree.kind == "leaf":
+            repeated = self._uses[variables[0]] > 1 and len(node.text) > _LONGEST_PATH
+            self.leaves.append(self._named(node, path) if repeated else node)
+        elif tree.kind == "object":
+            self._object(tree, node, path, variables)
+        elif tree.kind == "tuple" and tree.keys:
+            # By position, so that the plain tuple from an earlier call will do as well.
+            fields = [
+                self._writer.fresh(key) if x.leaf_count else UNUSED
+                for key, x in zip(tree.keys, tree.children)
+            ]
+            self._writer.add(assign(tuple_of(fields), node))
+            for field, child in zip(fields, tree.children):
+                self.visit(child, field, [field.text])
+        else:
+            for key, child in zip(tree.keys or range(len(tree.children)), tree.children):
+                self.visit(child, node.index(Constant(key)), [*path, key])
+
+    def _named(self, node: Expr, path: list[object]) -> Expr:
+        name = self._writer.fresh(_name_of(path))
+        self._writer.add(assign(name, node))
+        return name
+
+    def _object(self, tree: Tree, node: Expr, path: list[object], variables: Sequence[Var]) -> None:
+        names = [
+            self._writer.fresh(_name_of([*path, *rest])) if var in self._uses else UNUSED
+            for var, rest in zip(variables, tree.paths())
+        ]
+        module = self._writer.module
+        self._writer.add(assign(tuple_of(names), module.dialect.leaves(module, node)))
+        self.leaves += names
+
+
+def _name_of(path: list[object]) -> str:
+    """The last steps of a path, which say the most: `dense_kernel`."""
+    words = [str(step) for step in path if step not in ("params", "value")] or [str(path[0])]
+    count = 3 if any(word.isdigit() for word in words[-2:]) else 2
+    return identifier("_".join(words[-count:]).lower())
+
+
+def _built(tree: Tree, leaves: Iterator[Expr]) -> Expr:
+    if tree.kind in ("leaf", "none"):
+        return next(leaves) if tree.kind == "leaf" else NONE
+    items = [_built(child, leaves) for child in tree.children]
+    if tree.kind == "dict":
+        return dict_of(zip(map(Constant, tree.keys), items))
+    return list_of(items) if tree.kind == "list" else tuple_of(items)

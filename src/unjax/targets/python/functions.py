@@ -1,0 +1,106 @@
+"""Blocks as Python functions."""
+
+from collections.abc import Callable, Sequence
+
+from unjax.ir import Atom, Block, Eqn, Var
+from unjax.source.expr import UNUSED, Expr, Name, lambda_of, packed, tuple_of
+from unjax.source.statements import FunctionDef, Statement, assign, returning
+from unjax.targets.python.module import Module
+from unjax.targets.python.writer import Writer
+
+# A Python parameter: a hint for its name, and how many of the block's parameters it holds. One
+# comes bare, and any other number as a tuple.
+Group = tuple[str, int]
+Results = Callable[[Sequence[Expr]], Expr]
+
+_LONGEST_LAMBDA = 50
+# CPython allows 20 loops and 100 levels of indentation in a function; people read far fewer.
+_DEEPEST = 10
+
+
+def local_function(
+    writer: Writer,
+    block: Block,
+    hint: str,
+    captured: Sequence[Atom | Expr] = (),
+    groups: Sequence[Group] | None = None,
+    results: Results = packed,
+    decorators: Sequence[Expr] = (),
+) -> Expr:
+    """Defines a function here, or gives a lambda. It closes over its first parameters' values."""
+    outer = [x if isinstance(x, Expr) else writer.variable(x) for x in captured]
+    with writer.indented() as body:
+        params, args = _receive(writer, block.params[len(outer) :], block, groups)
+        value = results(write_block(writer, block, [*outer, *args], hint))
+        if not body and not decorators and len(value.text) <= _LONGEST_LAMBDA:
+            return lambda_of(params, value)
+        writer.add(returning(value))
+    name = writer.fresh(hint)
+    writer.add(FunctionDef(name, params, body, decorators))
+    return name
+
+
+def write_block(writer: Writer, block: Block, args: Sequence[Expr], hint: str) -> list[Expr]:
+    """Like `Writer.block`, but a block that lies too deep moves to the top of the module."""
+    if writer.depth <= _DEEPEST or not any(eqn.blocks() for eqn in block.eqns):
+        return writer.block(block, args)
+    call = shared_function(writer.module, block, hint)(*args)
+    if len(block.results) == 1:
+        return [call]
+    names: list[Expr] = [writer.fresh("out") for _ in block.results]
+    writer.add(assign(tuple_of(names) if names else UNUSED, call))
+    return names
+
+
+def shared_function(module: Module, block: Block, hint: str) -> Expr:
+    """A function at the top of the module. Blocks that are alike share one."""
+
+    def define() -> Expr:
+        name = module.global_name(hint.strip("_<>"))
+        define_function(module, name, block)
+        return name
+
+    return module.once(("function", module.fingerprints.of(block)), define)
+
+
+def define_function(
+    module: Module,
+    name: Name,
+    block: Block,
+    groups: Sequence[Group] | None = None,
+    results: Results = packed,
+    decorators: Sequence[Expr] = (),
+) -> None:
+    """Adds a function to the top of the module, under a name from `Module.global_name`."""
+    writer = Writer(module, module.new_scope())
+    params, args = _receive(writer, block.params, block, groups)
+    writer.add(returning(results(writer.block(block, args))))
+    module.definitions.append(FunctionDef(name, params, writer.statements, decorators))
+
+
+def _receive(
+    writer: Writer, variables: Sequence[Var], block: Block, groups: Sequence[Group] | None
+) -> tuple[list[Expr], list[Expr]]:
+    """The Python parameters, and an expression for each variable. Tuples are unpacked first."""
+    uses = block.use_counts()
+    params: list[Expr] = []
+    args: list[Expr] = []
+    for hint, count in [("x", 1)] * len(variables) if groups is None else groups:
+        members = variables[len(args) : len(args) + count]
+        names = [writer.fresh(x.name or hint) if x in uses else UNUSED for x in members]
+        args += names
+        if all(name is UNUSED for name in names):
+            params.append(UNUSED if UNUSED not in params else writer.fresh("_unused"))
+        elif count == 1:
+            params += names
+        else:
+            params.append(writer.fresh(hint))
+            unpacking: Statement = assign(tuple_of(names), params[-1])
+            writer.statements.append(unpacking)
+    return params, args
+
+
+def call_rule(writer: Writer, eqn: Eqn) -> Expr:
+    """A `call` that was not inlined is a call of a function at the top of the module."""
+    function = shared_function(writer.module, eqn.attrs["body"], eqn.attrs["name"])
+    return function(*writer.values(eqn.inputs))
