@@ -54,8 +54,9 @@ def test_every_collective_and_a_training_step_on_four_ranks(tmp_path, monkeypatc
     unjax.trace(step, *args).save(tmp_path / "training.py", "numpy")
     (tmp_path / "args.pickle").write_bytes(pickle.dumps((x, args)))
     # With no threads to fall back on, the shards can only be ranks.
-    no_threads = "import threading; threading.Thread = None\n"
-    assert mpi(tmp_path, 4, no_threads + RUN_ALL) == (0, "")
+    no_threads = "import threading; threading.Thread.start = None\n"
+    status, output = mpi(tmp_path, 4, no_threads + RUN_ALL)
+    assert (status, output) == (0, ""), output
     cases = {name: case for name, case in COLLECTIVES.items() if case.ambient is None}
     expected = {name: jax.jit(case.fn)(x) for name, case in cases.items()}, jax.jit(step)(*args)
     for rank in range(4):

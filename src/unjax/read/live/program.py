@@ -17,6 +17,7 @@ from unjax.read.live.meshes import as_typed, mesh_around
 from unjax.read.live.reader import Reader
 from unjax.read.live.rules import LIVE_RULES, read_unknown
 from unjax.read.live.sharding import ambient_mesh
+from unjax.read.live.traced import jit_parameters, with_jit_settings
 from unjax.read.live.trees import as_call, bind, bind_unnamed, read_tree
 from unjax.read.reading import Reading
 from unjax.source.names import Namer, identifier
@@ -33,12 +34,14 @@ class LiveProgram:
     result_treedef: Any = None
     x64: bool = dataclasses.field(default_factory=lambda: bool(jax.enable_x64.value))
     mesh: Any = dataclasses.field(default_factory=ambient_mesh)
+    jit: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Of a `Traced`.
 
     def function(self, reading: Reading) -> Function:
         try:
             # Rules and expansions are traced now, and must see the mode of the first trace.
             with jax.enable_x64(self.x64), mesh_around(self.jaxpr, self.mesh):
                 body = Reader(reading, LIVE_RULES, read_unknown).block(self.jaxpr, self.consts)
+                body = with_jit_settings(body, self.jit, reading)
         except CannotExpress as reason:
             raise UnjaxError(f"cannot read {self.name}: {reason}") from None
         return Function(self.name, body, self.parameters, self.result, tuple(reading.warnings))
@@ -152,7 +155,8 @@ def from_jaxpr(source: Any, name: str | None = None) -> LiveProgram:
         given = bind_unnamed(_positional_names(args, kwargs, labels), args, kwargs)
         arguments = jax.tree.structure([value for _, value in given])
         parameters, result = tuple(pair[0] for pair in given), read_tree(source.out_info)
-        return LiveProgram(name, jaxpr, consts, parameters, result, arguments, source.out_tree, x64)
+        trees = parameters, result, arguments, source.out_tree
+        return LiveProgram(name, jaxpr, consts, *trees, x64, jit=jit_parameters(source))
     namer = Namer()
     hints = [f"const{index}" for index in range(len(jaxpr.constvars) - len(consts))]
     hints += [label or f"arg{index}" for index, label in enumerate(labels)]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+
 from unjax.runtime.numpy.shards import Shard, ThreadLink, current_shard, mpi_link, run_threads
 
 
@@ -81,7 +82,7 @@ def shard_map(mesh: Mesh, in_specs: Sequence[P], out_specs: Any) -> Callable[...
 
 def inner_shards(axes: tuple[tuple[str, int], ...], mesh: Mesh | None) -> list[Shard]:
     """Shards for threads along new axes, inside the current shard if there is one."""
-    outer = current_shard.get(Shard((), (), ThreadLink()))
+    outer = current_shard.get(Shard((), (), ThreadLink(), None))
     return [
         Shard(outer.axes + axes, outer.address + address, outer.link, mesh)
         for address in np.ndindex(*(size for _, size in axes))

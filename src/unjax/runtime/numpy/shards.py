@@ -25,7 +25,7 @@ class Shard(NamedTuple):
     axes: tuple[tuple[str, int], ...]  # Names and sizes, outermost first.
     address: tuple[int, ...]  # An index along each.
     link: Any  # A ThreadLink or an MpiLink.
-    mesh: Any = None
+    mesh: Any  # None along the axis of a vmap.
 
     def position(self, name: str) -> int:
         return max(at for at, (axis, _) in enumerate(self.axes) if axis == name)
