@@ -10,7 +10,7 @@ from unjax.ops.builder import Builder
 from unjax.ops.spec import require
 from unjax.ops.table import OPS
 from unjax.read.raw import Body, RawEqn
-from unjax.read.sharding_forms import as_sharding
+from unjax.read.sharding_forms import as_out_sharding
 
 REPORT = "Please report it, with the JAX version; `unjax.register` can stand in meanwhile."
 
@@ -42,7 +42,7 @@ def emit_as(op: str, builder: Builder, raw: RawEqn, harmless: Iterable[str] = ()
     if params:
         if "out_sharding" in known:
             stated = params.pop("sharding", None) or params.get("out_sharding")
-            params["out_sharding"] = None if stated is None else as_sharding(stated)
+            params["out_sharding"] = as_out_sharding(stated)
         for key in [key for key in params if key not in known]:
             # A hint that is not set asks for nothing, whichever operation a release gave it to.
             if key not in ("sharding", "out_sharding", "accuracy") or params.pop(key) is not None:

@@ -92,3 +92,9 @@ def as_sharding(value: Any) -> Sharding | None:
         memory = None if memory in _ORDINARY_MEMORY else memory
         return kinds.sharding(Sharding(mesh, spec, memory)) if mesh.names else None
     raise _unreadable("a sharding", value)
+
+
+def as_out_sharding(value: Any) -> Sharding | None:
+    """The sharding that an operation states for its result. Only explicit axes give it meaning."""
+    given = as_sharding(value)
+    return given if given and given.mesh and "explicit" in given.mesh.types else None

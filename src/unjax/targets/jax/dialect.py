@@ -6,10 +6,12 @@ from unjax.ir import Block, Const, DType
 from unjax.passes import eliminate_dead_code, simplify
 from unjax.passes.idioms import apply_idioms
 from unjax.source.expr import Expr
-from unjax.targets.jax import modes, weak
+from unjax.targets.jax import context, modes, sharding, varying, weak
 from unjax.targets.jax.table import RULES
 from unjax.targets.jax.values import dtype_expr, typed_constant
 from unjax.targets.python.calls import worth_a_function
+from unjax.targets.python.collective import recognize_means
+from unjax.targets.python.context import Settings
 from unjax.targets.python.dialect import Dialect
 from unjax.targets.python.entry import long_form, types_text
 from unjax.targets.python.module import Module
@@ -22,11 +24,12 @@ class JaxDialect(Dialect):
     rules = RULES
 
     def prepare(self, module: Module) -> Block:
-        block = module.function.body
+        block = sharding.place_inputs(module.function.body)
         module.x64 = modes.needs_x64(block)
         if not module.options.optimize:
             return eliminate_dead_code(block)
-        block = simplify(block, worth_a_function(block))
+        block = simplify(varying.mark_varying(block), worth_a_function(block))
+        block = recognize_means(varying.settle_varying(block))
         return apply_idioms(block, self.rules, narrows_indices=True)
 
     def dtype(self, module: Module, dtype: DType) -> Expr:
@@ -44,7 +47,11 @@ class JaxDialect(Dialect):
         return module.lib("jax.tree.leaves")(node)
 
     def decorators(self, module: Module, block: Block) -> list[Expr]:
-        return modes.decorators(module, module.lib("jax.jit"))
+        jit = None if sharding.jits_itself(block) else module.lib("jax.jit")
+        return [*sharding.outer_decorators(module), *modes.decorators(module, jit)]
+
+    def managers(self, writer: Writer, settings: Settings) -> list[Expr]:
+        return context.managers(writer, settings)
 
     def results(self, writer: Writer, block: Block) -> list[Expr]:
         return weak.results(writer, block)

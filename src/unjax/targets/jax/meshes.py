@@ -121,9 +121,3 @@ def sharding_at(writer: Writer, eqn: Eqn, sharding: Sharding) -> Expr:
     if is_set and sharding.memory is None:
         return spell_spec(writer.module, sharding.spec)
     return spell_sharding(writer, sharding)
-
-
-def out_sharding(writer: Writer, eqn: Eqn) -> Expr | None:
-    """The `out_sharding` argument of an equation's call, if it has one."""
-    sharding = eqn.attrs.get("out_sharding")
-    return None if sharding is None else sharding_at(writer, eqn, sharding)

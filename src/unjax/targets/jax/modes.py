@@ -27,9 +27,9 @@ def threefry_setting(module: Module, partitionable: bool) -> Expr:
     return module.lib("jax.threefry_partitionable")(Constant(partitionable))
 
 
-def decorators(module: Module, jit: Expr) -> list[Expr]:
+def decorators(module: Module, jit: Expr | None) -> list[Expr]:
     """The modes hold for the call alone, so that importing the module changes nothing."""
     outer = [module.lib("jax.enable_x64")(TRUE)] * module.x64
     modes = threefry_modes(module)
     inner = [threefry_setting(module, mode) for mode in modes] if len(modes) == 1 else []
-    return [*outer, jit, *inner]
+    return [*outer, *filter(None, [jit]), *inner]

@@ -1,8 +1,21 @@
 """The JAX spelling of every operation."""
 
-from unjax.targets.jax import control, elementwise, indexing, linalg, random, reduce, shape
+from unjax.targets.jax import (
+    collective,
+    control,
+    elementwise,
+    indexing,
+    linalg,
+    random,
+    reduce,
+    shape,
+    sharding,
+)
+from unjax.targets.jax.explicit import with_out_shardings
 from unjax.targets.python.dialect import Rule
 
-_FAMILIES = (elementwise, shape, indexing, reduce, linalg, random, control)
+_FAMILIES = (elementwise, shape, indexing, reduce, linalg, random, control, collective, sharding)
 
-RULES: dict[str, Rule] = {op: rule for family in _FAMILIES for op, rule in family.RULES.items()}
+RULES: dict[str, Rule] = with_out_shardings(
+    {op: rule for family in _FAMILIES for op, rule in family.RULES.items()}
+)

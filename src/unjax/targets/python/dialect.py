@@ -6,8 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from unjax.ir import Block, Const, Context, DType, Eqn
+from unjax.ir import Block, Const, DType, Eqn
 from unjax.source.expr import Expr
+from unjax.targets.python.context import Settings
 
 if TYPE_CHECKING:
     from unjax.targets.python.module import Module
@@ -53,8 +54,8 @@ class Dialect(ABC):
         """What the main function returns, flat."""
         return writer.values(block.results)
 
-    def managers(self, writer: Writer, outer: Context, inner: Context) -> list[Expr]:
-        """The heads of the `with` statement that leads from one context to another."""
+    def managers(self, writer: Writer, settings: Settings) -> list[Expr]:
+        """The heads of the `with` statement that puts these settings in force."""
         return []
 
     def after(self, writer: Writer, eqn: Eqn) -> None:  # noqa: B027

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import Any
 
 from unjax.decompose import decompose, why_not
 from unjax.errors import CannotExpress, Problem
-from unjax.ir import Atom, Block, Const, Context, Eqn, Var
+from unjax.ir import Atom, Block, Const, Eqn, Var
 from unjax.ops.table import has_effects
 from unjax.source.expr import UNUSED, Constant, Expr, Name, tuple_of
 from unjax.source.layout import INDENT, WIDTH
@@ -21,11 +20,11 @@ from unjax.source.statements import (
     assign,
     evaluate,
 )
+from unjax.targets.python.context import Settings, runs
 from unjax.targets.python.hints import hint_for
 from unjax.targets.python.module import Module
 
 _NAME_AND_CALL = 30  # Columns that a statement takes besides its operands, as a rule.
-_NO_CONTEXT = Context()
 
 
 @dataclass(slots=True)
@@ -49,7 +48,7 @@ class Writer:
         self.statements: list[Statement] = []
         self.depth = 1  # Levels of indentation.
         self.frame = Frame(Block((), (), ()), {})
-        self._context = _NO_CONTEXT
+        self._context: Settings = {}
         self._section: tuple[Any, ...] = ((), False)
 
     def call(self, function: str | Expr, /, *args: Any, **keywords: Any) -> Expr:
@@ -144,7 +143,7 @@ class Writer:
         self.frame = Frame(block, block.use_counts(), dict(zip(block.params, args, strict=True)))
         self._section = ((), section[1])
         try:
-            self._equations(block.eqns, self._context)
+            self._equations(block.eqns)
             self.frame.eqn = None
             self._make_room(block.results, each_alone=len(block.results) == 1)
             results = self.values(block.results) if finish is None else finish()
@@ -153,21 +152,21 @@ class Writer:
         finally:
             self.frame, self._section = outer, section
 
-    def _equations(self, eqns: Sequence[Eqn], outer: Context) -> None:
-        for context, run in groupby(eqns, lambda eqn: eqn.origin.context):
-            heads = context and self.module.dialect.managers(self, outer, context)
-            if not context or not heads:
+    def _equations(self, eqns: Sequence[Eqn]) -> None:
+        outer = self._context
+        for opened, run in runs(eqns, outer):
+            heads = self.module.dialect.managers(self, opened) if opened else []
+            if not heads:
                 for eqn in run:
                     self._equation(eqn)
                 continue
             self.flush()
-            previous, self._context = self._context, context
+            self._context = {**outer, **opened}
             with self.indented() as body:
-                for eqn in run:
-                    self._equation(eqn)
+                self._equations(run)
                 self.flush()
-            self._context = previous
-            self.statements.append(Compound("with", heads, body))
+            self._context = outer
+            self.statements += [Compound("with", heads, body)] if body else []
 
     def _equation(self, eqn: Eqn) -> None:
         frame = self.frame
