@@ -28,7 +28,7 @@ def _select_if_vmap(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]
 
 
 def _maybe_set(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
-    """`xs.at[i].set(x)`, unless the flag is false. A live one is expanded instead, for any index."""
+    """`xs.at[i].set(x)`, unless the flag is false. Only a text needs this: live, it expands."""
     one_index = len(raw.inputs) == 4 and not raw.inputs[3].type.shape
     if not one_index or raw.params.get("i_static") is not None or raw.params.get("kwargs"):
         raise CannotExpress("its index is not one integer", "Use `unjax.trace` on the function.")
