@@ -6,7 +6,7 @@ from unjax.ir import Block, Const, DType
 from unjax.passes import eliminate_dead_code, simplify
 from unjax.passes.idioms import apply_idioms
 from unjax.source.expr import Expr
-from unjax.targets.jax import context, modes, sharding, varying, weak
+from unjax.targets.jax import context, effect, modes, sharding, varying, weak
 from unjax.targets.jax.table import RULES
 from unjax.targets.jax.values import dtype_expr, typed_constant
 from unjax.targets.python.calls import worth_a_function
@@ -47,7 +47,11 @@ class JaxDialect(Dialect):
         return module.lib("jax.tree.leaves")(node)
 
     def decorators(self, module: Module, block: Block) -> list[Expr]:
-        jit = None if sharding.jits_itself(block) else module.lib("jax.jit")
+        jit = (
+            None
+            if sharding.jits_itself(block) or effect.has_bare_check(block)
+            else module.lib("jax.jit")
+        )
         return [*sharding.outer_decorators(module), *modes.decorators(module, jit)]
 
     def managers(self, writer: Writer, settings: Settings) -> list[Expr]:

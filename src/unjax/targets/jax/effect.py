@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from unjax.ir import Const, Eqn, Type
+from unjax.ir import Block, Const, Eqn, Type
 from unjax.ops.effect import Mapping
 from unjax.source.expr import Constant, Expr, Prefixed, packed, unary
 from unjax.source.link import Import
@@ -60,6 +60,11 @@ def _callback(writer: Writer, eqn: Eqn) -> Expr:
         function = module.imported(source) if impure else module.lib("jax.pure_callback")
     arguments = passed(writer, eqn.attrs["arguments"], eqn.inputs)
     return function(*leading, *arguments, **_settings(eqn, "ordered", "partitioned", "vmap_method"))
+
+
+def has_bare_check(block: Block) -> bool:
+    """Such a program runs eagerly or under `checkify`, but `jax.jit` refuses it."""
+    return any(eqn.op == "check" and not eqn.attrs["debug"] for eqn in block.walk())
 
 
 def _check(writer: Writer, eqn: Eqn) -> list[Expr]:
