@@ -93,7 +93,7 @@ _SHARDING = re.compile(
 _ATTRIBUTES = re.compile(r"mhlo\.frontend_attributes = \{[^}]*\}")
 
 
-def hints(fn, x):
+def hints(fn, x, replicated=True):
     """From the StableHLO: how often each collective occurs, the shardings, and the tagged ops."""
     text = jax.jit(fn).lower(x).as_text()
     collectives, tagged = Counter(), set()
@@ -104,14 +104,19 @@ def hints(fn, x):
         # Calls are inlined, and a literal may be spelled with or without a broadcast.
         if operation and not re.search("call$|constant|broadcast|convert", operation[1]):
             tagged.update((operation[1], found) for found in _ATTRIBUTES.findall(line))
-    return collectives, set(_SHARDING.findall(text)), tagged, set(_ATTRIBUTES.findall(text))
+    shardings = {found for found in _SHARDING.findall(text) if replicated or '"' in found}
+    return collectives, shardings, tagged, set(_ATTRIBUTES.findall(text))
 
 
 @every_case
 def test_stablehlo_has_the_same_collectives_shardings_and_attributes(name):
     case = CASES[name]
-    forms = [lambda fn: fn] + [lambda fn: jax.grad(total(fn))] * ("grad" in case.transforms)
     with case.context():
-        for form in forms:
-            got, expected = (hints(form(fn), case.argument()) for fn in (output_of(name), case.fn))
-            assert got == expected
+        x = case.argument()
+        # With explicit axes every intermediate value has an annotation, even a constant that the
+        # output has folded. In a gradient, so has every residual. Those are all replicated.
+        replicated = case.ambient is None
+        assert hints(output_of(name), x, replicated) == hints(case.fn, x, replicated)
+        if "grad" in case.transforms:
+            got, expected = (jax.grad(total(fn)) for fn in (output_of(name), case.fn))
+            assert hints(got, x, replicated=False) == hints(expected, x, replicated=False)

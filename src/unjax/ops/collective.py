@@ -210,3 +210,6 @@ OPS = [
         },
     ),
 ]
+
+# The compiler is to see as many collectives as were written. The gradient of a cast is one too.
+NEVER_MERGED = frozenset((*(op.name for op in COLLECTIVES), "pcast", "shard_map")) - {"axis_index"}

@@ -80,7 +80,8 @@ def _split_scopes(names: list[str], traceback: Any) -> tuple[tuple[str, ...], tu
     ]
     return (
         tuple(name for name, is_own in zip(names, own) if is_own),
-        tuple(name for name, is_own in zip(names, own) if not is_own),
+        # The scope that einsum names after its subscripts is no section of the program.
+        tuple(name for name, is_own in zip(names, own) if not is_own and "->" not in name),
     )
 
 

@@ -22,6 +22,11 @@ def find_devices(count: int) -> list[Any]:
     return devices
 
 
+def on_device(position: int, memory_kind: str | None = None) -> Any:
+    device = find_devices(position + 1)[position]
+    return jax.sharding.make_single_device_sharding(device, memory_kind=memory_kind)
+
+
 def make_mesh(
     sizes: dict[str, int], axis_types: Any = None, order: Sequence[int] | None = None
 ) -> jax.sharding.Mesh:

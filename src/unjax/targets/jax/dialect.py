@@ -24,7 +24,7 @@ class JaxDialect(Dialect):
     rules = RULES
 
     def prepare(self, module: Module) -> Block:
-        block = sharding.place_inputs(module.function.body)
+        block = sharding.place_inputs(module.function)
         module.x64 = modes.needs_x64(block)
         if not module.options.optimize:
             return eliminate_dead_code(block)

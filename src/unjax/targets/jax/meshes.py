@@ -104,9 +104,7 @@ def spell_sharding(writer: Writer, sharding: Sharding) -> Expr:
         return writer.call(named, mesh, spec, memory_kind=sharding.memory)
     if sharding.device is None:
         return memory_space(module, sharding.memory or "device")
-    devices = writer.call(module.helper("find_devices"), sharding.device + 1)
-    device = devices.index(module.literal(sharding.device))
-    return writer.call("jax.sharding.SingleDeviceSharding", device, memory_kind=sharding.memory)
+    return writer.call(module.helper("on_device"), sharding.device, memory_kind=sharding.memory)
 
 
 def memory_space(module: Module, name: str) -> Expr:

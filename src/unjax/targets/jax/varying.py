@@ -6,7 +6,7 @@ fewer axes than the original did. So `mark_varying` states the original type at 
 and after the passes `settle_varying` keeps only the casts that are still needed.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
@@ -67,43 +67,47 @@ def _is_lenient(eqn: Eqn) -> bool:
 
 
 def _mark(block: Block, exact_results: bool) -> Block:
-    sources = _implicit_casts(block)
+    sources = _needless_casts(block)
     builder = Builder()
 
     def marked(atom: Atom) -> Atom:
         if not atom.type.varying or atom.type.ref:
             return atom
         attrs = {"axes": atom.type.varying, "to": "varying"}
-        return builder.emit_all("pcast", [atom], attrs, [atom.type])[0]
+        return builder.emit_all("pcast", [sources.get(atom, atom)], attrs, [atom.type])[0]
 
     for eqn in block.eqns:
         if not (_is_cast(eqn) and eqn.output in sources):
             builder.origin = eqn.origin
             inputs = [sources.get(x, x) if _is_lenient(eqn) else marked(x) for x in eqn.inputs]
             builder.append(Eqn(eqn.op, tuple(inputs), eqn.outputs, eqn.attrs, eqn.origin))
-    results = [marked(x) for x in block.results] if exact_results else block.results
+    results = [marked(x) if exact_results else sources.get(x, x) for x in block.results]
     return builder.finish(block.params, results)
 
 
-def _implicit_casts(block: Block) -> dict[Atom, Atom]:
-    """The casts that JAX would put back, each with its operand.
+def _needless_casts(block: Block) -> dict[Atom, Atom]:
+    """The casts that can go, each with its operand.
 
-    The gradient of a cast is a psum, so one that several equations share stays, to be summed once.
+    The gradient of a cast is a psum. So a cast of a value that can have a gradient goes only if it
+    has one user, which JAX gives the same cast again.
     """
     sources: dict[Atom, Atom] = {eqn.output: eqn.inputs[0] for eqn in block.eqns if _is_cast(eqn)}
-    implied: Counter[Atom] = Counter()
-    for eqn in block.eqns:
-        if eqn.op in _SELF_CASTING and not eqn.blocks():
-            given = {axis for x in eqn.inputs for axis in sources.get(x, x).type.varying}
-            implied.update(x for x in eqn.inputs if x in sources and given >= set(x.type.varying))
-    uses = block.use_counts()
-    return {
-        cast: source
-        for cast, source in sources.items()
-        if isinstance(cast, Var)
-        and implied[cast] == uses.get(cast)
-        and (implied[cast] == 1 or not (isinstance(source, Var) and cast.type.dtype.is_inexact))
-    }
+    users = _sole_users(block)
+
+    def is_implied(cast: Atom) -> bool:
+        user = users.get(cast)
+        if user is None or user.op not in _SELF_CASTING or user.blocks():
+            return False
+        given = {axis for x in user.inputs for axis in sources.get(x, x).type.varying}
+        return given.issuperset(cast.type.varying)
+
+    needless: dict[Atom, Atom] = {}
+    for cast, source in sources.items():
+        has_gradient = isinstance(source, Var) and source.type.dtype.is_inexact
+        # Without a note of its type, no mark would bring the cast back where it is needed.
+        if cast.type.varying and (not has_gradient or is_implied(cast)):
+            needless[cast] = needless.get(source, source)
+    return needless
 
 
 class _Settler:
