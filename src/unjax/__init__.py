@@ -1,6 +1,7 @@
 """Takes a program out of JAX, as readable JAX, NumPy or C."""
 
 from unjax.api import from_jaxpr, parse, register, trace
+from unjax.compat import fn_to_python_code, jaxpr_to_python_code, register_prim_handler
 from unjax.errors import UnjaxError, UnjaxWarning, UnsupportedPrimitiveError
 from unjax.program import Program
 
@@ -11,8 +12,11 @@ __all__ = [
     "UnjaxError",
     "UnjaxWarning",
     "UnsupportedPrimitiveError",
+    "fn_to_python_code",
     "from_jaxpr",
+    "jaxpr_to_python_code",
     "parse",
     "register",
+    "register_prim_handler",
     "trace",
 ]

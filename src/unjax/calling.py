@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unjax.errors import ArgumentError
-from unjax.ir import Function, Tree, Type
+from unjax.ir import DType, Function, Tree, Type
 from unjax.read.loaded import Loaded
 from unjax.source.names import parameter_names
 
@@ -96,7 +97,15 @@ def build_arguments(loaded: Loaded, function: Function, leaves: Sequence[Any]) -
 
 
 def for_target(value: Any, type: Type, target: str) -> Any:
-    """A PRNG key in the form that a target takes: typed for JAX, its data otherwise."""
+    """A PRNG key in the form that a target takes: typed for JAX, its data otherwise.
+
+    An array that stands for a reference becomes a new one for JAX.
+    """
+    if type.ref and target == "jax" and isinstance(value, np.ndarray):
+        import jax
+
+        with jax.enable_x64(jax.enable_x64.value or type.dtype.needs_x64):
+            return jax.new_ref(for_target(value, type.plain(), target))
     if type.dtype.kind != "k":
         return value
     is_typed = str(getattr(value, "dtype", "")).startswith("key<")
@@ -107,6 +116,30 @@ def for_target(value: Any, type: Type, target: str) -> Any:
     if is_typed:
         return np.asarray(jax.random.key_data(value))
     return jax.random.wrap_key_data(np.asarray(value, np.uint32), impl=type.dtype.key_impl)
+
+
+def as_arguments(function: Function, values: Sequence[Any]) -> list[NDArray[Any]]:
+    """Flat arguments as NumPy arrays of the parameters' types; keys as their data."""
+    arrays = []
+    for value, type, label in zip(values, function.body.param_types, function.leaf_labels()):
+        array = np.asarray(for_target(value[...] if type.ref else value, type, "numpy"))
+        if array.shape != type.storage_shape or not _converts(value, array.dtype, type.dtype):
+            raise ArgumentError(
+                f"{label} must be {type}, as when the program was traced, "
+                f"not {array.dtype}{list(array.shape)}"
+            )
+        arrays.append(array.astype(type.dtype.numpy, copy=False))
+    return arrays
+
+
+def _converts(value: Any, given: np.dtype[Any], wanted: DType) -> bool:
+    if type(value) in (bool, int, float, complex):
+        return wanted.kind in {"b": "biufc", "i": "iufc", "u": "iufc", "f": "fc", "c": "c"}.get(
+            given.kind, ""
+        )
+    # JAX narrows a 64-bit array on entry, unless 64-bit mode is on.
+    narrows = given.kind == wanted.kind and given.itemsize == 2 * wanted.numpy.itemsize >= 8
+    return given == wanted.numpy or narrows or wanted.kind == "0"
 
 
 def with_signature(

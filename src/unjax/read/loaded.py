@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from unjax.effort import bulk_work
 from unjax.ir import Function
 from unjax.read.reading import Reading
+from unjax.read.registry import REGISTERED
 
 if TYPE_CHECKING:
     from unjax.read.live import LiveProgram
@@ -25,8 +26,9 @@ class Loaded:
         """`first` is a reading that serves every target, as that of a text does."""
         self.live = live
         self._read = read
-        self._first = first
         self._functions: dict[Any, Function] = {}
+        if first is not None:
+            self._functions[False, (), tuple(REGISTERED.items())] = first
         self._lock = threading.RLock()
 
     @staticmethod
@@ -41,11 +43,8 @@ class Loaded:
         """The IR for a target. Only that for JAX holds derivative rules."""
         for_jax = target == "jax" and self.live is not None
         handlers = dict(HANDLERS) if for_jax else {}
-        key = for_jax, tuple(handlers.items())
+        key = for_jax, tuple(handlers.items()), tuple(REGISTERED.items())
         with self._lock, bulk_work():
-            function = self._functions.get(key, self._first)
-            # The user may have registered the missing primitive since the last reading.
-            if function is None or any(eqn.op == "foreign" for eqn in function.body.walk()):
-                function = self._read(Reading(keep_rules=for_jax, handlers=handlers))
-            self._functions[key] = function
-            return function
+            if key not in self._functions:
+                self._functions[key] = self._read(Reading(keep_rules=for_jax, handlers=handlers))
+            return self._functions[key]

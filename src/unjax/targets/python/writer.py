@@ -196,10 +196,7 @@ class Writer:
     def _bind(self, eqn: Eqn, spelled: Expr | Sequence[Expr]) -> None:
         frame = self.frame
         if isinstance(spelled, Expr):
-            if len(eqn.outputs) == 1:
-                spelled = (spelled,)
-            else:
-                spelled = self.unpack(eqn.outputs, spelled)
+            spelled = (spelled,) if len(eqn.outputs) == 1 else self.unpack(eqn.outputs, spelled)
         may_wait = self.module.options.optimize and not has_effects(eqn)
         for var, expr in zip(eqn.outputs, spelled, strict=True):
             frame.values[var] = expr

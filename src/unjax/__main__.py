@@ -1,0 +1,3 @@
+from unjax.cli import main
+
+main()

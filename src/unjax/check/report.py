@@ -1,0 +1,118 @@
+"""The check of a whole program, and what it says."""
+
+import linecache
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from unjax.calling import as_arguments, for_target
+from unjax.check.closeness import Array, tolerance_of
+from unjax.check.search import Culprit, find_culprit, first_difference
+from unjax.check.subjects import Subject, TextSubject
+from unjax.errors import UnjaxError, UnjaxWarning
+from unjax.read.loaded import Loaded
+
+_NOT_UNIQUE = ("eig", "eigh", "qr", "schur", "svd")
+
+
+class MismatchError(UnjaxError, AssertionError):
+    """The generated code and the original give different results."""
+
+
+class Report(NamedTuple):
+    """A check that found no difference."""
+
+    name: str
+    target: str
+    reference: str
+    results: int
+    tolerance: float
+    gradients: bool
+
+    def __str__(self) -> str:
+        compared = f"{self.results} result{'s' * (self.results != 1)}"
+        closeness = f"floats within {self.tolerance:.0e}" if self.tolerance else "exactly"
+        return (
+            f"{self.name}: the {self.target} target agrees with {self.reference} "
+            f"({compared}{' and their gradients' * self.gradients}, {closeness})."
+        )
+
+
+def check(loaded: Loaded, args: Sequence[Any], target: str, gradients: bool) -> Report:
+    if gradients and (target != "jax" or loaded.live is None):
+        raise UnjaxError(
+            "gradients can be compared only for a live function on the jax target. "
+            "For another target, trace `jax.grad` of the function and check that."
+        )
+    subject = _subject(loaded, target)
+    function = subject.function
+    leaves, tolerance = as_arguments(function, args), tolerance_of(function.body)
+    if found := first_difference(subject, leaves, tolerance):
+        raise MismatchError(_explain(subject, leaves, tolerance, *found))
+    if gradients:
+        _check_gradients(subject, leaves)
+    count = len(function.body.results)
+    return Report(function.name, target, subject.reference_name, count, tolerance, gradients)
+
+
+def _subject(loaded: Loaded, target: str) -> Subject:
+    if loaded.live is None:
+        return TextSubject(loaded, target)
+    from unjax.check.live import LiveSubject
+
+    return LiveSubject(loaded, target)
+
+
+def _check_gradients(subject: Subject, leaves: Sequence[Array]) -> None:
+    import jax
+
+    from unjax.check.gradients import compare_gradients
+
+    live, function = subject.loaded.live, subject.function
+    assert live is not None
+    with jax.enable_x64(live.x64):
+        args = [for_target(x, type, "jax") for x, type in zip(leaves, function.body.param_types)]
+        detail = compare_gradients(live.run, subject.generated, args)
+    if detail:
+        raise MismatchError(
+            f"{function.name}: the values agree, but the gradients differ: {detail}"
+        )
+
+
+def _explain(
+    subject: Subject, leaves: Sequence[Array], tolerance: float, position: int, detail: str
+) -> str:
+    function = subject.function
+    paths = list(function.result.paths())
+    label = "".join(f"[{key!r}]" for key in paths[position]) if position < len(paths) else None
+    lines = [
+        f"{function.name}: the {subject.target} target differs from {subject.reference_name}.",
+        f"In {'a reference' if label is None else 'the result' + label}, {detail}.",
+    ]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UnjaxWarning)
+        culprit = find_culprit(subject, leaves, tolerance) or _maker(subject, position)
+    # A text may name any file as its source, so only a live program's is opened.
+    return "\n".join(lines + (_describe(culprit, bool(subject.loaded.live)) if culprit else []))
+
+
+def _maker(subject: Subject, position: int) -> Culprit | None:
+    """The equation that gives a result, for a difference that goes when more values are kept."""
+    results = subject.variables()[1][position : position + 1]
+    makers = [step for step in subject.steps() if any(x in step.outputs for x in results)]
+    detail = "it agrees once the values before it are stored, so fusion or rounding is the cause"
+    return Culprit(makers[0].primitive, makers[0].place, detail) if makers else None
+
+
+def _describe(culprit: Culprit, is_live: bool) -> list[str]:
+    where = "".join(f", in {part}" for part in culprit.within)
+    place = f" at {culprit.place}" if culprit.place else ""
+    lines = [
+        f"The first equation that differs is {culprit.primitive}{place}{where}: {culprit.detail}."
+    ]
+    file, _, line = culprit.place.rpartition(":")
+    if is_live and line.isdigit() and (code := linecache.getline(file, int(line)).strip()):
+        lines.append(f"    {code}")
+    if culprit.primitive in _NOT_UNIQUE:
+        lines.append("Its factors are unique only up to signs and order, so both may be right.")
+    return lines

@@ -1,0 +1,118 @@
+"""The commands that write, run, check and time a program."""
+
+import importlib.util
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+import numpy as np
+
+from unjax.calling import as_arguments, for_target
+from unjax.check import MismatchError
+from unjax.check.subjects import as_array
+from unjax.cli import archives
+from unjax.cli.inputs import Input, takes_program
+from unjax.errors import UnjaxError
+from unjax.program import leaves_of, loaded_of
+from unjax.targets.base import TARGETS, Options, find_target
+
+_TARGET = click.Choice(TARGETS, case_sensitive=False)
+_FILE = click.Path(path_type=Path)
+_SUFFIX_TARGETS = {".c": "c", ".h": "c"}
+
+
+def _runnable_target() -> str:
+    return "jax" if importlib.util.find_spec("jax") else "numpy"
+
+
+_target_option = click.option(
+    "-t",
+    "--target",
+    type=_TARGET,
+    default=_runnable_target,
+    help="Default: jax, or numpy without it.",
+)
+
+
+@contextmanager
+def running(name: str) -> Iterator[None]:
+    """A program that fails when it runs, as a callback may, gets one message too."""
+    try:
+        yield
+    except (UnjaxError, MemoryError, click.ClickException, BrokenPipeError):
+        raise
+    except Exception as error:
+        raise UnjaxError(f"running {name} failed: {type(error).__name__}: {error}") from error
+
+
+@click.command()
+@takes_program
+@click.option("-t", "--target", type=_TARGET, help="Default: jax, or c for a .c file.")
+@click.option("-o", "--output", type=_FILE, help="Write this file, and those that go with it.")
+@click.option("--locations", is_flag=True, help="Add file:line comments.")
+@click.option("--explain-buffers", is_flag=True, help="In C, say why each array is stored.")
+@click.option("--optimize/--no-optimize", default=True, help="Off: a statement for each equation.")
+def decompile(input: Input, target: str | None, output: Path | None, **options: bool) -> None:
+    """Writes INPUT as standalone source."""
+    target = target or _SUFFIX_TARGETS.get(output.suffix if output else "", "jax")
+    if output is not None and str(output) != "-":
+        input.program.save(output, target, **options)
+        return
+    text = input.program.source(target, **options)
+    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        text = _highlighted(text, "c" if target == "c" else "python")
+    click.echo(text, nl=False)
+
+
+def _highlighted(text: str, language: str) -> str:
+    from pygments import formatters, highlight, lexers
+
+    return str(highlight(text, lexers.get_lexer_by_name(language), formatters.TerminalFormatter()))
+
+
+@click.command()
+@takes_program
+@_target_option
+@click.option("-o", "--output", type=_FILE, help="Save the results as out0, out1, ... in an .npz.")
+def run(input: Input, target: str, output: Path | None) -> None:
+    """Runs the source that is generated for INPUT, and prints the results."""
+    function = loaded_of(input.program).function(target)
+    flat = find_target(target).load(function, Options())
+    leaves = as_arguments(function, leaves_of(input.program, input.args))
+    with running(function.name):
+        args = [for_target(x, type, target) for x, type in zip(leaves, function.body.param_types)]
+        results = [as_array(result) for result in flat(*args)]
+    if output is not None:
+        archives.save(output, results)
+        return
+    for path, type, result in zip(function.result.paths(), function.body.result_types, results):
+        head = "result" + "".join(f"[{key!r}]" for key in path) + f": {type.plain()} = "
+        click.echo(head + np.array2string(result, 100, prefix=head, threshold=200))
+
+
+@click.command()
+@takes_program
+@_target_option
+@click.option("--gradients", is_flag=True, help="Compare derivatives too (jax target).")
+def check(input: Input, target: str, gradients: bool) -> None:
+    """Runs the generated source beside the original; for a text, beside another target."""
+    try:
+        with running(input.program.name):
+            click.echo(input.program.check(*input.args, target=target, gradients=gradients))
+    except MismatchError as mismatch:
+        click.echo(str(mismatch), err=True)
+        sys.exit(1)
+
+
+@click.command()
+@takes_program
+@click.option("-t", "--target", "targets", type=_TARGET, multiple=True, help="Default: all.")
+def bench(input: Input, targets: Sequence[str]) -> None:
+    """Times the generated source beside `jax.jit` of the original."""
+    from unjax.tools.bench import bench as measure
+
+    with running(input.program.name):
+        click.echo(measure(input.program, input.args, targets or TARGETS))

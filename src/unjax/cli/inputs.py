@@ -1,0 +1,195 @@
+"""INPUT and the options that give its arguments, which every command shares."""
+
+import dataclasses
+import functools
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+import unjax
+from unjax.calling import as_arguments
+from unjax.cli import archives, objects
+from unjax.errors import UnjaxError
+from unjax.ir import Type
+from unjax.program import Program, leaves_of, loaded_of
+from unjax.read.loaded import Loaded
+from unjax.read.text import parse_type
+from unjax.read.text.limits import MAX_CHARACTERS
+from unjax.source.names import identifier
+
+# Enough for the reader to see that a text is over its limit, in any encoding.
+_MOST_BYTES = 4 * (MAX_CHARACTERS + 2)
+
+
+@dataclass(frozen=True)
+class Input:
+    program: Program
+    given: tuple[Any, ...] | None  # The arguments, if the user gave values.
+    seed: int
+
+    @functools.cached_property
+    def args(self) -> tuple[Any, ...]:
+        """The arguments to call the program with: random ones, if the user gave none."""
+        if self.given is None:
+            args = self.program.example_args(self.seed)
+            if args:
+                click.echo(
+                    f"note: random arguments, seed {self.seed}; --args gives yours", err=True
+                )
+            return args
+        as_arguments(loaded_of(self.program).function(), leaves_of(self.program, self.given))
+        return self.given
+
+
+_OPTIONS = (
+    click.argument("source", metavar="INPUT"),
+    click.option(
+        "--arg",
+        "types",
+        metavar="TYPE",
+        multiple=True,
+        help="The type of the next argument, such as 'f32[8,5]'.",
+    ),
+    click.option(
+        "--args",
+        "values",
+        metavar="SOURCE",
+        help="The arguments: file.npz, or file.py:function that returns them.",
+    ),
+    click.option(
+        "--seed", default=0, type=click.IntRange(min=0), help="The seed of random arguments."
+    ),
+    click.option("--name", help="The name of the generated function."),
+    click.option("--jax-version", metavar="X.Y.Z", help="The release that printed the text."),
+    click.option("--index", type=int, help="Which jaxpr to read, if the text holds several."),
+    click.option(
+        "--axis-size",
+        "axes",
+        metavar="NAME=N",
+        multiple=True,
+        help="The size of a named axis that the text does not bind.",
+    ),
+    click.option(
+        "--devices", type=click.IntRange(1, 1024), help="How many CPU devices JAX should simulate."
+    ),
+    click.option("--x64", is_flag=True, help="Trace a function in JAX's 64-bit mode."),
+)
+
+
+def takes_program(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds INPUT and its options to a command, which gets an `Input` as its first argument."""
+
+    @functools.wraps(command)
+    def with_input(
+        source: str,
+        types: Sequence[str],
+        values: str | None,
+        seed: int,
+        name: str | None,
+        jax_version: str | None,
+        index: int | None,
+        axes: Sequence[str],
+        devices: int | None,
+        x64: bool,
+        **options: Any,
+    ) -> None:
+        parsed = [parse_type(type) for type in types]
+        # JAX reads these when it is first imported, which the user's own module may do.
+        if devices:
+            os.environ["JAX_NUM_CPU_DEVICES"] = str(devices)
+        is_live = objects.is_reference(source)
+        if x64 or (is_live and any(type.dtype.needs_x64 for type in parsed)):
+            os.environ["JAX_ENABLE_X64"] = "1"
+        if is_live:
+            program, given = _trace(source, parsed, values, name)
+        else:
+            settings = {"jax_version": jax_version, "index": index, "axis_sizes": _axis_sizes(axes)}
+            program, given = _parse(_read(source), types, values, seed, name=name, **settings)
+        command(Input(program, given, seed), **options)
+
+    for option in reversed(_OPTIONS):
+        with_input = option(with_input)
+    return with_input
+
+
+def _axis_sizes(axes: Sequence[str]) -> dict[str, int]:
+    matches = [re.fullmatch(r"(.+)=([1-9]\d{0,8})", axis) for axis in axes]
+    if not all(matches):
+        raise click.BadParameter("write it as NAME=N, such as batch=4.", param_hint="--axis-size")
+    return {match[1]: int(match[2]) for match in matches if match}
+
+
+def _read(source: str) -> bytes:
+    if source == "-":
+        return sys.stdin.buffer.read(_MOST_BYTES)
+    if source.endswith(".py"):
+        raise UnjaxError(f"name the function to trace, as in {source}:function.")
+    try:
+        with Path(source).open("rb") as file:
+            return file.read(_MOST_BYTES)
+    except OSError as error:
+        raise UnjaxError(
+            f"cannot read {source}: {error.strerror}. "
+            "INPUT is a text file, -, file.py:function or module:function."
+        ) from None
+
+
+def _parse(
+    text: bytes, types: Sequence[str], values: str | None, seed: int, **settings: Any
+) -> tuple[Program, tuple[Any, ...] | None]:
+    if values is None:
+        return unjax.parse(text, inputs=types or None, **settings), None
+    if objects.is_reference(values):
+        args = objects.build_arguments(values)
+        return unjax.parse(text, inputs=types or args, **settings), args
+    arrays = archives.load(values)
+    try:
+        program = unjax.parse(text, inputs=types or None, **settings)
+    except UnjaxError:
+        if types:
+            raise
+        program = unjax.parse(text, inputs=archives.in_order(arrays), **settings)
+    function = loaded_of(program).function()
+    return program, tuple(archives.fill(function, arrays, values, seed))
+
+
+def _trace(
+    source: str, types: Sequence[Type], values: str | None, name: str | None
+) -> tuple[Program, tuple[Any, ...] | None]:
+    if importlib.util.find_spec("jax") is None:
+        raise UnjaxError(f"tracing {source} needs JAX. Install it with `pip install jax`.")
+    if types and values:
+        raise click.UsageError("give a function's arguments with --arg or with --args, not both.")
+    function, given = objects.resolve(source), None
+    if values and objects.is_reference(values):
+        args = given = objects.build_arguments(values)
+    elif values:
+        args = given = archives.for_function(function, archives.load(values))
+    else:
+        args = tuple(map(_shape_struct, types))
+    if not types and not values:
+        objects.require_no_arguments(function, source)
+    program = unjax.trace(function, *args)
+    return (_renamed(program, name) if name else program), given
+
+
+def _shape_struct(type: Type) -> Any:
+    import jax
+
+    dtype = type.dtype
+    stored = jax.random.key_dtype(dtype.key_impl) if dtype.kind == "k" else dtype.numpy
+    return jax.ShapeDtypeStruct(type.shape, stored)
+
+
+def _renamed(program: Program, name: str) -> Program:
+    live = loaded_of(program).live
+    assert live is not None
+    live = dataclasses.replace(live, name=identifier(name, "function"))
+    return Program(live.name, Loaded.of_live(live))
