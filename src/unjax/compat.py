@@ -1,4 +1,4 @@
-"""The interface of brainstate's and jax_sourceror's decompilers, for code that was written for it."""
+"""The interface of brainstate's and jax_sourceror's decompilers, for code written for it."""
 
 import ast
 import warnings

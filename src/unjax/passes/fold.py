@@ -30,6 +30,9 @@ def fold(eqn: Eqn, limit: int) -> Sequence[Const] | None:
         return None
     if any(x.type.size > limit for x in (*eqn.inputs, *eqn.outputs)):
         return None
+    # Scalars never turn into an array of data, which a Pallas kernel could not close over.
+    if any(x.type.shape for x in eqn.outputs) and not any(x.type.shape for x in constants):
+        return None
     try:
         values = evaluate_eqn(eqn, [x.value for x in constants])
     except UnjaxError:

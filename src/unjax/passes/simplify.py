@@ -6,6 +6,7 @@ from typing import Any
 from unjax.ir import Atom, Attrs, Block, Const, Eqn, Var
 from unjax.ir.compare import Fingerprints
 from unjax.ops.builder import Builder
+from unjax.ops.collective import NEVER_MERGED
 from unjax.ops.control import cpu_choice, split_at
 from unjax.ops.rewrite import map_blocks, pass_on_names
 from unjax.ops.table import ARRAY_OPS, has_effects
@@ -28,6 +29,11 @@ def simplify(
     `cpu`, platform-dependent code becomes its CPU branch.
     """
     return eliminate_dead_code(_Simplifier(keep_call, fold_limit, cpu).run(block))
+
+
+def _may_merge(eqn: Eqn) -> bool:
+    makes_reference = any(output.type.ref for output in eqn.outputs)
+    return not (eqn.op in NEVER_MERGED or makes_reference or has_effects(eqn))
 
 
 class _Simplifier:
@@ -95,7 +101,7 @@ class _Sweep(Builder):
 
     def _merged(self, eqn: Eqn) -> Sequence[Atom]:
         is_array_op = eqn.op in ARRAY_OPS
-        if is_array_op or not (has_effects(eqn) or any(x.type.ref for x in eqn.outputs)):
+        if is_array_op or _may_merge(eqn):
             attrs: Any = tuple(eqn.attrs.values())
             if not is_array_op:
                 attrs = self._simplifier.fingerprints.of_attr(attrs)

@@ -7,6 +7,7 @@ from unjax.targets.jax import (
     derivative,
     effect,
     elementwise,
+    handlers,
     highlevel,
     indexing,
     linalg,
@@ -36,6 +37,7 @@ _FAMILIES = (
     pallas,
     effect,
     highlevel,
+    handlers,
 )
 
 RULES: dict[str, Rule] = with_out_shardings(
