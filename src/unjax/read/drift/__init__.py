@@ -16,7 +16,9 @@ from unjax.read.raw import RawEqn
 from unjax.read.reading import Reading
 
 _UPDATES = arrays.UPDATES | control.UPDATES | parallel.UPDATES
-_REPLACEMENTS = control.REPLACEMENTS | parallel.REPLACEMENTS | maps.REPLACEMENTS
+_REPLACEMENTS = (
+    arrays.REPLACEMENTS | control.REPLACEMENTS | parallel.REPLACEMENTS | maps.REPLACEMENTS
+)
 _AFFECTED = frozenset(
     {*RENAMED, *RENAMED_PARAMETERS, *DROPPED_PARAMETERS, *NUMBERED, *_UPDATES, *_REPLACEMENTS}
 )

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from functools import partial
 
-from unjax.ir import Atom, Const, Type
+from unjax.ir import Atom, Const, Type, dtypes
 from unjax.ops import spec
+from unjax.ops.builder import Builder
 from unjax.ops.spec import require
-from unjax.read.drift.rules import Update
+from unjax.read.drift.parallel import imply_out_sharding
+from unjax.read.drift.rules import Replacement, Update
 from unjax.read.raw import RawEqn
-from unjax.read.reading import take
+from unjax.read.reading import Reading, take
 
 
 def _operands(raw: RawEqn, count: int) -> Sequence[Atom]:
@@ -47,6 +49,7 @@ def _shape_from_result(operands: int, raw: RawEqn) -> None:
         raw.params["shape"] = _result_type(raw).shape
         if shape is not None:
             raw.inputs = raw.inputs[:operands]
+    imply_out_sharding(raw)
 
 
 def _dim_as_value(raw: RawEqn) -> None:
@@ -66,6 +69,7 @@ def _dot_general(raw: RawEqn) -> None:
         raw.params["precision"] = algorithm
     if raw.params.get("transpose_algorithm") is None:
         raw.params.pop("transpose_algorithm", None)
+    imply_out_sharding(raw)
 
 
 def _window(raw: RawEqn) -> None:
@@ -84,9 +88,20 @@ def _window(raw: RawEqn) -> None:
         params["padding"] = tuple((total // 2, total - total // 2) for total in totals)
 
 
+def _zeros_like(raw: RawEqn) -> None:
+    raw.declared = [stated or x.type.plain() for stated, x in zip(raw.declared, _operands(raw, 1))]
+
+
 def _random_split(raw: RawEqn) -> None:
     if "count" in raw.params:
         raw.params["shape"] = (raw.params.pop("count"),)
+
+
+def _random_gamma(builder: Builder, raw: RawEqn, _: Reading) -> None:
+    """It took the data of threefry keys, before keys had a type of their own."""
+    key, shape = _operands(raw, 2)
+    if key.type.dtype is dtypes.U32 and "prng_impl" not in raw.params:
+        raw.inputs = [builder.emit("random_wrap", key, impl=dtypes.THREEFRY_KEY), shape]
 
 
 _WINDOWED = ("reduce_window", "reduce_window_sum", "reduce_window_max", "reduce_window_min")
@@ -101,5 +116,7 @@ UPDATES: dict[str, Update] = {
     "dot": _dot,
     "dot_general": _dot_general,
     **dict.fromkeys((*_WINDOWED, "select_and_scatter_add", "select_and_gather_add"), _window),
+    "zeros_like": _zeros_like,
     "random_split": _random_split,
 }
+REPLACEMENTS: dict[str, Replacement] = {"random_gamma": _random_gamma}

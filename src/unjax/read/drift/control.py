@@ -46,15 +46,28 @@ def _scan(raw: RawEqn) -> None:
     del params["ft_in"]
     params.pop("ft_out", None)
     body = spec.instance(Body)(params.get("jaxpr"))
+    if None in raw.declared or None in body.param_types:
+        raise CannotExpress("its carry can only be told from printed types", "Print it with them.")
     whole = _count_same_rank([atom.type for atom in raw.inputs], body.param_types)
     carry = _count_same_rank(raw.declared, body.result_types)
     params |= {"num_consts": whole - carry, "num_carry": carry}
 
 
 def _count_same_rank(outer: Sequence[Type | None], inner: Sequence[Type | None]) -> int:
-    if None in outer or None in inner:
-        raise CannotExpress("its carry can only be told from printed types", "Print it with them.")
-    return sum(a.ndim == b.ndim for a, b in zip(outer, inner) if a and b)
+    return sum(
+        a.ndim == (b.ndim if b else 0) for a, b in zip(outer, inner) if a
+    )  # None: a literal.
+
+
+def _scan_over_units(builder: Builder, raw: RawEqn, _: Reading) -> None:
+    """A unit, read as False, stood for any array that was left out, so it could be scanned."""
+    fixed = sum(spec.natural(raw.params.get(key, 0)) for key in ("num_consts", "num_carry"))
+    raw.inputs = [
+        builder.emit("broadcast_in_dim", x, shape=(raw.params.get("length"),))
+        if position >= fixed and x.type.matches(Type(dtypes.BOOL))
+        else x
+        for position, x in enumerate(raw.inputs)
+    ]
 
 
 def _cond(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom] | None:
@@ -83,4 +96,4 @@ UPDATES: dict[str, Update] = {
     "call_hi_primitive": _high_level,
     "scan": _scan,
 }
-REPLACEMENTS: dict[str, Replacement] = {"cond": _cond}
+REPLACEMENTS: dict[str, Replacement] = {"cond": _cond, "scan": _scan_over_units}

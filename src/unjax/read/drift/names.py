@@ -30,6 +30,7 @@ DROPPED_PARAMETERS = {
     # The casts that `check_rep` left do not satisfy today's check, and values do not need it.
     "shard_map": ("check_rep", "rewrite"),
     **dict.fromkeys(("remat", "remat_call"), ("concrete", "name")),
+    "xmap": ("positional_semantics",),
     "convert_element_type": ("old_dtype",),
     "concatenate": ("operand_shapes",),
     "conv_general_dilated": ("lhs_shape", "rhs_shape"),

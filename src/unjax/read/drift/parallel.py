@@ -6,7 +6,7 @@ from typing import Any
 from unjax.ir import Type
 from unjax.ops import spec
 from unjax.ops.builder import Builder
-from unjax.ops.sharding import Spec
+from unjax.ops.sharding import Sharding, Spec
 from unjax.ops.spec import require
 from unjax.read.control import types_of
 from unjax.read.drift.rules import Replacement, Update
@@ -47,8 +47,24 @@ def _device_put(raw: RawEqn) -> None:
 
 
 def _reshard(raw: RawEqn) -> None:
-    """Its target is no longer printed."""
-    raw.params.setdefault("dst_sharding", None)
+    """Its target is no longer printed, as the result's type says it."""
+    raw.params.setdefault("dst_sharding", _result_sharding(raw))
+
+
+def imply_out_sharding(raw: RawEqn) -> None:
+    """Nor is the `out_sharding` of some others. It is only needed if it adds or removes an axis."""
+    if "out_sharding" in raw.params or "sharding" in raw.params:
+        return
+    if (result := _result_sharding(raw)) is not None:
+        given = (x.type.sharding.spec.axes for x in raw.inputs if x.type.sharding)
+        if set(result.spec.axes) != {axis for axes in given for axis in axes}:
+            raw.params["out_sharding"] = result
+
+
+def _result_sharding(raw: RawEqn) -> Sharding | None:
+    stated: Sharding | None = next((x.sharding for x in raw.declared if x), None)
+    mesh = next((x.type.sharding.mesh for x in raw.inputs if x.type.sharding), None)
+    return stated or (None if mesh is None else Sharding(mesh))
 
 
 def _ppermute(_: Builder, raw: RawEqn, reading: Reading) -> None:

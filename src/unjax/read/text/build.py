@@ -234,6 +234,7 @@ class _Build:
         expected = stated[position] if position < len(stated) else None
         if not isinstance(operand, Literal):
             return self._scope.result(operand, expected, self._body.jaxpr.results_offset)
+        require(operand.text != UNIT or expected is None, f"a result of type {expected} is missing")
         value = self._literal(operand, [expected and expected.dtype])
         if expected is None and operand.type is None and value.type.dtype.kind != "b":
             self._text.reading.warn(

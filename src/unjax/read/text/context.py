@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 from unjax.errors import IllTypedError
 from unjax.ir import Block, Type
+from unjax.ops.sharding import Sharding, Spec
 from unjax.read.reading import Reading
 from unjax.read.text.places import TextError, error_at
 from unjax.read.text.signature import concrete
 from unjax.read.text.survey import Survey
-from unjax.read.text.syntax import PrintedType
+from unjax.read.text.syntax import PrintedType, SplitType
 
 _REPRINT = "Print it with `jaxpr.pretty_print(custom_pp_eqn_rules=False)`, which keeps names apart"
 
@@ -29,7 +30,27 @@ class Text:
     built: dict[tuple[Any, ...], Built] = field(default_factory=dict)
 
     def type(self, printed: PrintedType | None) -> Type | None:
-        return printed if type(printed) is Type else concrete(printed, self.sizes)
+        if type(printed) is Type:
+            return printed
+        if isinstance(printed, SplitType):
+            return printed.array._replace(sharding=self._sharding(printed.spec))
+        return concrete(printed, self.sizes)
+
+    def _sharding(self, spec: Spec) -> Sharding | None:
+        """A type only names axes; their mesh is one that some parameter in the text spells out."""
+        manual = self.reading.axis_sizes
+        if manual.keys() >= set(spec.axes):  # Inside a shard_map, the casts say it all.
+            return None
+        for mesh in self.survey.meshes:
+            kinds = dict(zip(mesh.names, mesh.types))
+            if all(kinds.get(axis) == "explicit" for axis in spec.axes):
+                types = tuple("manual" if axis in manual else kinds[axis] for axis in kinds)
+                return Sharding(mesh._replace(types=types), spec)
+        self.reading.warn(
+            "the text does not hold the mesh of its explicit shardings, so they are left out; "
+            "the values do not change."
+        )
+        return None
 
     def error(self, offset: int, error: IllTypedError) -> TextError:
         return error_at(self.text, offset, str(error))

@@ -68,7 +68,9 @@ def suggestions(
     """The types that the operand at `position` may have, the likeliest first."""
     primitive, params, results = raw.primitive, raw.params, raw.declared
     taken = _parameter_types(params)
-    if taken is not None:
+    if primitive in ("reduce", "reduce_window"):  # An initial value goes with its array.
+        yield _dtype_at(operands, position - len(operands) // 2)
+    elif taken is not None:
         yield _dtype_at(taken, position - len(operands))
     elif (primitive, position) in _FIXED_OPERANDS:
         yield _FIXED_OPERANDS[primitive, position]

@@ -16,6 +16,7 @@ from unjax.read.text.scanner import ELISION, GAP, NAME, NUMBER, TYPE, Scanner, p
 from unjax.read.text.syntax import (
     DROPPED,
     ELIDED_ARRAY,
+    UNIT,
     Binder,
     Equation,
     Jaxpr,
@@ -62,6 +63,7 @@ class _Parser:
         self._scanner = scanner
         self._parameters = Parameters(scanner, self._inline, self._shared)
         self._has_comments = "#" in scanner.text
+        self._has_units = ":*" in scanner.text
         self._depth = 0
         self._nested: list[Nested] = []  # In the parameters that are being read.
         self._unresolved: list[Nested] = []
@@ -171,13 +173,21 @@ class _Parser:
         else:
             scanner.position += 1
             while not scanner.take_mark(closer):
-                jaxpr.results.append(self._operand(scope))
+                jaxpr.results.append(self._named_unit(scope) or self._operand(scope))
                 if not scanner.take_mark(","):
                     scanner.expect_mark(closer)
                     break
         scanner.skip()
         scanner.take(_EFFECTS)
         scanner.expect_mark("}")
+
+    def _named_unit(self, scope: set[str]) -> Literal | None:
+        """The first releases with types gave the unit among inner results a name, unbound."""
+        found = self._scanner.peek(_OPERAND) if self._has_units and self._depth > 1 else None
+        if found is None or found[4] is None or found[4] in scope:
+            return None
+        self._scanner.position = found.end()
+        return Literal(UNIT, None, found.start(4))
 
     def _equation(self, scope: set[str]) -> Equation:
         scanner, start = self._scanner, self._scanner.position

@@ -15,7 +15,7 @@ from unjax.read.text.context import Text
 from unjax.read.text.places import quoted
 from unjax.read.text.signature import input_types
 from unjax.read.text.survey import Survey, survey
-from unjax.read.text.syntax import UNIT, Jaxpr, Literal, SymbolicType
+from unjax.read.text.syntax import UNIT, Jaxpr, Literal, SplitType, SymbolicType
 from unjax.source.names import Namer, identifier
 
 _DEFAULT_NAME = "f"
@@ -94,7 +94,8 @@ def _guess_random_mode(found: Survey, reading: Reading) -> None:
 
 
 def _uses_x64(types: Sequence[object]) -> bool:
-    return any(isinstance(x, Type | SymbolicType) and x.dtype.needs_x64 for x in types)
+    arrays = (x.array if isinstance(x, SplitType) else x for x in types)
+    return any(isinstance(x, Type | SymbolicType) and x.dtype.needs_x64 for x in arrays)
 
 
 def _name_parameters(block: Block) -> tuple[Parameter, ...]:

@@ -36,8 +36,8 @@ class Scope:
     def bind(self, name: str, value: Atom) -> None:
         if name in self._values:
             first = self._values[name]
-            by_type = self._rivals.setdefault(name, {_kind_of(first): [first]})
-            by_type.setdefault(_kind_of(value), []).append(value)
+            by_type = self._rivals.setdefault(name, {_kind_of(first.type): [first]})
+            by_type.setdefault(_kind_of(value.type), []).append(value)
             self._ambiguous.add(name)
         elif name in _LIKE_LITERALS and not self._text.survey.has_typed_literals:
             self._ambiguous.add(name)
@@ -69,7 +69,7 @@ class Scope:
         rivals = self._rivals.get(name)
         if rivals is None:
             return self._values[name], self.doubt_about([self._values[name]])
-        values = rivals.get(expected._replace(varying=())) if expected else None
+        values = rivals.get(_kind_of(expected)) if expected else None
         if values is None or len(values) > 1:
             return (values or [self._values[name]])[-1], offset
         return values[0], self.doubt_about(values)
@@ -98,5 +98,5 @@ class Scope:
                     )
 
 
-def _kind_of(value: Atom) -> Type:
-    return Type(value.type.dtype, value.type.shape, value.type.ref)
+def _kind_of(type: Type) -> Type:
+    return Type(type.dtype, type.shape, type.ref)

@@ -10,7 +10,14 @@ from unjax.ir import Type, dtypes
 from unjax.read.text import dimensions
 from unjax.read.text.places import error_at, quoted
 from unjax.read.text.survey import Missing
-from unjax.read.text.syntax import Binder, ForeignType, PrintedType, SymbolicType
+from unjax.read.text.syntax import (
+    Binder,
+    ForeignType,
+    PrintedType,
+    SplitType,
+    SymbolicType,
+    UnitType,
+)
 from unjax.read.text.types import parse_type, sized
 
 _HOW = "`inputs=['f32[8,5]', ...]`, or `--arg 'f32[8,5]'` for each"
@@ -20,6 +27,10 @@ _OF_PYTHON = {bool: dtypes.BOOL, int: dtypes.I32, float: dtypes.F32, complex: dt
 def concrete(printed: PrintedType | None, sizes: dict[str, int]) -> Type | None:
     if printed is None or isinstance(printed, Type):
         return printed
+    if isinstance(printed, SplitType):
+        return printed.array
+    if isinstance(printed, UnitType):
+        return None
     if isinstance(printed, ForeignType):
         raise IllTypedError(f"{quoted(printed.text)} is not the type of an array")
     shape = [dimensions.evaluate(dimension, sizes) for dimension in printed.dimensions]
@@ -42,8 +53,10 @@ def input_types(
                 _solve(dimension, size, sizes)
     types = []
     for binder, value, type in zip(binders, _padded(inputs or (), len(binders)), given):
-        if type is None and not isinstance(binder.type, Type | ForeignType) and not sizes:
+        if type is None and isinstance(binder.type, SymbolicType) and not sizes:
             raise _ask(text, binder, missing, params)
+        if type is None and isinstance(binder.type, UnitType):
+            type = Type(dtypes.BOOL)
         try:
             stated = concrete(binder.type, sizes) or type
         except IllTypedError as error:

@@ -1,11 +1,15 @@
 """One walk over the syntax, before anything is built: limits, missing values and hints."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from unjax.errors import CannotExpress, Problem, UnsupportedPrimitiveError
+from unjax.errors import CannotExpress, Problem, UnjaxError, UnsupportedPrimitiveError
 from unjax.ir import Type
+from unjax.ops.sharding import Mesh
 from unjax.read import drift
+from unjax.read.raw import Struct
 from unjax.read.refusals import refusal
+from unjax.read.sharding_forms import as_mesh
 from unjax.read.text.limits import MAX_EXPANDED_EQUATIONS, MAX_MISSING_VALUES, MAX_NESTING
 from unjax.read.text.places import error_at, quoted
 from unjax.read.text.syntax import (
@@ -21,6 +25,8 @@ from unjax.read.text.syntax import (
 )
 from unjax.read.translate import is_known
 
+_MESHES_KEPT = 16
+
 Missing = Binder | Literal  # A constvar, or an array literal.
 
 
@@ -30,6 +36,7 @@ class Survey:
     missing: dict[Jaxpr, tuple[Missing, ...]] = field(default_factory=dict)
     types: set[PrintedType | None] = field(default_factory=set)
     primitives: set[str] = field(default_factory=set)
+    meshes: dict[Mesh, None] = field(default_factory=dict)  # The first few, in order.
     has_typed_literals: bool = False
     has_old_threefry: bool = False
 
@@ -100,6 +107,9 @@ class _Walk:
         found.primitives.add(equation.primitive)
         if drift.predates_partitionable_threefry(equation.primitive, equation.params):
             found.has_old_threefry = True
+        for key, value in equation.params.items():
+            if isinstance(value, Struct) and key.endswith(("mesh", "sharding")):
+                self._note_mesh(value.fields.get("mesh", value))
         for _, type, _ in equation.binders:
             found.types.add(type)
             if not isinstance(type, Type) and (reason := _why_unreadable(equation.primitive, type)):
@@ -107,6 +117,11 @@ class _Walk:
                 self.problems.append(
                     Problem(equation.primitive, place, reason.cause, reason.remedy)
                 )
+
+    def _note_mesh(self, printed: object) -> None:
+        if len(self.found.meshes) < _MESHES_KEPT:
+            with suppress(UnjaxError):  # The equation's translation will say what is wrong.
+                self.found.meshes[as_mesh(printed)] = None
 
     def _note_literals(self, operands: list[Operand], missing: dict[Missing, None]) -> None:
         for operand in operands:

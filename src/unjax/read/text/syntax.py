@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from unjax.ir import DType, Origin, Type
+from unjax.ops.sharding import Spec
 from unjax.ops.state import View
 
 UNIT = "*"  # The empty value of early releases.
@@ -19,13 +20,24 @@ class SymbolicType(NamedTuple):
     ref: bool = False
 
 
+class SplitType(NamedTuple):
+    """An array type under explicit sharding, such as `f32[8@x]`. It does not name its mesh."""
+
+    array: Type
+    spec: Spec
+
+
 class ForeignType(NamedTuple):
     """A type that is not an array's, such as a semaphore or a third party's handle."""
 
     text: str
 
 
-PrintedType = Type | SymbolicType | ForeignType
+class UnitType(NamedTuple):
+    """`*`, which stands for any value that was left out. False is passed in its place."""
+
+
+PrintedType = Type | SymbolicType | SplitType | ForeignType | UnitType
 
 
 class Binder(NamedTuple):

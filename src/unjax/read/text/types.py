@@ -7,19 +7,18 @@ from functools import lru_cache
 
 from unjax.errors import IllTypedError
 from unjax.ir import DType, Type, dtypes
+from unjax.ops.sharding import Spec
 from unjax.read.text.limits import MAX_ELEMENTS, MAX_RANK
 from unjax.read.text.places import TextError, quoted
-from unjax.read.text.syntax import ForeignType, PrintedType, SymbolicType
+from unjax.read.text.syntax import ForeignType, PrintedType, SplitType, SymbolicType, UnitType
 
-UNIT_TYPE = Type(dtypes.BOOL)  # The unit holds no data; False stands in for it.
-
-_WITHOUT_SHAPE = dict.fromkeys(("Tok", "Token", "AbstractToken", "token"), Type(dtypes.TOKEN))
-_WITHOUT_SHAPE |= dict.fromkeys(("*", "AbstractUnit"), UNIT_TYPE)
+_WITHOUT_SHAPE: dict[str, PrintedType] = {
+    **dict.fromkeys(("Tok", "Token", "AbstractToken", "token"), Type(dtypes.TOKEN)),
+    **dict.fromkeys(("*", "AbstractUnit"), UnitType()),
+}
 _REFERENCE = re.compile(r"(?:Mem)?Ref(?:<[^{]*+)?\{(.*)\}")
 _ARRAY = re.compile(r"(key<\w+>|\w++)(?:<\w+>)?\[([^\]]*+)\](.*)")
-_VARYING = re.compile(r"\{V:(?:\(([^()]*+)\)|([^,}]++))")
-# Named axes follow a semicolon, and the mesh axes that split a dimension follow an `@`.
-_PLACEMENT = re.compile(r";.*|@(?:\([^()]*+\)|[^,]*+)")
+_AXIS_NOTE = re.compile(r"\b([VUR]):(\([^()]*+\)|[^,}]++)")  # Varying, unreduced or reduced.
 _DIMENSION = re.compile(r"(?:[^,()]|\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\))++")
 _SIZE = re.compile(r"\d{1,30}", re.ASCII)
 
@@ -28,6 +27,8 @@ def parse_type(text: str) -> Type:
     """The type that a text such as `f32[8,5]` or `float32[8, 5]` spells. `i32` is a scalar."""
     text = text.strip()
     found = printed_type(text + "[]" if dtypes.find(text) else text)
+    if isinstance(found, SplitType):
+        return found.array
     if not isinstance(found, Type):
         raise TextError(f"{quoted(text)} is not a type. Write one as `f32[8,5]`, or `i32[]`.")
     return found
@@ -42,16 +43,24 @@ def printed_type(text: str) -> PrintedType:
     dtype = dtypes.find(array[1]) if array else None
     if array is None or dtype is None or array[3][:1] not in "{L(":
         return ForeignType(text)
-    listed = _PLACEMENT.sub("", array[2]).strip().removesuffix(",")
-    dimensions = tuple(dimension.strip() for dimension in _DIMENSION.findall(listed))
-    if listed.replace(" ", "") != ",".join(dimensions).replace(" ", ""):
+    listed = array[2].partition(";")[0].strip().removesuffix(",")  # Named axes follow the `;`.
+    entries = _DIMENSION.findall(listed)
+    if listed != ",".join(entries):
         return ForeignType(text)
+    # The mesh axes that split a dimension follow its size, after an `@`.
+    dimensions = tuple(entry.partition("@")[0].strip() for entry in entries)
     if not all(map(_SIZE.fullmatch, dimensions)):
         return SymbolicType(dtype, dimensions, bool(reference))
-    varying = _VARYING.match(array[3])
-    axes = tuple((varying[1] or varying[2] or "").split(",")) if varying else ()
-    shape = [int(size) for size in dimensions]
-    return sized(dtype, shape)._replace(ref=bool(reference), varying=axes)
+    notes = {kind: _axes(names) for kind, names in _AXIS_NOTE.findall(array[3])}
+    type = sized(dtype, [int(size) for size in dimensions])
+    type = type._replace(ref=bool(reference), varying=notes.get("V", ()))
+    splits = tuple(_axes(entry.partition("@")[2]) for entry in entries)
+    spec = Spec(splits, notes.get("U", ()), notes.get("R", ()))
+    return SplitType(type, spec) if spec.axes else type
+
+
+def _axes(names: str) -> tuple[str, ...]:
+    return tuple(filter(None, names.strip("() ").split(",")))
 
 
 def sized(dtype: DType, shape: Sequence[int]) -> Type:

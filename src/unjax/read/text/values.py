@@ -14,7 +14,7 @@ from unjax.ir import Type
 from unjax.read.raw import Struct
 from unjax.read.text.limits import MAX_VALUE_NESTING
 from unjax.read.text.scanner import ELISION, GAP, NAME, NUMBER, TYPE, Scanner, number, pattern
-from unjax.read.text.syntax import Nested, SymbolicType
+from unjax.read.text.syntax import Nested, SplitType, SymbolicType
 from unjax.read.text.types import printed_type
 
 JAXPR_START = pattern(r"(?:let [^=\r\n]{1,200} = )?\{\s*+lambda\b")
@@ -119,7 +119,7 @@ class Parameters:
         if found := scanner.take(_STRING):
             return re.sub(r"\\([\\'\"])", r"\1", found[1] or found[2] or "")
         if found := scanner.take(_ENUM):
-            return found[1] or found[2]
+            return found[1] or found[2].removesuffix("_")  # As in `numpy.bool_`.
         if found := scanner.peek(_DOTTED):
             return self._named(found)
         opener = scanner.text[scanner.position : scanner.position + 1]
@@ -139,9 +139,9 @@ class Parameters:
                 type = printed_type(found[0])
             except IllTypedError as error:
                 raise scanner.error(str(error)) from None
-            if isinstance(type, Type | SymbolicType):
+            if isinstance(type, Type | SymbolicType | SplitType):
                 scanner.position = found.end()
-                return type
+                return type.array if isinstance(type, SplitType) else type
         scanner.position = name.end()
         if following not in ("(", "["):
             return _CONSTANTS.get(word, word) if name[0] == word or word[-1] == "_" else word
