@@ -36,7 +36,8 @@ class Matcher:
     def absorbable(self, atom: Atom, op: str) -> Eqn | None:
         """The equation that made `atom`, if it has one user and no name of the user's."""
         eqn = self.made_by(atom, op)
-        return eqn if eqn and self._uses.get(atom, 1) == 1 and not eqn.output.chosen else None
+        is_free = eqn is not None and len(eqn.outputs) == 1 and not eqn.outputs[0].chosen
+        return eqn if eqn and self._uses.get(atom, 1) == 1 and is_free else None
 
 
 Idiom = Callable[[Matcher, Eqn], Atom | None]

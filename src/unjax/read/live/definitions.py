@@ -21,6 +21,7 @@ from unjax.ir import Atom, Block, Const, Var
 from unjax.ir.compare import Fingerprints
 from unjax.ops.builder import Builder
 from unjax.ops.derivative import Mask
+from unjax.ops.spec import require_types
 from unjax.read.live.reader import Reader
 from unjax.read.raw import RawEqn
 
@@ -243,6 +244,8 @@ def require_untraced(consts: Sequence[Any]) -> None:
 
 def read_rule(reader: Reader, jaxpr: Any, consts: Sequence[Any] | None = None) -> Block:
     require_untraced(getattr(jaxpr, "consts", ()) if consts is None else consts)
+    if consts and not jaxpr.constvars:  # Where constants are only the first parameters.
+        jaxpr = jaxpr.with_consts(consts)
     block = reader.block(jaxpr, consts)
     for eqn in block.walk():
         if eqn.op == "foreign" and eqn.attrs["handler"] is None:
@@ -257,6 +260,7 @@ def rearranged(
     pick: Callable[[list[Atom]], Sequence[Atom]],
 ) -> Block:
     """The block with other parameters, which `args` are among, and other results."""
+    require_types([arg.type for arg in args], block.param_types, "the rule's parameters")
     builder = Builder()
     return builder.finish(params, pick(builder.inline(block, args)))
 

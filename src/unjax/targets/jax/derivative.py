@@ -66,7 +66,14 @@ def _linear_solve(writer: Writer, eqn: Eqn) -> list[Expr]:
         return attrs[key] and local_function(writer, attrs[key], key, constants, groups, results)
 
     matvec = local_function(writer, attrs["matvec"], "matvec", for_matvec, [("x", len(rhs))])
-    solve, transpose = solver("solve", for_solve), solver("transpose_solve", for_transpose)
+    alike = writer.module.fingerprints.of_attr
+    one_solver = for_solve == for_transpose and alike(attrs["solve"]) == alike(
+        attrs["transpose_solve"]
+    )
+    solve = solver("solve", for_solve)
+    transpose = (
+        None if attrs["symmetric"] and one_solver else solver("transpose_solve", for_transpose)
+    )
     call = writer.call(
         "lax.custom_linear_solve",
         matvec,

@@ -7,7 +7,7 @@ from unjax.decompose import why_not
 from unjax.ir import Block, Const, Eqn, Type
 from unjax.ops.control import split_at
 from unjax.ops.pallas import BlockAxis, BlockMapping
-from unjax.source.expr import NONE, Expr, Name, packed, tuple_of
+from unjax.source.expr import NONE, Constant, Expr, Name, packed, tuple_of
 from unjax.source.link import Import
 from unjax.source.statements import FunctionDef
 from unjax.targets.jax.effect import result_shapes
@@ -39,7 +39,12 @@ def _block_spec(writer: Writer, mapping: BlockMapping, array: Type, rank: int) -
     block = mapping.index_map
     hints = [_GRID_INDICES[min(axis, len(_GRID_INDICES) - 1)] for axis in range(rank)]
     groups = [(hint, 1) for hint in hints + ["scalars_ref"] * (len(block.params) - rank)]
-    index_map = local_function(writer, block, "index_map", groups=groups, results=tuple_of)
+
+    def indices(values: Sequence[Expr]) -> Expr:
+        pairs = zip(block.results, values)
+        return tuple_of(Constant(int(x.value)) if type(x) is Const else expr for x, expr in pairs)
+
+    index_map = local_function(writer, block, "index_map", groups=groups, results=indices)
     shape = tuple(_axis(writer, axis) for axis in mapping.axes)
     return writer.call(_pl(writer, "BlockSpec"), shape, index_map)
 

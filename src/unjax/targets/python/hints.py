@@ -36,6 +36,11 @@ _BY_OPERATIONS = {
     "convolved": "conv_general_dilated",
     "pooled": "reduce_window reduce_window_max reduce_window_min reduce_window_sum",
     "final": "while",
+    "ref": "new_ref",
+    "step": "program_id",
+    "solution": "custom_linear_solve",
+    "out": "pallas_call remat2 pure_callback io_callback ffi_call",
+    "fixed": "stop_gradient",
 }
 _BY_OP = {op: hint for hint, ops in _BY_OPERATIONS.items() for op in ops.split()}
 
