@@ -6,6 +6,8 @@ from tests.support import default_tolerance, is_inexact
 _FACTORS = {
     # Long sums of terms near 10, in another order, cancel.
     ("conv_general_dilated", "dot_general", "fft"): 10,
+    # The matrices are a @ a.T of a random a, whose condition numbers reach 1e6.
+    ("cholesky",): 50,
 }
 
 

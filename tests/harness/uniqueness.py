@@ -128,6 +128,15 @@ def _approx_top_k(_, got, expected):
             assert set(ours[row == value]) == set(theirs[row == value])
 
 
+def _unstable_sort(_, got, expected):
+    """Rows with equal keys may come in any order. Keys are the arrays by which JAX's is sorted."""
+    ours, theirs = (list(zip(*side)) for side in (got, expected))
+    assert sorted(ours) == sorted(theirs)
+    for count in range(1, len(got) + 1):
+        if (keys := [row[:count] for row in theirs]) == sorted(keys):
+            assert [row[:count] for row in ours] == keys
+
+
 CHECKS = {
     "svd": _svd,
     "eigh": _eigh,
@@ -136,4 +145,12 @@ CHECKS = {
     "schur": _schur,
     "lu": _lu,
     "approx_top_k": _approx_top_k,
+    "unstable_sort": _unstable_sort,
 }
+
+
+def property_group(case):
+    """The key of `CHECKS` for one of JAX's cases, or None if it has one right answer."""
+    if case.name.startswith("sort_multiple_arrays") and "isstable_False" in case.name:
+        return "unstable_sort"
+    return case.group if case.group in CHECKS else None

@@ -1,11 +1,14 @@
 """Elementwise operations at the values where NumPy and XLA part ways."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
 
+import unjax
 from tests.numpy_target.checks import assert_like_jax
+from tests.support import assert_same
 
 FLOATS = [-np.inf, -300.7, -2.5, -1, -0.5, -0.0, 0.0, 0.49999997, 0.5, 1, 2.5, 3e9, np.inf, np.nan]
 
@@ -96,6 +99,15 @@ def test_special_functions():
 def test_complex_branch_cuts():
     z = lax.complex(*pairs(np.float32([-2.5, -0.0, 0.0, 1e-5, 0.5, 3])))
     assert_like_jax(lambda z: (lax.sqrt(z), lax.acos(z), lax.log(z), lax.log1p(z) * 1e5), z)
+
+
+def test_bfloat16_is_not_rounded_on_its_way_to_float32():
+    def fn(x):
+        product = x * x
+        return product.astype(np.float32), product + x, jnp.outer(x, x).astype(np.float32)
+
+    x = np.linspace(1, 3, 50).astype(jnp.bfloat16)
+    assert_same(unjax.trace(fn, x).compile("numpy")(x), jax.jit(fn)(x), tolerance=0)
 
 
 def test_scalars_overflow_silently():

@@ -52,6 +52,16 @@ class Owned:
     value: Term
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Store:
+    """The array after `array[key] = value`, or `+=` for the operator "+". Only idioms give one."""
+
+    array: Owned
+    key: tuple[Term, ...]
+    operator: str | None
+    value: Term
+
+
 def call(function: Callable[..., Any], /, *args: Term, **kwargs: Term) -> Call:
     """Keywords that are None are left out."""
     return Call(function, args, {key: x for key, x in kwargs.items() if x is not None})
@@ -126,6 +136,8 @@ def parts_of(term: Term) -> Sequence[Term]:
             return [*args, *kwargs.values()]
         case Owned(value):
             return [value]
+        case Store(array, key, _, value):
+            return [array, key, value]
         case slice():
             return [term.start, term.stop, term.step]
         case tuple() | list():

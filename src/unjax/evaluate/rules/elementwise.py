@@ -133,6 +133,8 @@ def _rem(dtype: DType, x: Term, y: Term) -> Term:
 
 def _extreme(largest: bool, dtype: DType, x: Term, y: Term) -> Term:
     """NumPy's functions do, unless both operands can be zeros of different signs."""
+    if dtype.kind == "c":
+        return call(helpers.complex_extreme, np.greater if largest else np.less, x, y)
     plain = np.maximum if largest else np.minimum
     if dtype.kind != "f" or _is_nonzero(x) or _is_nonzero(y):
         return call(plain, *promoted(x, y))

@@ -1,5 +1,7 @@
 """Reading and writing at computed positions, in NumPy."""
 
+from functools import partial
+
 import numpy as np
 
 from unjax.evaluate.terms import Owned, Rule, Term, bare, call, cast, dtype_of, unless, wide
@@ -15,19 +17,20 @@ COMBINERS = {
 }
 
 
-def _dynamic_slice(eqn: Eqn, x: Term, *starts: Term) -> Term:
+def read_window(eqn: Eqn, x: Term, *starts: Term, wrap: bool | None = None) -> Term:
     if not starts:
         return x
-    return call(helpers.dynamic_slice, x, tuple(map(bare, starts)), eqn.attrs["slice_sizes"])
+    sizes = eqn.attrs["slice_sizes"]
+    return call(helpers.dynamic_slice, x, tuple(map(bare, starts)), sizes, wrap=wrap)
 
 
-def _dynamic_update_slice(eqn: Eqn, x: Term, update: Term, *starts: Term) -> Term:
+def write_window(_: Eqn, x: Term, update: Term, *starts: Term, wrap: bool | None = None) -> Term:
     if not starts:
         return update
-    return call(helpers.dynamic_update_into, Owned(x), update, tuple(map(bare, starts)))
+    return call(helpers.dynamic_update_into, Owned(x), update, tuple(map(bare, starts)), wrap=wrap)
 
 
-def _native(indices: Term) -> Term:
+def native_index(indices: Term) -> Term:
     return cast(indices, dtype_of(indices), wide(dtype_of(indices)))
 
 
@@ -42,7 +45,7 @@ def _gather(eqn: Eqn, x: Term, indices: Term) -> Term:
     return call(
         helpers.gather,
         x,
-        _native(indices),
+        native_index(indices),
         indexed=attrs["start_index_map"],
         sizes=attrs["slice_sizes"] + dtype_of(x).key_shape,
         collapsed=unless(attrs["collapsed_slice_dims"], ()),
@@ -63,8 +66,8 @@ def _scatter(eqn: Eqn, x: Term, indices: Term, updates: Term) -> Term:
     inner = wide(dtype) if attrs["combine"] in COMBINERS else dtype
     scattered = call(
         helpers.scatter_into,
-        Owned(x) if inner is dtype else cast(x, dtype, inner),
-        _native(indices),
+        Owned(x) if inner is dtype and x.type.shape else call(np.array, x, inner),
+        native_index(indices),
         cast(updates, dtype, inner),
         indexed=attrs["scatter_dims_to_operand_dims"],
         inserted=unless(attrs["inserted_window_dims"], ()),
@@ -77,8 +80,8 @@ def _scatter(eqn: Eqn, x: Term, indices: Term, updates: Term) -> Term:
 
 
 RULES: dict[str, Rule] = {
-    "dynamic_slice": _dynamic_slice,
-    "dynamic_update_slice": _dynamic_update_slice,
+    "dynamic_slice": partial(read_window, wrap=False),
+    "dynamic_update_slice": partial(write_window, wrap=False),
     "gather": _gather,
     "scatter": _scatter,
 }

@@ -1,5 +1,6 @@
 """Products, convolutions, Fourier transforms and factorisations in NumPy."""
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -20,7 +21,7 @@ from unjax.evaluate.terms import (
     unless,
     wide,
 )
-from unjax.ir import DType, Eqn, dtypes
+from unjax.ir import DType, Eqn, Shape, dtypes
 from unjax.runtime.numpy import lapack, window
 from unjax.runtime.numpy import linalg as helpers
 
@@ -32,6 +33,7 @@ _OPERAND_TYPES = {
     "BF16_BF16_F32": dtypes.BF16,
     "F32_F32_F32": dtypes.F32,
 }
+_TALL = 32
 
 
 def product(eqn: Eqn, multiply: Callable[[Term, Term], Term]) -> Term:
@@ -53,20 +55,39 @@ def _accumulator(result: DType, *operands: DType) -> DType:
     return dtypes.from_numpy(np.result_type(*(dtype.numpy for dtype in inexact)))
 
 
+def _matrix_axis(x: Term, batch: Shape, summed: Shape) -> int | None:
+    """Which of its last axes, -1 or -2, an operand sums over, if it is a stack of matrices."""
+    rank = x.type.ndim
+    in_order = batch == tuple(range(len(batch))) and len(summed) == 1
+    fits = rank == len(batch) + 2 or (rank == 1 and not batch)
+    return summed[0] - rank if in_order and fits else None
+
+
 def _dot_general(eqn: Eqn, lhs: Term, rhs: Term) -> Term:
     attrs = eqn.attrs
     axes = attrs["lhs_contracting"], attrs["rhs_contracting"]
     batch = attrs["lhs_batch"], attrs["rhs_batch"]
+    left, right = map(_matrix_axis, (lhs, rhs), batch, axes)
+    *stack, rows, _ = (1, 1, *lhs.type.shape)
+    # `@` takes a stack of matrices one at a time, which is slow if they are many and short.
+    is_tall = rows >= min(math.prod(stack), _TALL)
+    if not batch[0] and axes[0] == (lhs.type.ndim - 1,) and is_tall:
+        left = -1
 
     def multiply(x: Term, y: Term) -> Term:
+        if left is not None and right is not None:
+            x = _swapped(x, lhs.type.ndim) if left == -2 else x
+            y = _swapped(y, rhs.type.ndim) if right == -1 and rhs.type.ndim > 1 else y
+            return call(operator.matmul, x, y)
         if batch[0]:
             return call(helpers.dot_general, x, y, axes=axes, batch=batch)
-        if len(axes[0]) != 1 or max(lhs.type.ndim, rhs.type.ndim) > 2:
-            return call(np.tensordot, x, y, axes=axes)
-        x = x if axes[0] == (lhs.type.ndim - 1,) else attribute(x, "T")
-        return call(operator.matmul, x, y if axes[1] == (0,) else attribute(y, "T"))
+        return call(np.tensordot, x, y, axes=axes if axes[0] else 0)
 
     return product(eqn, multiply)
+
+
+def _swapped(x: Term, rank: int) -> Term:
+    return attribute(x, "T" if rank == 2 else "mT")
 
 
 def _conv(eqn: Eqn, *_: Term) -> Term:
@@ -145,7 +166,7 @@ def _eig(eqn: Eqn, a: Term) -> Term:
 def _triangular_solve(eqn: Eqn, a: Term, b: Term) -> Term:
     attrs, dtype = eqn.attrs, dtype_of(a)
     a, b = cast(a, dtype, wide(dtype)), cast(b, dtype, wide(dtype))
-    swap = partial(attribute, name="T" if eqn.output.type.ndim == 2 else "mT")
+    swap = partial(_swapped, rank=eqn.output.type.ndim)
     # x @ a = b is a.T @ x.T = b.T.
     left, turned = attrs["left_side"], attrs["transpose_a"] == attrs["left_side"]
     if attrs["conjugate_a"] and dtype.kind == "c":

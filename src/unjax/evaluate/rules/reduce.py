@@ -63,17 +63,20 @@ def _identity(largest: bool, dtype: DType) -> Any:
 
 
 def reduction(name: str, x: Term, axes: Sequence[int], keepdims: bool = False) -> Term:
+    """`name` is that of a reduction, or "mean"."""
     if not axes:
         return x
     type, dtype = x.type, dtype_of(x)
-    everything = len(axes) == type.ndim and name not in _BITWISE
+    plain = _ON_BOOLEANS if dtype is dtypes.BOOL else {}
+    everything = len(axes) == type.ndim and (name not in _BITWISE or name in plain)
     where = {"axis": None if everything else axis_term(axes), "keepdims": keepdims or None}
-    if dtype is dtypes.BOOL and name in _ON_BOOLEANS:
-        return call(_ON_BOOLEANS[name], x, **where)
+    if name in plain:
+        return call(plain[name], x, **where)
     inner = wide(dtype)
-    if name in ("reduce_sum", "reduce_prod"):
-        inner = sum_dtype(type, axes, everything) if name == "reduce_sum" else inner
-        return cast(call(_REDUCERS[name], x, **where, dtype=_stated(inner, dtype)), inner, dtype)
+    if name in ("reduce_sum", "reduce_prod", "mean"):
+        inner = inner if name == "reduce_prod" else sum_dtype(type, axes, everything)
+        total = call(_REDUCERS.get(name, np.mean), x, **where, dtype=_stated(inner, dtype))
+        return cast(total, inner, dtype)
     x = cast(x, dtype, inner)
     if name in _BITWISE:
         return cast(method(_BITWISE[name], "reduce", x, **where), inner, dtype)

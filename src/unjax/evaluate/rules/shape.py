@@ -32,11 +32,22 @@ def axis_term(axes: Sequence[int]) -> Term:
     return axes[0] if len(axes) == 1 else tuple(axes)
 
 
+def slice_term(start: int, stop: int, step: int, size: int) -> slice:
+    near_end = 0 < size - stop < min(stop, 4)
+    return slice(unless(start, 0), stop - size if near_end else unless(stop, size), unless(step, 1))
+
+
+def without_whole_tail(index: Sequence[Term]) -> list[Term]:
+    """Whole axes at the end of an index need no mention."""
+    kept = list(index)
+    while kept and kept[-1] == EVERYTHING:
+        kept.pop()
+    return kept
+
+
 def subscript(x: Term, index: Sequence[Term]) -> Term:
-    """Indexes the leading axes. Whole trailing ones are left out, unless axes are added."""
-    index = list(index)
-    while index and index[-1] == EVERYTHING and None not in index:
-        index.pop()
+    """Indexes the leading axes. `x[None, :]` says more than `x[None]`."""
+    index = index if None in index else without_whole_tail(index)
     return item(x, *index) if index else x
 
 
@@ -107,11 +118,8 @@ def _axes(x: Term) -> range:
 
 def _slice(eqn: Eqn, x: Term) -> Term:
     attrs = eqn.attrs
-    bounds = zip(x.type.shape, attrs["start_indices"], attrs["limit_indices"], attrs["strides"])
-    return subscript(
-        x,
-        [slice(unless(a, 0), unless(b, size), unless(step, 1)) for size, a, b, step in bounds],
-    )
+    bounds = attrs["start_indices"], attrs["limit_indices"], attrs["strides"], x.type.shape
+    return subscript(x, list(map(slice_term, *bounds)))
 
 
 def _pad(eqn: Eqn, x: Term, value: Term) -> Term:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+
 from unjax.runtime.numpy.aliases import Array
 
 
@@ -27,6 +28,11 @@ def minimum(x: Array, y: Array) -> Array:
     """np.minimum, with -0.0 below 0.0."""
     result = np.minimum(x, y)
     return result if result.all() else np.where((x == 0) & (y == 0), -(-x - y), result)
+
+
+def complex_extreme(wins: np.ufunc, x: Array, y: Array) -> Array:
+    """x where it wins by its real part, or on a tie by its imaginary part; otherwise y."""
+    return np.where(np.where(x.real == y.real, wins(x.imag, y.imag), wins(x.real, y.real)), x, y)
 
 
 def float_sign(x: Array) -> Array:

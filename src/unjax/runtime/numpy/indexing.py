@@ -5,24 +5,63 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+
 from unjax.runtime.numpy.aliases import Array, ArrayFunction, Ints
 
 
-def clamped_window(shape: Ints, starts: Sequence[Array], sizes: Ints) -> tuple[slice, ...]:
+def clamped_window(shape: Ints, starts: Sequence[Array], sizes: Ints, wrap: bool) -> Any:
     """Slices of the given sizes, moved as far as it takes to fit inside the shape."""
     window = []
-    for length, start, size in zip(shape, starts, sizes):
-        first = min(max(int(start), 0), length - size)
+    for length, start, size in zip(shape, map(int, starts), sizes):
+        first = min(max(start + length if wrap and start < 0 else start, 0), length - size)
         window.append(slice(first, first + size))
     return tuple(window)
 
 
-def dynamic_slice(x: Array, starts: Sequence[Array], sizes: Ints) -> Array:
-    return x[clamped_window(x.shape, starts, sizes)]
+def dynamic_slice(x: Array, starts: Sequence[Array], sizes: Ints, wrap: bool = True) -> Array:
+    return x[clamped_window(x.shape, starts, sizes, wrap)]
 
 
-def dynamic_update_into(x: Array, update: Array, starts: Sequence[Array]) -> Array:
-    x[clamped_window(x.shape, starts, update.shape)] = update
+def dynamic_update_into(
+    x: Array, update: Array, starts: Sequence[Array], wrap: bool = True
+) -> Array:
+    x[clamped_window(x.shape, starts, update.shape, wrap)] = update
+    return x
+
+
+def checked_key(shape: Ints, key: Any, wrap: bool) -> tuple[Any, Array, int]:
+    """The key with 0 for indices out of range, where there are none, and the axis they give."""
+    key = key if isinstance(key, tuple) else (key,)
+    picks = [axis for axis, entry in enumerate(key) if not isinstance(entry, slice)]
+    inside: Array = np.True_
+    for axis in picks:
+        inside = inside & (key[axis] >= -shape[axis] * wrap) & (key[axis] < shape[axis])
+    if not inside.all():
+        key = tuple(np.where(inside, x, 0) if axis in picks else x for axis, x in enumerate(key))
+    return key, inside, picks[0] if picks[-1] - picks[0] < len(picks) else 0
+
+
+def pick_or_fill(x: Array, key: Any, fill: Any, wrap: bool = True) -> Array:
+    """x[key], with `fill` for an index that is out of range."""
+    key, inside, axis = checked_key(x.shape, key, wrap)
+    picked = x[key]
+    trailing = (1,) * (picked.ndim - axis - inside.ndim)
+    return np.where(np.reshape(inside, inside.shape + trailing), picked, fill)
+
+
+def update_into(x: Array, key: Any, value: Any, combine: Any = None, wrap: bool = True) -> Array:
+    """x[key] = value, or combine.at(x, key, value), but for indices that are out of range."""
+    key, inside, axis = checked_key(x.shape, key, wrap)
+    if not inside.all():
+        if not inside.any():
+            return x
+        value = np.broadcast_to(np.asarray(value, x.dtype), x[key].shape)
+        value = value[(slice(None),) * axis + (inside,)]
+        key = tuple(entry if isinstance(entry, slice) else entry[inside] for entry in key)
+    if combine is None:
+        x[key] = value
+    else:
+        combine.at(x, key, value)
     return x
 
 
@@ -105,7 +144,9 @@ def scatter_into(
         flat[positions] = updates.reshape(-1)
     else:
         combine.at(flat, positions, updates.reshape(-1))
-    return flat.reshape(x.shape)
+    if not np.may_share_memory(flat, x):
+        x[...] = flat.reshape(x.shape)
+    return x
 
 
 class Combiner:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+
 from unjax.runtime.numpy.aliases import Array, ArrayFunction
 
 

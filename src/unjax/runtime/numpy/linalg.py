@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+
 from unjax.runtime.numpy.aliases import Array, ArrayFunction, Ints
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+
 from unjax.runtime.numpy.aliases import Array, ArrayFunction, Ints
 from unjax.runtime.numpy.elementwise import total_order
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+
 from unjax.runtime.numpy.aliases import Array, ArrayFunction, Ints, Pairs
 from unjax.runtime.numpy.reduce import tree_reduce
 from unjax.runtime.numpy.shape import pad

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from unjax.decompose import lower
-from unjax.evaluate.rules import RULES as ARRAY_RULES
-from unjax.evaluate.rules import term_for
 from unjax.ir import Block, Const, DType, Eqn, Type, dtypes
 from unjax.passes import simplify
+from unjax.passes.idioms import apply_idioms
+from unjax.passes.rounding import keep_excess_precision
 from unjax.source.expr import Constant, Expr, packed
-from unjax.targets.numpy import collective, control, effect
+from unjax.targets.numpy import collective, control, effect, surface
 from unjax.targets.numpy.freeing import EarlyResults, free_dead_arrays
 from unjax.targets.numpy.inplace import plan_updates
 from unjax.targets.numpy.spelling import array_rule
@@ -20,7 +20,7 @@ from unjax.targets.python.module import Module
 from unjax.targets.python.writer import Writer
 
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(ARRAY_RULES, array_rule),
+    **dict.fromkeys(surface.RULES, array_rule),
     **control.RULES,
     **collective.RULES,
     **effect.RULES,
@@ -34,7 +34,7 @@ def _has_rule(eqn: Eqn) -> bool:
     if any(atom.type.ref for atom in eqn.inputs):
         # A reference that is an argument of the program is read once and written once.
         return eqn.op in ("get", "swap") and not eqn.attrs["views"]
-    return term_for(eqn) is not None if eqn.op in ARRAY_RULES else eqn.op in RULES
+    return surface.term_for(eqn) is not None if eqn.op in surface.RULES else eqn.op in RULES
 
 
 def _stored(type: Type) -> Type:
@@ -52,7 +52,7 @@ class NumpyDialect(Dialect):
         block = lower(module.function.body, _has_rule)
         if module.options.optimize:
             block = simplify(block, worth_a_function(block), cpu=True)
-            block = recognize_means(block)
+            block = apply_idioms(recognize_means(keep_excess_precision(block)), RULES)
         module.problems += collective.axis_problems(block)
         block, self._shared_results = plan_updates(block)
         return block
@@ -69,7 +69,7 @@ class NumpyDialect(Dialect):
             numbers = constants.numbers(constant, 0 if constant.name else _MOST_INLINE_NUMBERS)
             if numbers is not None:
                 return module.lib("np.array")(numbers, self.dtype(module, dtype))
-        elif dtype.numpy == bool:
+        elif dtype.numpy.kind == "b":
             return module.lib("np.True_" if constant.value else "np.False_")
         elif (number := constants.number(constant)) is not None:
             return self.dtype(module, dtype)(number)

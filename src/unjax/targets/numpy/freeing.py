@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from unjax.ir import Atom, Eqn, Var
-from unjax.source.expr import Expr, Name, packed
-from unjax.source.statements import Compound, FunctionDef, Simple, Statement, delete
+from unjax.source.expr import Expr, Name, packed, tuple_of
+from unjax.source.statements import Compound, FunctionDef, Simple, Statement, delete, returning
 from unjax.targets.python.writer import Frame, Writer
 
 _LARGE_BYTES = 1 << 20
@@ -47,21 +47,25 @@ class EarlyResults:
 
 def free_dead_arrays(writer: Writer, results: Sequence[Expr]) -> None:
     """Adds `del` statements to the main function, which returns `results`, and to the others."""
-    _free_in_function(writer.statements, [x for result in results for x in names_in(result)])
+    ending = returning(tuple_of(results))
+    ending.sources = writer.frame.absorbed
+    writer.statements.append(ending)
+    _free_in_function(writer.statements)
+    writer.statements.pop()
     for definition in writer.module.definitions:
         if isinstance(definition, FunctionDef) and isinstance(definition.body, list):
-            _free_in_function(definition.body, [])
+            _free_in_function(definition.body)
 
 
-def _free_in_function(body: list[Statement], needed: Sequence[str]) -> None:
+def _free_in_function(body: list[Statement]) -> None:
     large = dict.fromkeys(_large_names(body))
     # A closure may run at any later time.
-    for name in (*needed, *(x for s in _all(body) if _defines_closure(s) for x in _mentions(s))):
+    for name in (x for s in _all(body) if _defines_closure(s) for x in _mentions(s)):
         large.pop(name, None)
-    _free(body, list(large), returns=True)
+    _free(body, list(large))
 
 
-def _free(body: list[Statement], names: Sequence[str], returns: bool = False) -> None:
+def _free(body: list[Statement], names: Sequence[str]) -> None:
     """Deletes each name in the innermost body that holds all its mentions, after the last."""
     if not names:
         return
@@ -84,8 +88,7 @@ def _free(body: list[Statement], names: Sequence[str], returns: bool = False) ->
         assert isinstance(compound, Compound) and isinstance(compound.body, list)
         bound = {name for head in compound.heads for name in names_in(head)}
         _free(compound.body, [name for name in local if name not in bound])
-    # Where the function returns, everything is freed anyway.
-    end = len(body) - (2 if _is_return(body[-1]) else 1) if returns else len(body)
+    end = len(body) - _closing_statements(body[-1])
     for position in sorted((x for x in after if x < end), reverse=True):
         body.insert(position + 1, delete(packed([Name(name) for name in after[position]])))
 
@@ -94,8 +97,11 @@ def _continues(statement: Statement) -> bool:
     return isinstance(statement, Compound) and statement.keyword in ("elif", "else")
 
 
-def _is_return(statement: Statement) -> bool:
-    return isinstance(statement, Simple) and statement.keyword == "return"
+def _closing_statements(last: Statement) -> int:
+    """How many need no `del` after them: a return, and the one before unless that allocates."""
+    if not isinstance(last, Simple) or last.keyword != "return":
+        return 0
+    return 1 if any(_is_large(x) for eqn in last.sources for x in eqn.outputs) else 2
 
 
 def _all(body: Sequence[Statement]) -> Iterable[Statement]:

@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from unjax.evaluate.rules import term_for
 from unjax.ir import Atom, Block, Eqn, Var
 from unjax.ops.rewrite import map_blocks
+from unjax.targets.numpy.surface import term_for
 from unjax.targets.numpy.views import overwrites_operand, sharing_of
 
 OVERWRITES = "overwrites"  # True: some operand is taken over.
@@ -22,6 +22,7 @@ COPY_CARRY = "copy_carry"  # Positions: the next iteration overwrites them, but 
 
 Buffers = frozenset[Hashable]
 _READ_ONLY = "read-only"  # Among the buffers of a constant or a broadcast.
+_GIVE_NEW_ARRAYS = ("get", "swap", "pure_callback", "io_callback")
 _SMALL_SHARE = 4  # Views up to this fraction of an array are copied, so that it need not be.
 
 
@@ -38,6 +39,11 @@ class _Plan(NamedTuple):
 
 def _is_local(buffer: Hashable) -> bool:
     return not isinstance(buffer, int | str)
+
+
+def _is_joined_from_shards(eqn: Eqn, index: int) -> bool:
+    shape = eqn.outputs[index].type.shape
+    return eqn.op == "shard_map" and eqn.attrs["body"].results[index].type.shape != shape
 
 
 def plan_updates(block: Block) -> tuple[Block, frozenset[int]]:
@@ -119,12 +125,7 @@ class _Sweep:
             self._mark(eqn, **map_blocks(eqn.attrs, lambda x: self._planner.plan(x).block))
         term = term_for(eqn)
         if term is None:
-            anything = self._anything(eqn)
-            for output in eqn.outputs:
-                self._reside(
-                    output, anything if output.type.storage_shape else anything - {_READ_ONLY}
-                )
-            return
+            return self._unknown(eqn)
         if overwrites_operand(term):
             self._take(eqn, 0)
         operand, read_only = sharing_of(term)
@@ -133,6 +134,15 @@ class _Sweep:
             self._place(output, [*buffers, *[_READ_ONLY] * read_only])
         if operand is not None and len(eqn.outputs) == 1:
             self._views[eqn.output] = eqn
+
+    def _unknown(self, eqn: Eqn) -> None:
+        """Of the other families' results, even a scalar may be a view."""
+        anything = self._anything(eqn)
+        for index, output in enumerate(eqn.outputs):
+            if eqn.op in _GIVE_NEW_ARRAYS or _is_joined_from_shards(eqn, index):
+                self._place(output, [output])
+            elif output.type.storage_shape or len(anything) > 2:
+                self._reside(output, anything)
 
     def _anything(self, eqn: Eqn) -> Buffers:
         """The buffers of a result about which nothing is known."""
@@ -183,7 +193,11 @@ class _Sweep:
         self._hand_over(eqn, [skipped + position for position in plan.consumed])
         anything = self._anything(eqn)
         for index, output in enumerate(eqn.outputs):
-            if index >= count or first + index in plan.consumed or (exclusive[index] and attrs.get("length")):
+            if (
+                index >= count
+                or first + index in plan.consumed
+                or (exclusive[index] and attrs.get("length"))
+            ):
                 self._place(output, [output])
             elif exclusive[index] or plan.results[index] == {first + index}:
                 self._place(output, [output, *self._of(eqn.inputs[skipped + first + index])])

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from unjax.evaluate.interpreter import works_on_arrays
-from unjax.evaluate.rules import term_for
-from unjax.evaluate.terms import Bare, Call, Member, Owned, Term, variables_in
+from unjax.evaluate.terms import Bare, Call, Member, Owned, Store, Term, variables_in
 from unjax.ir import Block, Const, Eqn, Var
-from unjax.source.expr import Binary, Expr, Slice, list_of, tuple_of, unary
+from unjax.source.expr import Binary, Expr, Name, Slice, list_of, tuple_of, unary
+from unjax.source.statements import assign, evaluate, update
 from unjax.targets.numpy.inplace import COPY_RESULT, OVERWRITES
+from unjax.targets.numpy.surface import term_for
+from unjax.targets.numpy.views import overwrites_operand
 from unjax.targets.python.functions import local_function
 from unjax.targets.python.writer import Writer
 
@@ -47,9 +49,10 @@ def array_rule(writer: Writer, eqn: Eqn) -> Expr | None:
     term = term_for(eqn)
     if term is None:
         return None
-    expr = Speller(writer, eqn, term).spell(term)
-    if eqn.attrs.get(OVERWRITES):
-        settle_readers(writer)
+    speller = Speller(writer, eqn, term)
+    if overwrites_operand(term):
+        return speller.update(term)
+    expr = speller.spell(term)
     return expr.attr("copy")() if eqn.attrs.get(COPY_RESULT) else expr
 
 
@@ -72,8 +75,8 @@ class Speller:
     """Spells the term of one equation."""
 
     def __init__(self, writer: Writer, eqn: Eqn, term: Term) -> None:
-        self._writer, self._module = writer, writer.module
-        self._in_place = bool(eqn.attrs.get(OVERWRITES))
+        self._writer, self._module, self._eqn = writer, writer.module, eqn
+        self._owned: Expr | None = None
         counts = Counter(variables_in(term))
         self._operands = {
             x: writer.variable(x) if counts[x] > 1 else writer.value(x)
@@ -92,8 +95,9 @@ class Speller:
                 return module.constants.number(constant) or self._writer.value(constant)
             case Call():
                 return self._call(term)
-            case Owned(value):
-                return self.spell(value) if self._in_place else self.spell(value).attr("copy")()
+            case Owned():
+                assert self._owned is not None
+                return self._owned
             case Block():
                 return self._block(term)
             case tuple() | list():
@@ -101,15 +105,37 @@ class Speller:
             case slice():
                 bounds = term.start, term.stop, term.step
                 return Slice(*(None if x is None else self.spell(x) for x in bounds))
+        if term is np.s_:
+            return module.lib("np.s_")
         return self._function(term) if callable(term) else module.literal(term)
 
-    def subscript(self, owner: Expr, index: Term) -> Expr:
+    def update(self, term: Term) -> Expr:
+        """Writes a statement that overwrites the first operand or a copy, and gives that array."""
+        writer, array = self._writer, self.spell(self._eqn.inputs[0])
+        if self._eqn.attrs.get(OVERWRITES):
+            settle_readers(writer)
+        else:
+            array = array.attr("copy")()
+        if not isinstance(array, Name):
+            value, array = array, writer.target(self._eqn.output)
+            writer.add(assign(array, value))
+        self._owned = array
+        if isinstance(term, Store):
+            place, value = self._subscript(array, term.key), self.spell(term.value)
+            writer.add(
+                update(place, term.operator, value) if term.operator else assign(place, value)
+            )
+        else:
+            writer.add(evaluate(self.spell(term)))
+        return array
+
+    def _subscript(self, owner: Expr, index: Term) -> Expr:
         return owner.index(*map(self.spell, index if isinstance(index, tuple) else [index]))
 
     def _call(self, term: Call) -> Expr:
         function = term.function
         if function is operator.getitem:
-            return self.subscript(self.spell(term.args[0]), term.args[1])
+            return self._subscript(self.spell(term.args[0]), term.args[1])
         args = [self.spell(arg) for arg in term.args]
         if function in _BINARY:
             return Binary(args[0], _BINARY[function], args[1])

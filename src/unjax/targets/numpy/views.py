@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from unjax.evaluate.terms import Call, Member, Owned, Term, parts_of
+from unjax.evaluate.terms import Call, Member, Owned, Term, parts_of, variables_in
 from unjax.ir import Const, Var
 from unjax.runtime.numpy.indexing import dynamic_slice
 
@@ -37,10 +37,9 @@ def _picks_copies(term: Call) -> bool:
     """Indexing by an array gives a new one."""
     if term.function is not operator.getitem:
         return False
-    index = term.args[1] if isinstance(term.args[1], tuple) else [term.args[1]]
-    return any(isinstance(part, Var | Const) and part.type.shape for part in index)
+    return any(var.type.shape for var in variables_in(term.args[1]))
 
 
 def overwrites_operand(term: Term) -> bool:
     """Whether it updates a copy of its first operand, or else that operand itself."""
-    return isinstance(term, Owned) or any(map(overwrites_operand, parts_of(term)))
+    return any(isinstance(part, Owned) for part in parts_of(term))

@@ -1,0 +1,49 @@
+"""XLA's excess precision, for the targets that stand in for a compiled program on a CPU.
+
+XLA computes bfloat16 operations in float32 and rounds each result. Where the program converts such
+a result straight to float32, it gets the value from before the rounding.
+"""
+
+from collections.abc import Sequence
+
+from unjax.ir import Atom, Block, Eqn, dtypes
+from unjax.ops.builder import Builder
+from unjax.ops.elementwise import ROW
+from unjax.ops.rewrite import rewrite
+from unjax.passes.dce import eliminate_dead_code
+
+_EXACT = {"neg", "abs", "sign", "max", "min", "clamp", "floor", "ceil", "nextafter"}
+_PRODUCTS = ("dot_general", "conv_general_dilated")
+_ROUNDING = frozenset([*ROW.keys() - _EXACT, "pow", "integer_pow", *_PRODUCTS])
+
+
+def keep_excess_precision(block: Block) -> Block:
+    """Run it after calls are inlined."""
+    widened = {eqn.inputs[0] for eqn in block.walk() if _widens(eqn)}
+    unrounded: dict[Atom, Atom] = {}
+
+    def rule(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
+        if _widens(eqn) and eqn.inputs[0] in unrounded:
+            return [unrounded[eqn.inputs[0]]]
+        if eqn.op not in _ROUNDING or eqn.output not in widened:
+            return None
+        if any(x.type.dtype is not dtypes.BF16 for x in eqn.inputs):
+            return None
+        operands = [
+            builder.emit("convert_element_type", x, new_dtype=dtypes.F32) for x in eqn.inputs
+        ]
+        result_type = {"preferred_element_type": dtypes.F32} if eqn.op in _PRODUCTS else {}
+        wide = builder.emit(eqn.op, *operands, **{**eqn.attrs, **result_type})
+        rounded = builder.emit("convert_element_type", wide, new_dtype=dtypes.BF16)
+        unrounded[rounded] = wide
+        return [rounded]
+
+    return eliminate_dead_code(rewrite(block, rule)) if widened else block
+
+
+def _widens(eqn: Eqn) -> bool:
+    return (
+        eqn.op == "convert_element_type"
+        and eqn.inputs[0].type.dtype is dtypes.BF16
+        and eqn.output.type.dtype is dtypes.F32
+    )
