@@ -26,6 +26,7 @@ from unjax.loops.statements import (
     Statement,
     Store,
     cost_of,
+    cost_of_node,
 )
 from unjax.loops.view import View, constant_view, is_tiny, points
 from unjax.ops.table import has_effects
@@ -167,11 +168,20 @@ class Context:
         return view
 
     def _settle(self, var: Var) -> None:
-        """Stores a value if computing it twice might round it in two ways, as fused adds can."""
-        view = self.view(var)
-        rounds = any(node.op in ("mul", "square") for node in walk(view.element.args))
-        if rounds and not view.items and view.size:
-            self._store_var(var, "it is tested for equality, so it must be rounded just once")
+        """Makes sure that all users see the same bits, though a compiler may fuse `a * b + c`."""
+        view, cost = self.view(var), self.backend.cost
+        nodes = list(walk([view.element], view.axes))
+        intricate = any(cost_of_node(node, cost) > _CHEAP for node in nodes)
+        fused = scalar.with_explicit_fusing(view.element, view.axes)
+        if view.items or not view.size or (fused is view.element and not intricate):
+            return
+        recomputable = self.is_expanded(view) and not intricate
+        if recomputable and self._recompute:
+            self._views[var] = View(view.shape, fused)
+            return
+        view = self._store_var(var, "it is tested for equality, so it must be rounded just once")
+        if recomputable:
+            self.expanded.add(view.element.buffer)
 
     def is_expanded(self, view: View) -> bool:
         """Whether it is far larger than all that it is computed from, as pairwise values are."""

@@ -70,7 +70,7 @@ class _Linearizer:
             case Accumulate():
                 return self._accumulate(s)
             case Assign():
-                return [self._assign(s)] if s.symbols else []
+                return [self._assign(s)]
             case Loop():
                 span = s.span and (self._value(s.span[0]), self._value(s.span[1]))
                 return [replace(s, span=span, body=self.block(s.body, s.variable, True))]
@@ -101,22 +101,18 @@ class _Linearizer:
         for symbol in old:
             self._remember(symbol, symbol, level)
         new = s.reducer.combine(old, s.values)
-        guard = None if s.guard is None else self._value(s.guard)
-        stores: list[Statement] = [Store(p, self._value(x), guard) for p, x in zip(places, new)]
+        stores: list[Statement] = [Store(p, self._value(x)) for p, x in zip(places, new)]
         if s.trace is not None:
             stores.append(self._store(Store(s.trace, scalar.convert(new[0], s.trace.dtype))))
         return stores
 
     def _assign(self, s: Assign) -> Assign:
         """A value that is itself one of the variables is copied first."""
-        values = [self._value(value) for value in s.values]
-        level, assigned = len(self._scopes) - 1, set(s.symbols)
-        pairs = [
-            (symbol, self._define(value, level) if value in assigned else value)
-            for symbol, value in zip(s.symbols, values)
-            if value is not symbol
-        ]
-        return Assign(tuple(p[0] for p in pairs), tuple(p[1] for p in pairs), s.declares)
+        level, values = len(self._scopes) - 1, {}
+        for symbol, value in zip(s.values, map(self._value, s.values.values())):
+            if value is not symbol:
+                values[symbol] = self._define(value, level) if value in s.values else value
+        return Assign(values, s.declares)
 
     def _place(self, target: Expr) -> Expr:
         offset = self._value(index.offset_of(target))

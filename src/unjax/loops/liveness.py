@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 
-from unjax.loops.expr import Buffer, Leaf
+from unjax.loops.expr import Buffer, Expr, Leaf, walk
 from unjax.loops.statements import (
     Copy,
     Leave,
+    Loop,
     Repeat,
     Statement,
+    Store,
     Switch,
     bodies,
     everything,
+    operands,
     read,
     written,
 )
@@ -23,12 +26,33 @@ def bits(mask: int) -> Iterator[int]:
         mask ^= lowest
 
 
+def _replaceable(nest: Loop) -> dict[Buffer, list[Buffer]]:
+    """For a buffer, those that a nest reads only at the element that it is about to store."""
+    followers: dict[Buffer, set[Buffer]] = {}
+    for loop in everything([nest]):
+        stored: dict[Expr, set[Buffer]] = {}
+        for s in reversed(loop.body if isinstance(loop, Loop) else []):
+            if isinstance(s, Store) and not s.target.buffer.rewritten:
+                stored.setdefault(s.target.args[0], set()).add(s.target.buffer)
+            for node in walk(operands(s)):
+                if node.op == "read":
+                    found = stored.get(node.args[0], set())
+                    followers[node.buffer] = found & followers.get(node.buffer, found)
+    result: dict[Buffer, list[Buffer]] = {}
+    for source, targets in followers.items():
+        for target in targets:
+            result.setdefault(target, []).append(source)
+    return result
+
+
 class Liveness:
     """A buffer lives from the first statement that touches it, or a copy to it, to its last use."""
 
     def __init__(self, body: list[Statement], buffers: list[Buffer]) -> None:
         self.number = {buffer: position for position, buffer in enumerate(buffers)}
         self.clashes = [0] * len(buffers)  # For each, what is in use while it is written.
+        # The same, less the buffers that it could replace element by element.
+        self.obstacles = [0] * len(buffers)
         self.live_after: dict[Copy, int] = {}
         self._touched: dict[Statement, int] = {}
         self._born: dict[Statement, int] = {}
@@ -86,10 +110,16 @@ class Liveness:
         touched = self._touches(s)
         if not touched:
             return live
-        writes = self.mask(leaf for inner in everything([s]) for leaf in written(inner))
+        changed = {leaf for inner in everything([s]) for leaf in written(inner)}
+        writes = self.mask(changed)
         if record:
-            for position in bits(writes):
-                self.clashes[position] |= live & ~touched if isinstance(s, Copy) else live | touched
+            busy = live & ~touched if isinstance(s, Copy) else live | touched
+            replaceable = _replaceable(s) if isinstance(s, Loop) else {}
+            for buffer in changed:
+                if isinstance(buffer, Buffer) and buffer in self.number:
+                    spared = self.mask(replaceable.get(buffer, ())) & ~live & ~writes
+                    self.clashes[self.number[buffer]] |= busy
+                    self.obstacles[self.number[buffer]] |= busy & ~spared
         if not isinstance(s, Copy):
             return live | touched
         if record:

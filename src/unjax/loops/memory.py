@@ -43,6 +43,7 @@ class _Group:
     home: Buffer
     members: int
     clashes: int
+    obstacles: int
     partners: list["_Group"] = field(default_factory=list)  # All that it swaps with, and itself.
 
 
@@ -51,7 +52,10 @@ def plan_memory(body: list[Statement]) -> Memory:
     buffers = _buffers(body)
     movable = [buffer for buffer in buffers if buffer.role in ("temporary", "output")]
     liveness = Liveness(body, movable)
-    groups = {b: _Group(b, 1 << i, liveness.clashes[i]) for i, b in enumerate(movable)}
+    groups = {
+        b: _Group(b, 1 << i, liveness.clashes[i], liveness.obstacles[i])
+        for i, b in enumerate(movable)
+    }
     _coalesce(body, groups, liveness)
     memory = Memory({b: groups[b].home if b in groups else b for b in buffers})
     for statements, _ in blocks(body):
@@ -93,9 +97,10 @@ def _coalesce(body: list[Statement], groups: dict[Buffer, _Group], liveness: Liv
 
     def merge(copy: Copy) -> None:
         a, b = groups[copy.target], groups[copy.source]
-        clash = a.clashes & b.members or b.clashes & a.members
+        clash = a.obstacles & b.members or b.obstacles & a.members
         if a is not b and not clash and not b.partners and b.home.role == "temporary":
             a.members, a.clashes = a.members | b.members, a.clashes | b.clashes
+            a.obstacles |= b.obstacles
             groups.update((numbered[position], a) for position in bits(b.members))
 
     for copy, _ in copies:

@@ -21,6 +21,8 @@ from unjax.loops.statements import (
 TINY_AXIS = 4
 _MOST_COPIES = 16
 _MOST_UNROLLED_NODES = 800
+_MANY_ROWS = 256
+_SHORT_ROW = 64
 _LONG_LOOP = 16  # From here on, a loop fills the lanes of a vector.
 
 
@@ -99,5 +101,10 @@ def _best_order(
         return strided + short + folding
 
     movable = [v for v in variables if orders.get(v) != "fixed" or v is variables[-1]]
+    first, *others = variables
+    if first not in orders and first.extent >= _MANY_ROWS:
+        # Short rows stay rows: a later pass takes them in blocks, which is kinder to the cache.
+        short = math.prod(v.extent for v in others) <= _SHORT_ROW
+        movable = [v for v in movable if v is not first or not short] or [others[-1]]
     best = min(reversed(movable), key=penalty)
     return [v for v in variables if v is not best] + [best]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from unjax.ir import Atom, Block, Eqn
+from unjax.loops.hoist import hoist_invariants
 from unjax.ops.builder import Builder
 from unjax.ops.rewrite import rewrite
 
@@ -16,7 +17,7 @@ def prepare(block: Block) -> Block:
     def rule(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
         if eqn.op == "transpose" and eqn.inputs[0] in single:
             return _swapped_product(builder, eqn)
-        return None
+        return hoist_invariants(builder, eqn)
 
     return rewrite(block, rule)
 

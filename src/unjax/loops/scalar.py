@@ -10,7 +10,7 @@ from typing import Any
 
 from unjax.ir import DType, dtypes
 from unjax.loops import index
-from unjax.loops.expr import INDEX, Buffer, Expr, Pool, walk
+from unjax.loops.expr import INDEX, Buffer, Expr, Leaf, Pool, walk
 
 Attrs = tuple[tuple[str, Any], ...]
 _LONGEST_SELECT_CHAIN = 4
@@ -26,6 +26,8 @@ def load(pool: Pool, buffer: Buffer, at: index.Index) -> Expr:
 def select(condition: Expr, yes: Expr, no: Expr) -> Expr:
     if condition.op == "const" or yes is no:
         return yes if condition.known else no
+    if yes.dtype is dtypes.BOOL:  # Compilers vectorise logic, but no choice between booleans.
+        return apply("or", apply("and", condition, yes), apply("and", apply("not", condition), no))
     return condition.pool.node("select", yes.dtype, [condition, yes, no])
 
 
@@ -145,8 +147,8 @@ def _folded_logic(op: str, dtype: DType, args: Sequence[Expr]) -> Expr | None:
         return index.negative(-1 - first.args[0])
     elif op == "not" and first.op == "const":
         return pool.const(not first.known, dtype)
-    elif op == "convert_element_type" and first.op == "const" and dtype.is_native:
-        return pool.const(first.known, dtype)
+    elif op == "convert_element_type" and (dtype.kind == "f" or first.op == "const"):
+        return select(first, pool.const(1, dtype), pool.const(0, dtype))
     return None
 
 
@@ -221,21 +223,46 @@ def _known_in_range(x: Expr, high: int) -> Expr:
     return as_index(x) or x.pool.node("to_index", INDEX, [x], high, (0, high))
 
 
+def _rebuilt(node: Expr, args: Sequence[Expr]) -> Expr:
+    if node.op in _REBUILD:
+        return _REBUILD[node.op](node, *args)
+    return operation(node.op, node.dtype, args, node.attr)
+
+
 class Substitution:
     """Replaces symbols all at once, and simplifies what they were part of."""
 
     def __init__(self, values: Mapping[Expr, Expr]) -> None:
         self._done = {old: new for old, new in values.items() if old.needs and old is not new}
-        self._symbols = frozenset(self._done)
+        self._symbols = frozenset[Leaf](self._done)
+
+    def replace(self, load: Expr, new: Expr) -> None:
+        """Replaces a load as well. Do so before substituting in anything that holds it."""
+        self._done[load] = new
+        self._symbols |= {load.buffer}
 
     def __call__(self, root: Expr) -> Expr:
         done = self._done
         if root in done or self._symbols.isdisjoint(root.needs):
             return done.get(root, root)
         for node in walk([root], self._symbols, done):
-            args = [done.get(arg, arg) for arg in node.args]
-            if node.op in _REBUILD:
-                done[node] = _REBUILD[node.op](node, *args)
-            else:
-                done[node] = operation(node.op, node.dtype, args, node.attr)
+            done[node] = _rebuilt(node, [done.get(arg, arg) for arg in node.args])
         return done[root]
+
+
+def with_explicit_fusing(root: Expr, variables: Sequence[Expr]) -> Expr:
+    """Each sum of a product as an `fma`, which leaves a compiler no choice of rounding."""
+    done: dict[Expr, Expr] = {}
+    for node in walk([root], variables):
+        args = [done.get(arg, arg) for arg in node.args]
+        products = [i for i, arg in enumerate(args) if arg.op in ("mul", "square")]
+        if node.op in ("add", "sub") and node.dtype in (dtypes.F32, dtypes.F64) and products:
+            factors, other = args[products[-1]].args, args[1 - products[-1]]
+            parts = [factors[0], factors[-1], other]
+            if node.op == "sub":
+                negated = 0 if products[-1] else 2
+                parts[negated] = apply("neg", parts[negated])
+            done[node] = apply("fma", *parts)
+        elif args:
+            done[node] = _rebuilt(node, args)
+    return done.get(root, root)

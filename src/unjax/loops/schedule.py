@@ -11,11 +11,13 @@ from unjax.loops.fuse import fuse, shrink_buffers
 from unjax.loops.lanes import mark_vector_loops, spread_reductions
 from unjax.loops.linearize import linearize
 from unjax.loops.memory import Memory, plan_memory
+from unjax.loops.reshape import join_loops, tile_loops
+from unjax.loops.rows import batch_rows
 from unjax.loops.rules import find_rule
 from unjax.loops.split import split_loops
 from unjax.loops.statements import Statement, blocks
 from unjax.loops.threads import add_threads
-from unjax.loops.tidy import drop_unread_variables, drop_unused, nest_expressions
+from unjax.loops.tidy import drop_unused, nest_expressions
 from unjax.loops.view import View
 
 
@@ -39,13 +41,11 @@ def schedule(block: Block, backend: Backend) -> Schedule:
         context, inputs, outputs = _fused(block, backend, recompute=True)
     body = context.body
     for statements, repeated in blocks(body):
-        vectorised = spread_reductions(split_loops(statements))
+        shaped = batch_rows(split_loops(join_loops(statements)), backend.cost)
+        vectorised = spread_reductions(tile_loops(shaped))
         statements[:] = add_threads(vectorised, backend.cost, repeated)
     mark_vector_loops(body)
-    body = drop_unused(linearize(context.pool, body), set())
-    while drop_unread_variables(body):
-        body = drop_unused(body, set())
-    body = nest_expressions(body)
+    body = nest_expressions(drop_unused(linearize(context.pool, body)))
     memory = plan_memory(body)
     largest = max((buffer.size * buffer.copies for buffer in memory.home), default=0)
     wide = max(context.pool.magnitude, largest) >= (1 << 31) - 1

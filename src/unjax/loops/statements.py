@@ -50,8 +50,7 @@ class Let:
 class Assign:
     """Sets variables all at once; the first assignment to them declares them."""
 
-    symbols: tuple[Expr, ...]
-    values: tuple[Expr, ...]
+    values: dict[Expr, Expr]
     declares: bool = False
 
 
@@ -59,7 +58,6 @@ class Assign:
 class Store:
     target: Expr
     value: Expr
-    guard: Expr | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -67,7 +65,6 @@ class Accumulate:
     targets: tuple[Expr, ...]
     values: tuple[Expr, ...]
     reducer: Reducer
-    guard: Expr | None = None
     trace: Expr | None = None  # Where the running value goes as well.
 
 
@@ -166,8 +163,14 @@ def blocks(body: list[Statement], repeated: bool = False) -> Iterator[tuple[list
 def targets(statement: Statement) -> tuple[Expr, ...]:
     """The elements that the statement itself writes."""
     if isinstance(statement, Accumulate):
-        return statement.targets + _given(statement.trace)
+        return (*statement.targets, statement.trace) if statement.trace else statement.targets
     return (statement.target,) if isinstance(statement, Store) else ()
+
+
+def stored_values(statement: Statement) -> tuple[Expr, ...]:
+    if isinstance(statement, Accumulate):
+        return statement.values
+    return (statement.value,) if isinstance(statement, Store) else ()
 
 
 def operands(statement: Statement) -> tuple[Expr, ...]:
@@ -176,21 +179,15 @@ def operands(statement: Statement) -> tuple[Expr, ...]:
     match statement:
         case Let(value=value) | Leave(unless=value) | Switch(choice=value) | Fail(status=value):
             return (value,)
-        case Assign(values=values):
-            return values
-        case Store():
-            return (statement.value, *places, *_given(statement.guard))
-        case Accumulate():
-            return (*statement.values, *places, *_given(statement.guard))
+        case Assign():
+            return tuple(statement.values.values())
+        case Store() | Accumulate():
+            return stored_values(statement) + places
         case Loop(span=span):
             return span or ()
         case Call(inputs=inputs):
             return tuple(pointer.offset for pointer in inputs)
     return ()
-
-
-def _given(expr: Expr | None) -> tuple[Expr, ...]:
-    return () if expr is None else (expr,)
 
 
 def written(statement: Statement) -> list[Leaf]:
@@ -199,7 +196,7 @@ def written(statement: Statement) -> list[Leaf]:
         case Let():
             return [statement.symbol]
         case Assign():
-            return list(statement.symbols)
+            return list(statement.values)
         case Copy():
             return [statement.target]
         case Call():
@@ -225,17 +222,14 @@ def accesses(body: Iterable[Statement]) -> list[Expr]:
 def substituted(body: Iterable[Statement], change: Substitution) -> list[Statement]:
     """Copies of loops, stores and accumulations, with symbols replaced."""
 
-    def optional(expr: Expr | None) -> Expr | None:
-        return None if expr is None else change(expr)
-
     def copy(s: Statement) -> Statement:
         if isinstance(s, Loop):
             return replace(s, body=[copy(inner) for inner in s.body])
         if isinstance(s, Store):
-            return Store(change(s.target), change(s.value), optional(s.guard))
+            return Store(change(s.target), change(s.value))
         assert isinstance(s, Accumulate)
         places, values = tuple(map(change, s.targets)), tuple(map(change, s.values))
-        return Accumulate(places, values, s.reducer, optional(s.guard), optional(s.trace))
+        return Accumulate(places, values, s.reducer, s.trace and change(s.trace))
 
     return [copy(statement) for statement in body]
 
@@ -245,14 +239,15 @@ _UNIT = frozenset(["load", "least", "greatest", "negative", "zero", "select", "p
 _DIVISION_COST = 4
 
 
-def cost_of(roots: Iterable[Expr], cost: Cost) -> int:
-    def own(node: Expr) -> int:
-        if node.op in _FREE or node.op in _UNIT:
-            return node.op in _UNIT
-        divides = node.op in ("quotient", "remainder")
-        return _DIVISION_COST if divides else cost(node.op, node.args[0].dtype)
+def cost_of_node(node: Expr, cost: Cost) -> int:
+    if node.op in _FREE or node.op in _UNIT:
+        return node.op in _UNIT
+    divides = node.op in ("quotient", "remainder")
+    return _DIVISION_COST if divides else cost(node.op, node.args[0].dtype)
 
-    return sum(map(own, walk(roots)))
+
+def cost_of(roots: Iterable[Expr], cost: Cost) -> int:
+    return sum(cost_of_node(node, cost) for node in walk(roots))
 
 
 def work(body: Sequence[Statement], cost: Cost) -> int:

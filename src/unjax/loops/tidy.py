@@ -1,14 +1,15 @@
 """Cleans up linear code: drops what nothing reads, and nests single-use values into their users."""
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Iterable
 
-from unjax.loops.expr import Expr, Leaf
+from unjax.loops.expr import Buffer, Expr, Leaf
 from unjax.loops.statements import (
     Assign,
+    Fail,
     Leave,
     Let,
-    Loop,
+    Repeat,
     Statement,
     Store,
     Switch,
@@ -16,44 +17,50 @@ from unjax.loops.statements import (
     everything,
     operands,
     read,
+    written,
 )
 
 _LARGEST_NESTED = 6  # Operations in an expression that may still go inside another.
 
 
-def drop_unused(body: list[Statement], live: set[Leaf]) -> list[Statement]:
-    """`live` holds what later statements read, and receives what these do."""
-    kept: list[Statement] = []
-    for s in reversed(body):
-        for inner in bodies(s):
-            inner[:] = drop_unused(inner, live)
-        if _is_needed(s, live):
-            live |= read(s)
-            kept.append(s)
-    return kept[::-1]
-
-
-def _is_needed(s: Statement, live: set[Leaf]) -> bool:
-    match s:
-        case Let():
-            return s.symbol in live
-        case Store(target=target):
-            buffer = target.buffer
-            return buffer in live or buffer.role != "temporary" or buffer.rewritten
-        case Loop():
-            return bool(s.body)
-    return True
-
-
-def drop_unread_variables(body: list[Statement]) -> bool:
-    """Drops the assignments to variables that nothing reads; says whether there were any."""
-    live: set[Leaf] = set().union(*map(read, everything(body)))
-    found = False
+def drop_unused(body: list[Statement]) -> list[Statement]:
+    """Keeps what the outputs depend on, and whatever can fail."""
+    parents = {inner: s for s in everything(body) for block in bodies(s) for inner in block}
+    writers: dict[Leaf, list[Statement]] = {}
     for s in everything(body):
-        if isinstance(s, Assign) and not live.issuperset(s.symbols):
-            s.values = tuple(value for x, value in zip(s.symbols, s.values) if x in live)
-            s.symbols, found = tuple(x for x in s.symbols if x in live), True
-    return found
+        for leaf in written(s):
+            writers.setdefault(leaf, []).append(s)
+    pending: list[Leaf | Statement] = [s for s in everything(body) if isinstance(s, Fail)]
+    pending += [leaf for leaf in writers if isinstance(leaf, Buffer) and leaf.role != "temporary"]
+    needed: set[Leaf | Statement] = set()
+    while pending:
+        item = pending.pop()
+        if item in needed:
+            continue
+        needed.add(item)
+        if isinstance(item, Expr | Buffer):
+            for s in writers.get(item, ()):
+                pending += [s, *_assigned_from(s, item)]
+            continue
+        pending += [parents[item]] if item in parents else []
+        pending += [] if isinstance(item, Assign) else read(item)
+        if isinstance(item, Repeat):
+            pending += [s for s in item.body if isinstance(s, Leave)]
+    return _only(body, needed)
+
+
+def _assigned_from(s: Statement, leaf: Leaf) -> Iterable[Leaf]:
+    return s.values[leaf].needs if isinstance(s, Assign) and isinstance(leaf, Expr) else ()
+
+
+def _only(body: list[Statement], needed: set[Leaf | Statement]) -> list[Statement]:
+    kept = [s for s in body if s in needed]
+    for s in kept:
+        if isinstance(s, Assign):
+            s.values = {symbol: value for symbol, value in s.values.items() if symbol in needed}
+        for inner in bodies(s):
+            inner[:] = _only(inner, needed)
+    return kept
 
 
 def nest_expressions(body: list[Statement]) -> list[Statement]:
@@ -87,15 +94,13 @@ def _nested(body: list[Statement], uses: Counter[Expr]) -> list[Statement]:
                 result.append(Let(s.symbol, value))
             continue
         if isinstance(s, Store):
-            s = Store(expand(s.target), expand(s.value), s.guard and expand(s.guard))
+            s = Store(expand(s.target), expand(s.value))
         elif isinstance(s, Assign):
-            values, assigned = [], set[Leaf]()
-            for symbol, value in zip(s.symbols, s.values):
-                values.append(
-                    expand(value) if assigned.isdisjoint(waiting.get(value, value).needs) else value
-                )
+            assigned = set[Leaf]()
+            for symbol, value in s.values.items():
+                if assigned.isdisjoint(waiting.get(value, value).needs):
+                    s.values[symbol] = expand(value)
                 assigned.add(symbol)
-            s = replace(s, values=tuple(values))
         elif isinstance(s, Switch):
             s.choice = expand(s.choice)
         elif isinstance(s, Leave):

@@ -36,23 +36,22 @@ class _State:
         return View.of_items(type.shape, home) if home else self._context.zeros(type)
 
     def declare(self) -> None:
-        symbols = tuple(s for home in self._homes if isinstance(home, tuple) for s in home)
-        zeros = tuple(self._context.pool.const(0, symbol.dtype) for symbol in symbols)
-        self._context.body.append(Assign(symbols, zeros, declares=True))
+        symbols = [s for home in self._homes if isinstance(home, tuple) for s in home]
+        zeros = {symbol: self._context.pool.const(0, symbol.dtype) for symbol in symbols}
+        self._context.body.append(Assign(zeros, declares=True))
 
     def set(self, views: Sequence[View], declares: bool = False) -> None:
         """The new values may read the old ones, so all are computed before any is replaced."""
         context = self._context
-        copies, symbols, values = [], [], []
+        copies, values = [], dict[Expr, Expr]()
         for var, home, view in zip(self._results, self._homes, views, strict=True):
             if isinstance(home, Buffer):
                 new = context.buffer(home.dtype, home.shape, self._reason, var)
                 context.fill(new, view, var)
                 copies.append(Copy(home, new))
             else:
-                symbols += home
-                values += [view.at(point) for point in points(context.pool, view.shape)]
-        context.body += [Assign(tuple(symbols), tuple(values), declares), *copies]
+                values.update(zip(home, map(view.at, points(context.pool, view.shape))))
+        context.body += [Assign(values, declares), *copies]
 
 
 def _counting_step(body: Block, param: Var, result: object) -> int | None:

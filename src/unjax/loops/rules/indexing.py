@@ -8,7 +8,7 @@ from unjax.ir import Atom, Eqn, Shape
 from unjax.loops import index, scalar
 from unjax.loops.context import Context, Rule
 from unjax.loops.expr import INDEX, Expr, walk
-from unjax.loops.nest import preferred_strides
+from unjax.loops.nest import TINY_AXIS, preferred_strides
 from unjax.loops.statements import Accumulate, Order, Reducer
 from unjax.loops.view import View, is_tiny, points
 
@@ -222,7 +222,7 @@ def _invert(update: _Update, at: index.Index) -> _Inverse | None:
 
 def _in_place(context: Context, x: View, updates: Atom, update: _Update, meets: bool) -> View:
     values = context.apart_from(updates, x)
-    if meets:
+    if meets and math.prod(values.shape[axis] for axis in update.windows) <= TINY_AXIS:
         values = context.precomputed(updates, "it is scattered, which runs in order")
     stored = x.element.op == "load" and x.element.buffer.shape == x.shape
     strides = x.element.buffer.strides if stored else preferred_strides(x.shape)
@@ -235,11 +235,13 @@ def _in_place(context: Context, x: View, updates: Atom, update: _Update, meets: 
         [update.variables[a] for a in axes] for axes in (update.batch, update.windows)
     )
     orders: dict[Expr, Order] = dict.fromkeys(ordered if meets else (), "fixed")
+    # A dropped update writes back what it finds, at its clamped place: vectors need no branches.
+    reducer, allowed = update.reducer, context.pool.symbol(update.guard.dtype)
+    guarded = scalar.select(allowed, *reducer.step, *reducer.old)
     step = Accumulate(
         (scalar.load(context.pool, buffer, update.place),),
-        (values.at(update.variables),),
-        update.reducer,
-        None if update.guard.known else update.guard,
+        (values.at(update.variables), update.guard),
+        Reducer(reducer.old, (*reducer.new, allowed), (guarded,)),
     )
     context.loop([*batch, *ordered, *windows], [step], orders=orders)
     return View.of_buffer(context.pool, buffer)

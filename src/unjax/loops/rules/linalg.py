@@ -126,6 +126,8 @@ def _library_product(context: Context, eqn: Eqn, lhs: _Factor, rhs: _Factor) -> 
 
 
 def _conv(context: Context, eqn: Eqn) -> list[View]:
+    if context.backend.library(eqn):
+        return library(context, eqn)
     attrs, result = eqn.attrs, eqn.output.type
     image_axes, kernel_axes, out_axes = attrs["lhs_spec"], attrs["rhs_spec"], attrs["out_spec"]
     spatial = [(*pad, step - 1) for pad, step in zip(attrs["padding"], attrs["lhs_dilation"])]

@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from unjax.ir import DType
+from unjax.ir import DType, dtypes
 from unjax.loops.expr import INDEX, Buffer, Expr
 from unjax.targets.c.scalars import c_type, literal, spell
 
-_LOOSE, _TEST, _SUM, _PRODUCT, _ATOM = range(5)
+_LOOSE, _TEST, _SUM, _PRODUCT, _UNARY, _ATOM = range(6)
 _BINDING = {"*": _PRODUCT, "/": _PRODUCT, "%": _PRODUCT, "+": _SUM, "-": _SUM}
 _INFIX = re.compile(r"\(\{0\} (\S+) \{1\}\)")
+_PREFIX = re.compile(r"\((-|\(\w+\))\{0\}\)")
 _OPERAND = re.compile(r"(\w\(|, )?\{(\d)\}(?=([,)])?)")
 
 
@@ -31,6 +32,25 @@ def _infix(left: _Text, operator: str, right: _Text) -> _Text:
     return _Text(f"{left.at_least(needed)} {operator} {right.at_least(needed)}", binding)
 
 
+def _filled(pattern: str, args: list[_Text]) -> _Text:
+    if infix := _INFIX.fullmatch(pattern):
+        return _infix(args[0], infix[1], args[1])
+    if prefix := _PREFIX.fullmatch(pattern):
+        return _Text(prefix[1] + args[0].at_least(_ATOM), _UNARY)
+
+    def operand(found: re.Match[str]) -> str:
+        is_argument = found[1] and found[3]
+        return (found[1] or "") + args[int(found[2])].at_least(_LOOSE if is_argument else _ATOM)
+
+    return _Text(_OPERAND.sub(operand, pattern))
+
+
+def _constant(node: Expr) -> _Text:
+    text = str(node.attr) if node.dtype is INDEX else literal(node.value, node.dtype)
+    negative = re.fullmatch(r"\((-[\w.+-]+)\)", text)
+    return _Text(negative[1], _UNARY) if negative else _Text(text)
+
+
 class Expressions:
     def __init__(
         self, name: Callable[[Expr | Buffer], str], is_scalar: Callable[[Buffer], bool], wide: bool
@@ -39,6 +59,7 @@ class Expressions:
         self._is_scalar = is_scalar
         self.index_type = "int64_t" if wide else "int"
         self.in_loop = False
+        self.in_simd = False
 
     def type(self, dtype: DType) -> str:
         return self.index_type if dtype is INDEX else c_type(dtype)
@@ -46,13 +67,18 @@ class Expressions:
     def __call__(self, node: Expr) -> str:
         return self._text(node).text
 
+    def place(self, node: Expr) -> str:
+        """The element that a `read` names."""
+        name = self._name(node.buffer)
+        return name if self._is_scalar(node.buffer) else f"{name}[{self(node.args[0])}]"
+
     def operand(self, node: Expr) -> str:
         """Safe inside any expression."""
         return self._text(node).at_least(_ATOM)
 
     def _text(self, node: Expr) -> _Text:
         if node.op == "const":
-            return _Text(str(node.attr) if node.dtype is INDEX else literal(node.value, node.dtype))
+            return _constant(node)
         if node.op == "symbol":
             return _Text(self._name(node))
         if node.op == "affine":
@@ -62,15 +88,17 @@ class Expressions:
         args = [self._text(arg) for arg in node.args]
         match node.op:
             case "read":
-                name = self._name(node.buffer)
-                return _Text(name if self._is_scalar(node.buffer) else f"{name}[{args[0].text}]")
+                if node.dtype is dtypes.BOOL and self.in_simd and not self._is_scalar(node.buffer):
+                    # Compilers vectorise loads of bytes, but not those of `bool`.
+                    bytes = f"((const uint8_t *){self._name(node.buffer)})"
+                    return _Text(f"{bytes}[{args[0].text}] != 0", _TEST)
+                return _Text(self.place(node))
             case "pick":
                 return _Text(f"{args[1].text}[{args[0].text}]")
             case "table":
                 return _Text(f"{{{', '.join(arg.text for arg in args)}}}")
             case "select":
-                test, yes, no = args[0].at_least(_TEST), *(x.at_least(_SUM) for x in args[1:])
-                return _Text(f"{test} ? {yes} : {no}", _LOOSE)
+                return self._select(node, args)
             case "quotient" | "remainder":
                 return _infix(args[0], "/" if node.op == "quotient" else "%", _Text(str(node.attr)))
             case "least" | "greatest":
@@ -78,20 +106,17 @@ class Expressions:
                 bits = 32 if self.index_type == "int" else 64
                 return _Text(f"uj_{function}_i{bits}({args[0].text}, {args[1].text})")
             case "to_index" | "from_index":
-                return _Text(f"({self.type(node.dtype)}){args[0].at_least(_ATOM)}")
-        return self._spelled(node, args)
-
-    def _spelled(self, node: Expr, args: list[_Text]) -> _Text:
+                return _Text(f"({self.type(node.dtype)}){args[0].at_least(_ATOM)}", _UNARY)
         types = [arg.dtype for arg in node.args]
-        pattern = spell(node.op, types, node.dtype, dict(node.attr), vector=self.in_loop)
-        if infix := _INFIX.fullmatch(pattern):
-            return _infix(args[0], infix[1], args[1])
+        return _filled(spell(node.op, types, node.dtype, dict(node.attr), self.in_loop), args)
 
-        def operand(found: re.Match[str]) -> str:
-            is_argument = found[1] and found[3]
-            return (found[1] or "") + args[int(found[2])].at_least(_LOOSE if is_argument else _ATOM)
-
-        return _Text(_OPERAND.sub(operand, pattern))
+    def _select(self, node: Expr, args: list[_Text]) -> _Text:
+        test, yes, no = args
+        blend = self.in_simd and any(arg.op != "const" for arg in node.args[1:])
+        pattern = spell("select_n", [dtypes.BOOL, node.dtype, node.dtype], node.dtype, {}, blend)
+        if "?" not in pattern:
+            return _filled(pattern, [test, no, yes])
+        return _Text(f"{test.at_least(_TEST)} ? {yes.at_least(_SUM)} : {no.at_least(_SUM)}", _LOOSE)
 
     def _sum(self, terms: list[tuple[int, Expr]], offset: int) -> _Text:
         parts = [

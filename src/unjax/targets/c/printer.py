@@ -163,7 +163,7 @@ class Printer:
                 name = self._name(symbol) + "[]" * (value.op == "table")
                 self._line(f"const {text.type(symbol.dtype)} {name} = {text(value)};")
             case Assign():
-                for symbol, value in zip(s.symbols, s.values):
+                for symbol, value in s.values.items():
                     type = f"{text.type(symbol.dtype)} " * s.declares
                     self._line(f"{type}{self._name(symbol)} = {text(value)};")
             case Store():
@@ -192,8 +192,7 @@ class Printer:
         is_real = value.dtype in (dtypes.F32, dtypes.F64)
         if is_real and value.op in _COMPOUND and value.args[0] is s.target:
             value, operator = value.args[1], _COMPOUND[value.op]
-        guard = "" if s.guard is None else f"if ({text(s.guard)}) "
-        self._line(f"{guard}{text(s.target)} {operator} {text(value)};")
+        self._line(f"{text.place(s.target)} {operator} {text(value)};")
 
     def _introduce(self, loop: Loop) -> None:
         eqns = computed_by(self._schedule, loop)
@@ -217,13 +216,13 @@ class Printer:
             self._chunk = variable
         elif loop.simd:
             self._line("UJ_OMP(omp simd)")
-        self._text.in_loop = True
+        self._text.in_loop, self._text.in_simd = True, loop.simd
         used = {leaf for s in everything(loop.body) for leaf in (*read(s), *written(s))}
         with self._braces(self._for(variable, loop.span) if variable.op == "symbol" else ""):
             self._declare([buffer for buffer in loop.locals if buffer in used])
             with self._flushing_subnormals("thread_mode") if loop.threads else nullcontext():
                 self._statements(loop.body)
-        self._text.in_loop, self._chunk = outer
+        (self._text.in_loop, self._chunk), self._text.in_simd = outer, False
 
     def _switch(self, s: Switch) -> None:
         if s.choice.dtype is dtypes.BOOL:
