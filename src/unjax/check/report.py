@@ -50,7 +50,7 @@ def check(loaded: Loaded, args: Sequence[Any], target: str, gradients: bool) -> 
     if found := first_difference(subject, leaves, tolerance):
         raise MismatchError(_explain(subject, leaves, tolerance, *found))
     if gradients:
-        _check_gradients(subject, leaves)
+        _check_gradients(subject, leaves, tolerance)
     count = len(function.body.results)
     return Report(function.name, target, subject.reference_name, count, tolerance, gradients)
 
@@ -63,7 +63,7 @@ def _subject(loaded: Loaded, target: str) -> Subject:
     return LiveSubject(loaded, target)
 
 
-def _check_gradients(subject: Subject, leaves: Sequence[Array]) -> None:
+def _check_gradients(subject: Subject, leaves: Sequence[Array], tolerance: float) -> None:
     import jax
 
     from unjax.check.gradients import compare_gradients
@@ -72,7 +72,7 @@ def _check_gradients(subject: Subject, leaves: Sequence[Array]) -> None:
     assert live is not None
     with jax.enable_x64(live.x64):
         args = [for_target(x, type, "jax") for x, type in zip(leaves, function.body.param_types)]
-        detail = compare_gradients(live.run, subject.generated, args)
+        detail = compare_gradients(live.run, subject.generated, args, tolerance)
     if detail:
         raise MismatchError(
             f"{function.name}: the values agree, but the gradients differ: {detail}"

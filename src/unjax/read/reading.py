@@ -26,6 +26,7 @@ class Reading:
     warnings: list[str] = field(default_factory=list)
 
     def warn(self, message: str) -> None:
+        message = message.removeprefix(": ")  # The place that it starts with may be unknown.
         if message not in self.warnings:
             self.warnings.append(message)
 

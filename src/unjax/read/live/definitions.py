@@ -6,6 +6,7 @@ chain is cut after `MAX_ORDER` rules, and the output raises an error there.
 """
 
 import dataclasses
+import dis
 import itertools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -22,7 +23,9 @@ from unjax.ir.compare import Fingerprints
 from unjax.ops.builder import Builder
 from unjax.ops.derivative import Mask
 from unjax.ops.spec import require_types
+from unjax.read.live.frames import HIDDEN, file_kind
 from unjax.read.live.reader import Reader
+from unjax.read.live.sharding import notes
 from unjax.read.raw import RawEqn
 
 MAX_ORDER = 3
@@ -167,8 +170,10 @@ def _with_rules(
         rules = trace_rules()
     except Exception as error:
         cause = first_line(error)
-        if not isinstance(error, UnjaxError) and not type(error).__module__.startswith("jax"):
-            return {"failure": cause}  # The rule itself raises, as it does in the original.
+        if _is_deliberate(error):  # The original raises it too, so nothing is lost.
+            return {"failure": cause}
+        if isinstance(error, jax.errors.UnexpectedTracerError):
+            cause = "it closes over a traced value, which should be passed as an argument"
     else:
         try:
             return Definition(reader, op, name, body, rules).read()
@@ -180,10 +185,20 @@ def _with_rules(
         reader.reading.warn(f"{raw.origin.place}: {message}. The output raises if it is needed.")
     else:
         reader.reading.warn(
-            f"{raw.origin.place}: nested rules are "
-            f"kept up to order {MAX_ORDER}. Beyond that the output raises an error."
+            f"{raw.origin.place}: rules that never repeat are kept up to order {MAX_ORDER}. "
+            "Beyond that the output raises an error."
         )
     return {"failure": message}
+
+
+def _is_deliberate(error: Exception) -> bool:
+    """Whether a `raise` statement outside JAX and unjax made the error."""
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    if last is None or file_kind(last.tb_frame.f_code.co_filename) == HIDDEN:
+        return False
+    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
 
 
 def first_line(error: Exception) -> str:
@@ -197,7 +212,10 @@ def in_place_of(reader: Reader, eqn: Any, work: Callable[[], _Result]) -> _Resul
     with eqn.ctx.manager:
         if not axes:
             return work()
-        jax.make_jaxpr(lambda: results.append(work()), axis_env=axes)()
+        variables = (*eqn.invars, *eqn.outvars)
+        # A `shard_map` that checks which values vary sets this switch, which has no public name.
+        with jax.config._value_holders["check_vma"](any(notes(x.aval)[0] for x in variables)):
+            jax.make_jaxpr(lambda: results.append(work()), axis_env=axes)()
     return results[0]
 
 

@@ -20,6 +20,16 @@ from unjax.read.raw import RawEqn
 _PUBLIC_PATH = re.compile(r"[A-Za-z]\w*(\.[A-Za-z]\w*)*", re.ASCII)
 
 
+class LiveFunction(Opaque):
+    """Two calls of one Python function are alike, which shows that a rule calls itself."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, LiveFunction) and self.value is other.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+
 def closure(function: Any) -> dict[str, Any]:
     return dict(inspect.getclosurevars(function).nonlocals) if inspect.isfunction(function) else {}
 
@@ -56,9 +66,11 @@ def _arguments(treedef: Any, static: dict[int, Any]) -> Arguments | None:
 
 def _describe(raw: RawEqn, function: Any, arguments: Arguments | None, flat: Any) -> None:
     if arguments is None:
-        raw.params["callback"] = Callback(name_of(function), None, Opaque(flat))
+        raw.params["callback"] = Callback(name_of(function), None, LiveFunction(flat))
     else:
-        raw.params["callback"] = Callback(name_of(function), _module_of(function), Opaque(function))
+        raw.params["callback"] = Callback(
+            name_of(function), _module_of(function), LiveFunction(function)
+        )
     raw.params["arguments"] = arguments or Arguments.flat(len(raw.inputs))
 
 

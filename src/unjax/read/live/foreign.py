@@ -5,6 +5,7 @@ the primitive's own JVP and transpose rules are traced as well, and kept around 
 """
 
 import functools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -34,12 +35,14 @@ from unjax.read.live.derivative import is_inexact, named
 from unjax.read.live.effect import closure
 from unjax.read.live.reader import LiveRule, Reader
 from unjax.read.live.values import read_type
+from unjax.read.pallas import device_specific
 from unjax.read.raw import RawEqn
 from unjax.read.refusals import REFUSED, refusal
 from unjax.read.registry import REGISTERED
 
 # Their rules are those of their expansions, so keeping both would only double the output.
 _PLAIN_MODULES = ("jax.experimental.sparse.", "equinox.internal._loop.")
+_KERNEL_MODULES = ("jax._src.pallas", "jax.experimental.mosaic")
 
 
 def read_unknown(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
@@ -58,8 +61,16 @@ def read_unknown(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Seq
         return Expanded(reader, builder, eqn, raw, name, jaxpr).emit()
     if name in REGISTERED:
         raise registration_failure(name, reasons[0])
+    if _belongs_to_kernels(eqn.primitive):
+        raise device_specific()
     cause = refusal(name).cause + f", and cannot trace its implementation ({reasons[-1]})"
     raise CannotExpress(cause, refusal(name).remedy)
+
+
+@functools.cache
+def _belongs_to_kernels(primitive: Any) -> bool:
+    modules = [x for name, x in list(sys.modules.items()) if name.startswith(_KERNEL_MODULES)]
+    return any(value is primitive for module in modules for value in vars(module).values())
 
 
 def registration_failure(name: str, reason: str) -> CannotExpress:

@@ -75,4 +75,12 @@ def _counting_every_axis(kernel: Block, grid: Any) -> Block:
     return rewrite(kernel, renumber) if grid.vmapped_dims else kernel
 
 
-LIVE_RULES: dict[str, LiveRule] = {"pallas_call": _pallas_call}
+def _run_scoped(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
+    """The operands are the constants of the body, which may still hold their stale tracers."""
+    jaxpr = eqn.params["jaxpr"]
+    if getattr(jaxpr, "consts", ()):
+        raw.params["jaxpr"] = reader.body(jaxpr.replace(consts=None))
+    return reader.translate(builder, eqn, raw)
+
+
+LIVE_RULES: dict[str, LiveRule] = {"pallas_call": _pallas_call, "run_scoped": _run_scoped}
