@@ -64,6 +64,13 @@ def test_loops_update_one_copy():
     assert peak_in_arrays(fn, normal(600, 600)) < 1.2
 
 
+def test_a_convolution_does_not_copy_all_its_windows_at_once():
+    def fn(x, kernel):
+        return lax.conv(x, kernel, (1, 1), "SAME")
+
+    assert peak_in_arrays(fn, normal(100, 8, 32, 32), normal(2, 8, 5, 5) / 20) < 5
+
+
 def test_a_waiting_reader_sees_the_old_values():
     def fn(x):
         y = jnp.sin(x)

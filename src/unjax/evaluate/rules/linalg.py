@@ -68,7 +68,7 @@ def _dot_general(eqn: Eqn, lhs: Term, rhs: Term) -> Term:
     axes = attrs["lhs_contracting"], attrs["rhs_contracting"]
     batch = attrs["lhs_batch"], attrs["rhs_batch"]
     left, right = map(_matrix_axis, (lhs, rhs), batch, axes)
-    *stack, rows, _ = (1, 1, *lhs.type.shape)
+    stack, rows = lhs.type.shape[:-2], math.prod(lhs.type.shape[-2:-1])
     # `@` takes a stack of matrices one at a time, which is slow if they are many and short.
     is_tall = rows >= min(math.prod(stack), _TALL)
     if not batch[0] and axes[0] == (lhs.type.ndim - 1,) and is_tall:

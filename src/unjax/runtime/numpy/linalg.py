@@ -27,7 +27,8 @@ def nan_on_failure(factor: ArrayFunction, a: Array, **options: Any) -> list[Arra
         if a.ndim > 2:
             each = [nan_on_failure(factor, matrix, **options) for matrix in a]
             return [np.stack(parts) for parts in zip(*each)]
-        return [x * np.nan for x in nan_on_failure(factor, np.eye(*a.shape, 0, a.dtype), **options)]
+        harmless = np.eye(len(a), a.shape[1], dtype=a.dtype)
+        return [x * np.nan for x in nan_on_failure(factor, harmless, **options)]
     return list(results) if isinstance(results, tuple) else [results]
 
 

@@ -89,7 +89,7 @@ def conv(
     feature_groups: int = 1,
     batch_groups: int = 1,
 ) -> Array:
-    """Correlates x[batch, *space, in] with kernel[*space, in, out], as one matrix product."""
+    """Correlates x[batch, *space, in] with kernel[*space, in, out], by matrix products."""
     *size, inputs, outputs = kernel.shape
     rank, groups = len(size), feature_groups * batch_groups
     windows = windows_of(
@@ -101,9 +101,18 @@ def conv(
         input_dilation and (1, *input_dilation, 1),
         kernel_dilation and (1, *kernel_dilation, 1),
     )
-    places = (x.shape[0] // batch_groups, *windows.shape[1 : rank + 1])
-    rows, taps, width = math.prod(places), math.prod(size), outputs // groups
-    patches = windows.reshape(batch_groups, rows, taps, feature_groups, inputs)
-    patches = patches.transpose(0, 3, 1, 2, 4).reshape(groups, rows, taps * inputs)
+    batch, places = x.shape[0] // batch_groups, windows.shape[1 : rank + 1]
+    windows = windows.reshape(batch_groups, batch, *windows.shape[1:])
+    taps, width = math.prod(size), outputs // groups
     weights = kernel.reshape(taps * inputs, groups, width).transpose(1, 0, 2)
-    return (patches @ weights).transpose(1, 0, 2).reshape((*places, outputs))
+    result = np.empty((batch, *places, outputs), x.dtype)
+    # Copied out, the windows take many times the memory of x, so a few images go at a time.
+    count = max(2**22 * batch // max(windows.nbytes, 1), 1)
+    for start in range(0, batch, count):
+        part = result[start : start + count]
+        rows = math.prod(part.shape[:-1])
+        patches = windows[:, start : start + count]
+        patches = patches.reshape(batch_groups, rows, taps, feature_groups, inputs)
+        patches = patches.transpose(0, 3, 1, 2, 4).reshape(groups, rows, taps * inputs)
+        np.matmul(patches, weights, out=part.reshape(rows, groups, width).transpose(1, 0, 2))
+    return result

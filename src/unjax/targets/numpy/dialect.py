@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from unjax.decompose import lower
 from unjax.ir import Block, Const, DType, Eqn, Type, dtypes
-from unjax.passes import simplify
+from unjax.passes import eliminate_dead_code, simplify
 from unjax.passes.idioms import apply_idioms
 from unjax.passes.rounding import keep_excess_precision
 from unjax.source.expr import Constant, Expr, packed
@@ -53,6 +53,8 @@ class NumpyDialect(Dialect):
         if module.options.optimize:
             block = simplify(block, worth_a_function(block), cpu=True)
             block = apply_idioms(recognize_means(keep_excess_precision(block)), RULES)
+        else:
+            block = eliminate_dead_code(block)
         module.problems += collective.axis_problems(block)
         block, self._shared_results = plan_updates(block)
         return block
