@@ -14,6 +14,7 @@ from unjax.read.live.frames import LIBRARY, USER, file_kind
 from unjax.read.live.sharding import mesh_of
 
 _OPENERS = frozenset(("named_scope", "named_call"))
+_OPENED_BY_TRANSFORMS = ("checkpoint", "rematted_computation")
 # The name given to a scope, and whether it goes on with a replacement field.
 _SCOPE_LITERAL = re.compile(r"""named_scope\(\s*f?["']([^"'{]+)(\{?)""")
 
@@ -23,6 +24,7 @@ def context_of(eqn: Any) -> tuple[tuple[str, ...], bool, Context | None]:
     stack = eqn.source_info.name_stack.stack
     backward = any(_is_transform(entry) and entry.name == "transpose" for entry in stack)
     names = [str(entry.name) for entry in stack if not _is_transform(entry)]
+    names = [name for name in names if name not in _OPENED_BY_TRANSFORMS]
     own, others = _split_scopes(names, eqn.source_info.traceback) if names else ((), ())
     settings = _settings(eqn.ctx, jax.sharding.get_abstract_mesh())
     return others, backward, (settings or Context())._replace(scopes=own) if own else settings
