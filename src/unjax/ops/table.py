@@ -14,6 +14,7 @@ from unjax.ops import (
     elementwise,
     highlevel,
     indexing,
+    library,
     linalg,
     pallas,
     random,
@@ -25,7 +26,17 @@ from unjax.ops import (
 from unjax.ops.spec import Op
 
 _ARRAY_FAMILIES = (elementwise, shape, indexing, reduce, linalg, random)
-_OTHER_FAMILIES = (control, derivative, collective, state, pallas, effect, highlevel, surface)
+_OTHER_FAMILIES = (
+    control,
+    derivative,
+    collective,
+    state,
+    pallas,
+    effect,
+    highlevel,
+    surface,
+    library,
+)
 
 OPS: dict[str, Op] = {
     op.name: op for family in (*_ARRAY_FAMILIES, *_OTHER_FAMILIES) for op in family.OPS

@@ -1,0 +1,11 @@
+"""Writes JAX's own library functions as one call, where tracing shows the body to be theirs.
+
+A name or a chain of operations marks a site (`sites`). The rows of `table` propose calls for it.
+Each is traced with the installed JAX (`proof`), and the first that gives the site's very
+equations and derivative rules takes its place.
+"""
+
+from unjax.targets.jax.library.recognize import recognize_calls
+from unjax.targets.jax.library.spelling import RULES
+
+__all__ = ["RULES", "recognize_calls"]
