@@ -43,11 +43,12 @@ class _Tail(NamedTuple):
     is_upper: Value
     scale: Value  # x^a exp(-x) / gamma(a)
     ratio: Value
-    ratio_slope: Value  # The derivative of log(ratio) with respect to a.
+    ratio_slope: Value  # The derivative with respect to a of the log of the series or fraction.
 
     def slope_over_scale(self, a: Value, x: Value) -> Value:
         """The derivative of P with respect to a, divided by the scale."""
-        slope = self.ratio * (xp.log(x) - xp.digamma(a) + self.ratio_slope)
+        gamma_slope = xp.digamma(where(self.is_upper, a, a + 1))
+        slope = self.ratio * (xp.log(x) - gamma_slope + self.ratio_slope)
         return where(self.is_upper, -slope, slope)
 
 
@@ -61,7 +62,7 @@ def _gamma_tail(a: Value, x: Value) -> _Tail:
 
 
 def _gamma_series(a: Value, x: Value, active: Value) -> tuple[Value, Value]:
-    """The sum of x^n / (a (a + 1) ... (a + n)), and its logarithmic derivative."""
+    """The sum of x^n / (a (a + 1) ... (a + n)), and the logarithmic derivative of a times it."""
 
     def step(n: Value, term: Value, term_slope: Value, total: Value, slope: Value) -> list[Value]:
         term, term_slope = term * x / (a + n), term_slope - 1 / (a + n)
@@ -70,7 +71,7 @@ def _gamma_series(a: Value, x: Value, active: Value) -> tuple[Value, Value]:
 
     zero, one = xp.full_like(a, 0), xp.full_like(a, 1)
     _, _, total, slope = _converge(step, active, [one, zero, one, zero])
-    return total / a, slope / total - 1 / a
+    return total / a, slope / total
 
 
 def _gamma_fraction(a: Value, x: Value, active: Value) -> tuple[Value, Value]:
@@ -96,7 +97,7 @@ def _regularized_gamma(a: Value, x: Value, upper: bool) -> Value:
     tail = _gamma_tail(a, x)
     value = tail.scale * tail.ratio
     value = where(tail.is_upper == upper, value, 1 - value)
-    value = where(x == 0, float(upper), value)
+    value = where((x == 0) | (a == math.inf), float(upper), value)
     value = where((x == math.inf) | (a == 0), float(not upper), value)
     return where((a >= 0) & (x >= 0) & (a + x > 0), value, math.nan)
 

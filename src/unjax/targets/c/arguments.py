@@ -61,6 +61,8 @@ def _from_array(label: str, expected: Type, argument: Any) -> NDArray[Any]:
     except (TypeError, ValueError) as error:
         raise ArgumentError(f"{label} should be {expected}, but is no array: {error}") from None
     storage = expected.dtype.numpy
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder())
     if array.dtype == storage or not _is_narrowed_by_jax(array.dtype, storage):
         return array
     narrowed = array.astype(storage, order="C")

@@ -64,7 +64,7 @@ def widen(x: str, dtype: DType) -> str:
     if dtype.kind == "i":
         return f"uj_sign_extend({x}, {dtype.bits})"
     if dtype.kind == "u":
-        return low_bits(x, dtype)
+        return _low_bits(x, dtype)
     if dtype.bits == 16:
         return f"uj_widen_{dtype.short}({x})"
     return f"uj_widen_minifloat({x}, {_minifloat(dtype)})"
@@ -75,19 +75,19 @@ def narrow(x: str, dtype: DType) -> str:
     if not is_narrow(dtype):
         return x
     if dtype.is_integer:
-        return low_bits(x, dtype)
+        return _low_bits(x, dtype)
     if dtype.bits == 16:
         return f"uj_narrow_{dtype.short}({x})"
     return f"uj_narrow_minifloat({x}, {_minifloat(dtype)})"
 
 
-def low_bits(x: str, dtype: DType) -> str:
+def _low_bits(x: str, dtype: DType) -> str:
     return f"((uint8_t)({x} & {(1 << dtype.bits) - 1}))"
 
 
 @cache
 def _minifloat(dtype: DType) -> str:
-    """The description that narrow.h takes, with its braces doubled for `str.format`."""
+    """The description that narrow.h takes."""
     info = ml_dtypes.finfo(dtype.numpy)
     if not info.min < 0:
         raise CannotExpress(
@@ -96,7 +96,7 @@ def _minifloat(dtype: DType) -> str:
     with np.errstate(all="ignore"):
         codes = np.array([float(info.max), np.inf, np.nan]).astype(dtype.numpy).view(np.uint8)
     fields = (dtype.bits, info.nmant, 1 - info.minexp, *codes)
-    return "(uj_minifloat){{" + ", ".join(map(str, fields)) + "}}"
+    return f"UJ_MINIFLOAT({', '.join(map(str, fields))})"
 
 
 def convert(x: str, source: DType, target: DType) -> str:

@@ -13,7 +13,6 @@ from unjax.targets.c.conversions import (
     convert,
     is_narrow,
     literal,
-    low_bits,
     narrow,
     widen,
 )
@@ -84,6 +83,12 @@ _COMPLEX = {
 _TABLES = {"b": _BOOLEAN, "i": _INTEGER, "u": _INTEGER, "f": _REAL, "c": _COMPLEX}
 _WRAPPING = _infix(add="+", sub="-", mul="*")  # Enough for unsigned types that C does not promote.
 _ONE_AT_A_TIME = _calls("@{f}", _VECTORISED)
+# Whatever the type's sign, these fill the rest of a narrow integer's byte in their own way.
+_READS_BITS_AS = {
+    "shift_right_arithmetic": dtypes.signed,
+    "shift_right_logical": dtypes.unsigned,
+    "population_count": dtypes.unsigned,
+}
 _ANY_TYPE = frozenset({"select_n", "convert_element_type", "bitcast_convert_type"})
 
 ELEMENTWISE = _ANY_TYPE | {name.split()[0] for table in _TABLES.values() for name in table}
@@ -116,10 +121,9 @@ def spell(
     if op in _ANY_TYPE:
         return (convert if op == "convert_element_type" else bitcast)("{0}", inputs[0], output)
     dtype, wide = inputs[0], computed_as(inputs[0])
-    read = widen
-    if is_narrow(dtype) and op in ("shift_right_logical", "population_count"):
-        read = low_bits
-    operands = [read(f"{{{index}}}", dtype) for index in range(len(inputs))]
+    if is_narrow(dtype) and op in _READS_BITS_AS:
+        dtype = _READS_BITS_AS[op](dtype.bits)
+    operands = [widen(f"{{{index}}}", dtype) for index in range(len(inputs))]
     row = _TABLES[wide.kind][_row(op, attrs)]
     if wide in (dtypes.U32, dtypes.U64):
         row = _WRAPPING.get(op, row)
