@@ -21,6 +21,12 @@ UJ_INLINE T uj_rem_T(T a, T b) {
     return T_SIGNED && b == (T)-1 ? 0 : (T)(a % b);
 }
 
+/* With `?:`, gcc moves loads into the two arms, and then cannot vectorise them. */
+UJ_INLINE T uj_select_T(bool which, T yes, T no) {
+    U mask = (U)(0 - (W)which);
+    return (T)(((U)yes & mask) | ((U)no & (U)~mask));
+}
+
 UJ_INLINE T uj_abs_T(T a) { return a > 0 ? a : uj_neg_T(a); }
 
 UJ_INLINE T uj_sign_T(T a) { return a > 0 ? 1 : a == 0 ? 0 : (T)-1; }

@@ -10,6 +10,12 @@ UJ_INLINE T uj_from_bits_T(U bits) {
     return pun.value;
 }
 
+/* With `?:`, gcc moves loads into the two arms, and then cannot vectorise them. */
+UJ_INLINE T uj_select_T(bool which, T yes, T no) {
+    U mask = 0 - (U)which;
+    return uj_from_bits_T((uj_bits_T(yes) & mask) | (uj_bits_T(no) & ~mask));
+}
+
 UJ_INLINE T uj_square_T(T x) { return x * x; }
 
 UJ_INLINE T uj_rsqrt_T(T x) { return 1 / LIBM(sqrt)(x); }

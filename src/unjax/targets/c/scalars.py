@@ -117,7 +117,7 @@ def spell(
 ) -> str:
     """`vector` says whether the expression stands in a loop that is worth vectorising."""
     if op == "select_n":
-        return "({0} ? {2} : {1})"
+        return _select(output, vector)
     if op in _ANY_TYPE:
         return (convert if op == "convert_element_type" else bitcast)("{0}", inputs[0], output)
     dtype, wide = inputs[0], computed_as(inputs[0])
@@ -137,6 +137,13 @@ def spell(
         f="f" * (dtypes.real_part(wide).bits == 32),
     )
     return narrow(text, output)
+
+
+def _select(dtype: DType, vector: bool) -> str:
+    if not vector or dtype.kind not in "iuf":
+        return "({0} ? {2} : {1})"
+    stored = dtypes.unsigned(8 * dtype.numpy.itemsize) if is_narrow(dtype) else dtype
+    return f"uj_select_{stored.short}({{0}}, {{2}}, {{1}})"
 
 
 _COSTS = {
