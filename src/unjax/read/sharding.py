@@ -156,11 +156,6 @@ def _compute_on(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     return emit_as("compute_on", builder, raw)
 
 
-def _inspect_sharding(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
-    _lost(raw, reading, "the report")
-    return []
-
-
 TRANSLATIONS: dict[str, Translation] = {
     "jit": _jit,
     "device_put": _device_put,
@@ -170,5 +165,4 @@ TRANSLATIONS: dict[str, Translation] = {
     "xla_metadata_value": _metadata_value,
     "xla_metadata_call": _metadata_call,
     "compute_on": _compute_on,
-    "inspect_sharding": _inspect_sharding,
 }

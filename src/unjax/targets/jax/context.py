@@ -26,7 +26,7 @@ def managers(writer: Writer, settings: Settings) -> list[Expr]:
             offload = module.imported(Import("jax.experimental.compute_on", "compute_on"))
             heads.append(writer.call(offload, value))
         else:
-            metadata.append((key, value[0]))
+            metadata.append((key, value))
     if metadata:
         set_metadata = module.imported(Import(METADATA, "set_xla_metadata"))
         heads.append(set_metadata(*as_keywords(module, metadata)))

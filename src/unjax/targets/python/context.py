@@ -37,10 +37,9 @@ def _missing(eqn: Eqn, outer: Settings) -> Settings:
 
 
 def _settings(context: Context) -> Settings:
-    # A value is compared by its text, which is what XLA gets: 1 and True differ.
     found: dict[tuple[str, Any], Any] = {
         ("scopes", context.scopes[: depth + 1]): name for depth, name in enumerate(context.scopes)
     }
-    found |= {("metadata", key): (value, str(value)) for key, value in context.metadata}
-    found |= {("mesh", None): context.mesh, ("compute_on", None): context.compute_on}
-    return {key: value for key, value in found.items() if value is not None}
+    others = {"mesh": context.mesh, "compute_on": context.compute_on}
+    found |= {(field, None): value for field, value in others.items() if value is not None}
+    return found | {("metadata", key): value for key, value in context.metadata}

@@ -1,0 +1,103 @@
+"""How metadata and scopes read in the output."""
+
+import ast
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.experimental.xla_metadata import set_xla_metadata
+
+import unjax
+from tests.sharding.cases import CASES
+from tests.support import saved_function
+
+X = np.ones((8, 4), np.float32)
+
+
+def outline(fn, target="jax"):
+    """The heads of the `with` statements in the output, nested as they are."""
+
+    def heads(node):
+        found = []
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.With):
+                found.append((", ".join(map(ast.unparse, child.items)), *heads(child)))
+            else:
+                found += heads(child)
+        return found
+
+    return heads(ast.parse(unjax.trace(fn, X).source(target)))
+
+
+def test_neighbours_share_a_block_and_blocks_nest():
+    def fn(x):
+        with set_xla_metadata(a=1):
+            x = jnp.sin(x) * x
+            with set_xla_metadata(b="two"), jax.named_scope("inner"):
+                x = jax.lax.cond(x.sum() > 0, jnp.cos, jnp.tanh, x)
+            x = jnp.exp(x)
+        with set_xla_metadata(a=3):
+            return x + 1
+
+    assert outline(fn) == [
+        ("set_xla_metadata(a=1)", ("jax.named_scope('inner'), set_xla_metadata(b='two')",)),
+        ("set_xla_metadata(a=3)",),
+    ]
+
+
+def test_numpy_output_has_no_blocks_for_the_compiler():
+    assert outline(CASES["metadata_contexts"].fn, "numpy") == []
+
+
+def test_own_scopes_are_rebuilt_and_reach_the_compiler():
+    fn = CASES["scopes"].fn
+    assert outline(fn) == [
+        ("jax.named_scope('outer')", ("jax.named_scope('inner')",)),
+        ("jax.named_scope('decorated')",),
+    ]
+    text = jax.jit(saved_function(unjax.trace(fn, X))).lower(X).as_text(debug_info=True)
+    assert all(path in text for path in ("outer/sin", "outer/inner/", "decorated/tanh"))
+
+
+def test_scopes_with_computed_names_are_the_users_too():
+    def fn(x):
+        for name in ("first", "second"):
+            with jax.named_scope(name.upper()):
+                x = jnp.sin(x)
+        return x
+
+    assert outline(fn) == [("jax.named_scope('FIRST')",), ("jax.named_scope('SECOND')",)]
+
+
+def test_a_librarys_scopes_become_comments():
+    layer = nn.Dense(3, name="projection")
+    params = {"params": {"kernel": X[:4, :3], "bias": X[0, :3]}}
+
+    def fn(x):
+        with jax.named_scope(f"block_{len(x)}"):
+            return layer.apply(params, x)
+
+    assert outline(fn) == [("jax.named_scope('block_8')",)]
+    assert "# projection\n" in unjax.trace(fn, X).source()
+
+
+def test_jaxs_own_scopes_are_left_out():
+    fn = jax.grad(jax.checkpoint(lambda x: jnp.sin(jnp.einsum("ij,kj->ik", x, x)).sum()))
+    assert outline(fn) == []
+    assert "ij,kj" not in unjax.trace(fn, X).source().replace('einsum("ij,kj', "")
+
+
+@pytest.mark.parametrize("text", ['"); raise SystemExit  # \n', "class", "ﬁ", "x y"])
+def test_any_name_stays_text(text):
+    def fn(x):
+        with jax.named_scope(text), set_xla_metadata(**{text: text}):
+            return set_xla_metadata(jnp.sin(x), **{text + "2": 1})
+
+    def attributes(fn):
+        eqns = jax.make_jaxpr(fn)(X).eqns
+        eqns = eqns[0].params["jaxpr"].eqns if eqns[0].primitive.name == "jit" else eqns
+        return [(x.ctx.xla_metadata, str(x.source_info.name_stack), x.params) for x in eqns]
+
+    assert attributes(saved_function(unjax.trace(fn, X))) == attributes(fn)
