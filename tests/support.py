@@ -2,6 +2,7 @@
 
 import importlib.util
 import itertools
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import jax
 import ml_dtypes
 import numpy as np
 import pytest
+from ruff.__main__ import find_ruff_bin
 
 import unjax
 
@@ -95,3 +97,12 @@ def assert_matches(fn, *args, target="jax", tolerance=None, **options):
     got = saved_function(program, target, **options)(*for_target(args, target))
     assert_same(got, jax.jit(fn)(*args), tolerance)
     return program
+
+
+def assert_lint_free(*sources):
+    """Python output passes ruff's default rules, and keeps to 100 columns."""
+    for source in sources:
+        assert max(map(len, source.splitlines())) <= 100, source
+        command = [find_ruff_bin(), "check", "--isolated", "--no-cache", "--quiet", "-"]
+        lint = subprocess.run(command, input=source, capture_output=True, text=True)
+        assert lint.returncode == 0, lint.stdout + lint.stderr

@@ -9,6 +9,7 @@ from unjax.errors import UnjaxError, UnjaxWarning
 from unjax.ir import Function
 from unjax.program import Program
 from unjax.read.loaded import Loaded
+from unjax.read.text import read_text
 
 
 def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program:
@@ -38,7 +39,6 @@ def parse(
     `jax_version` is the release that printed it. `index` picks one of several jaxprs in the text.
     `axis_sizes` gives the size of each named axis that the text uses but does not bind.
     """
-    from unjax.read.text import read_text
 
     def read(*_: Any) -> Function:
         return read_text(text, name, inputs, jax_version, index=index, axis_sizes=axis_sizes)
@@ -47,7 +47,7 @@ def parse(
         function = read()
     for message in function.warnings:
         warnings.warn(message, UnjaxWarning, stacklevel=2)
-    return Program(function.name, Loaded(read, first=function))
+    return Program(function.name, Loaded(read, first=function, text=text))
 
 
 def register(primitive_name: str, jax_function: Callable[..., Any]) -> None:

@@ -105,6 +105,8 @@ def _logical(site: Site, eqn: Eqn) -> Atom | None:
 
 def _compare(site: Site, eqn: Eqn) -> Atom | None:
     x, y = eqn.inputs
+    if x.type.dtype is dtypes.BOOL and eqn.op in ("eq", "ne") and is_number(y, eqn.op == "eq"):
+        return x
     outcome = site.ranges.decide(eqn.op, x, y) if x.type.dtype.is_integer else None
     return None if outcome is None else _as_result(site, eqn, Const(np.asarray(outcome)))
 

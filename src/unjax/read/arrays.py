@@ -43,6 +43,18 @@ def _identity(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     return [_operand(raw)]
 
 
+def _tie(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
+    require(len(raw.inputs) == 2, "tie takes two operands")
+    return raw.inputs[1:]
+
+
+def _dce_sink(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
+    reading.warn(
+        f"{raw.origin.place}: `lax.dce_sink` is left out, with the work that only it uses."
+    )
+    return []
+
+
 def _zeros(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     """Arrays with unspecified contents. JAX fills them with zeros on a CPU."""
     require(len(raw.declared) == 1 and raw.declared[0], f"{raw.primitive} needs a printed type")
@@ -234,6 +246,8 @@ TRANSLATIONS: dict[str, Translation] = {
     **{row.name: partial(_tunable, row.name) for row in ROWS if row.tunable},
     **dict.fromkeys(("copy", "stage", "random_clone"), _identity),
     **dict.fromkeys(("empty", "empty2", "zeros_like"), _zeros),
+    "tie": _tie,
+    "dce_sink": _dce_sink,
     "add_any": partial(_plain, "add"),
     "mul": _mul,
     "conj": partial(_plain, "conj", harmless=["input_dtype", "_input_dtype"]),

@@ -8,6 +8,7 @@ from unjax.effort import bulk_work
 from unjax.ir import Function
 from unjax.read.reading import Reading
 from unjax.read.registry import REGISTERED
+from unjax.read.text import decode
 
 if TYPE_CHECKING:
     from unjax.read.live import LiveProgram
@@ -22,9 +23,11 @@ class Loaded:
         read: Callable[[Reading], Function],
         live: "LiveProgram | None" = None,
         first: Function | None = None,
+        text: str | bytes | None = None,
     ) -> None:
         """`first` is a reading that serves every target, as that of a text does."""
         self.live = live
+        self.text = decode(text) if isinstance(text, bytes) else text  # Of a printed jaxpr.
         self._read = read
         self._functions: dict[Any, Function] = {}
         if first is not None:

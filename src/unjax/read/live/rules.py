@@ -32,3 +32,5 @@ _FAMILIES = (
 LIVE_RULES: dict[str, LiveRule] = {
     primitive: rule for family in _FAMILIES for primitive, rule in family.LIVE_RULES.items()
 }
+# JAX defines it by other primitives, as a third party would.
+LIVE_RULES["scaled_dot"] = read_unknown

@@ -17,8 +17,9 @@ def checked(types: str, *args: Any) -> Any:
 
 def as_traced(value: Any, expected: str) -> Any:
     dtype = expected.lstrip("~").partition("[")[0]
+    value = value if isinstance(value, jax.Array | jax.Ref) else jnp.asarray(value)
     # A Python number takes the dtype if it fits it. After "~", it stays weakly typed.
-    if getattr(jax.typeof(value), "weak_type", False) and jnp.result_type(value, dtype) == dtype:
+    if getattr(value, "weak_type", False) and jnp.result_type(value, dtype) == dtype:
         value = jnp.asarray(value, None if expected[0] == "~" and value.dtype == dtype else dtype)
     actual = f"{value.dtype}[{','.join(map(str, value.shape))}]"
     if actual != expected.lstrip("~"):

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from unjax.ir import Const, Eqn, dtypes
+from unjax.ir import Eqn, dtypes
 from unjax.ops.elementwise import ROW, ROWS
 from unjax.source.expr import Binary, Constant, Expr, unary
 from unjax.targets.jax.values import at_shape, broadcast_operands, promoted
 from unjax.targets.python.dialect import Rule
-from unjax.targets.python.spelling import broadcasting
+from unjax.targets.python.spelling import broadcasting, comparison_function
 from unjax.targets.python.writer import Writer
 
 # Each operator, and the kinds of dtype on which it is this primitive.
@@ -39,9 +39,8 @@ def _row(writer: Writer, eqn: Eqn) -> Expr:
     kind = inputs[0].type.dtype.kind
     if eqn.op == "ne" and inputs[0] is inputs[1] and kind == "f":
         return writer.call("jnp.isnan", inputs[0])
-    if kind == "b" and eqn.op in ("eq", "ne") and any(isinstance(x, Const) for x in inputs):
-        # Linters object to `== True`.
-        return writer.call("jnp.equal" if eqn.op == "eq" else "jnp.not_equal", *inputs)
+    if kind in kinds and (function := comparison_function(eqn)):
+        return writer.call(f"jnp.{function}", *inputs)
     if kind in kinds:
         if row.arity == 1:
             return unary(symbol, writer.value(inputs[0]))

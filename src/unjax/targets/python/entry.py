@@ -1,7 +1,7 @@
 """The main function: the original's signature around the block."""
 
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, islice
 
 from unjax.ir import Block, Function, Tree, Type, Var
 from unjax.source.expr import (
@@ -19,7 +19,7 @@ from unjax.source.expr import (
     tuple_of,
 )
 from unjax.source.names import identifier, parameter_names
-from unjax.source.statements import Docstring, FunctionDef, assign, returning
+from unjax.source.statements import Docstring, FunctionDef, assign, evaluate, returning
 from unjax.targets.python.module import Module
 from unjax.targets.python.writer import Writer
 
@@ -34,7 +34,13 @@ def write_entry(module: Module, block: Block) -> None:
     writer = Writer(module, module.new_scope([name.text for name in names]))
     writer.add(Docstring(_documentation(function, block)))
     if block.params:
-        writer.add(assign(packed(names), dialect.check_arguments(module, block, names)))
+        checked, targets = (
+            dialect.check_arguments(module, block, names),
+            _used(function, block, names),
+        )
+        writer.add(
+            assign(packed(targets), checked) if set(targets) != {UNUSED} else evaluate(checked)
+        )
     unpacker = _Unpacker(writer, block)
     for name, parameter in zip(names, function.parameters):
         unpacker.visit(parameter.tree, name, [name.text])
@@ -48,6 +54,13 @@ def write_entry(module: Module, block: Block) -> None:
             dialect.decorators(module, block),
         )
     )
+
+
+def _used(function: Function, block: Block, names: Sequence[Name]) -> list[Expr]:
+    """The names, with `_` for each parameter of which no array is read."""
+    uses, leaves = block.use_counts(), iter(block.params)
+    groups = [list(islice(leaves, parameter.tree.leaf_count)) for parameter in function.parameters]
+    return [name if any(x in uses for x in group) else UNUSED for name, group in zip(names, groups)]
 
 
 def types_text(module: Module, types: Sequence[str]) -> Expr:
@@ -101,7 +114,7 @@ class _Unpacker:
 
     def visit(self, tree: Tree, node: Expr, path: list[object]) -> None:
         variables = self._params[len(self.leaves) : len(self.leaves) + tree.leaf_count]
-        if not any(var in self._uses for var in variables):
+        if not self._reads(variables):
             self.leaves += [UNUSED] * len(variables)
         elif tree.kind == "leaf":
             repeated = self._uses[variables[0]] > 1 and len(node.text) > _LONGEST_PATH
@@ -109,9 +122,10 @@ class _Unpacker:
         elif tree.kind == "object":
             self._object(tree, node, path, variables)
         elif tree.kind == "tuple" and tree.keys:
+            leaves = iter(variables)
             # By position, so that the plain tuple from an earlier call will do as well.
             fields = [
-                self._writer.fresh(key) if x.leaf_count else UNUSED
+                self._writer.fresh(key) if self._reads(islice(leaves, x.leaf_count)) else UNUSED
                 for key, x in zip(tree.keys, tree.children)
             ]
             self._writer.add(assign(tuple_of(fields), node))
@@ -120,6 +134,9 @@ class _Unpacker:
         else:
             for key, child in zip(tree.keys or range(len(tree.children)), tree.children):
                 self.visit(child, node.index(Constant(key)), [*path, key])
+
+    def _reads(self, variables: Iterable[Var]) -> bool:
+        return not self._uses.keys().isdisjoint(list(variables))
 
     def _named(self, node: Expr, path: list[object]) -> Expr:
         name = self._writer.fresh(_name_of(path))

@@ -1,0 +1,248 @@
+"""Signatures, containers, constants and files."""
+
+import collections
+import concurrent.futures
+import dataclasses
+import inspect
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.extend.core import Primitive
+
+import unjax
+from tests.cases import normal
+from tests.support import assert_lint_free, assert_same, every_target, import_file, saved_function
+
+python_targets = pytest.mark.parametrize("target", ["jax", "numpy"])
+Point = collections.namedtuple("Point", "x y")
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass
+class Layer:
+    weight: jax.Array
+    bias: jax.Array
+
+
+def model(layer, point, unused, *rest, scale=2.0, **extra):
+    out = layer.weight * point.x * scale + rest[0]["k"][1] + extra["shift"]
+    return {"layer": Layer(out, layer.bias), "point": Point(point.y, None), "list": [out, {3: out}]}
+
+
+def model_call():
+    layer, point = Layer(normal(3), normal(2)), Point(normal(1, 3), normal(4))
+    return (layer, point, normal(5), {"k": [None, normal(3)]}), {"scale": 3.0, "shift": normal(1)}
+
+
+@every_target
+def test_compile_takes_and_gives_the_original_containers(target):
+    args, kwargs = model_call()
+    got, expected = (
+        unjax.trace(model, *args, **kwargs).compile(target)(*args, **kwargs),
+        model(*args, **kwargs),
+    )
+    assert jax.tree.structure(got) == jax.tree.structure(expected)
+    assert_same(got, expected)
+
+
+@python_targets
+def test_saved_source_has_the_signature_and_plain_containers(target):
+    args, kwargs = model_call()
+    program = unjax.trace(model, *args, **kwargs)
+    function = saved_function(program, target)
+    assert inspect.signature(function) == inspect.signature(model)
+    plain = ((args[0].weight, args[0].bias), tuple(args[1]), *args[2:])
+    for given in (plain, args) if target == "jax" else [plain]:
+        got = function(*given, **kwargs)
+        assert type(got["layer"]) is tuple
+        assert_same(got, model(*args, **kwargs))
+    assert_lint_free(program.source(target))
+
+
+def test_a_parameter_after_an_omitted_one_is_a_keyword():
+    function = saved_function(unjax.trace(lambda x, a=1.0, b=2.0: x * a + b, normal(2), b=5.0))
+    assert str(inspect.signature(function)) == "(x, *, b=2.0)"
+    assert_same(function(normal(2)), normal(2) + 2)
+
+
+@python_targets
+@pytest.mark.parametrize("name", ["checked", "np", "jax", "zip", "len", "range"])
+def test_names_of_the_user_never_hide_those_of_the_output(name, target):
+    def fn(jnp, np, lax, checked, range):
+        return (
+            jax.lax.fori_loop(0, 2, lambda _, x: jax.numpy.sin(x) * np, jnp) + lax + checked + range
+        )
+
+    fn.__name__ = name
+    program = unjax.trace(fn, *[normal(2)] * 5)
+    keywords = dict.fromkeys(inspect.signature(fn).parameters, normal(2))
+    assert program.name == name
+    assert_same(saved_function(program, target)(**keywords), fn(**keywords))
+
+
+@every_target
+def test_arguments_are_checked(target):
+    function = unjax.trace(lambda x, n: x.mean() * n, normal(4), np.float32(1)).compile(target)
+    assert_same(function(normal(4), 2), normal(4).mean() * 2)
+    for bad in [(normal(5), 2.0), (normal(4) * 1j, 2.0), (normal(4), 1j), (normal(4),)]:
+        with pytest.raises((TypeError, ValueError)):
+            function(*bad)
+
+
+def test_64_bit_output_is_never_truncated(x64):
+    x = np.array([1 + 2**-40])
+    function = saved_function(unjax.trace(lambda x: x - 1, x))
+    with jax.enable_x64(False):
+        assert np.asarray(function(x)) == 2**-40
+        with pytest.raises(TypeError, match="float64"):
+            jax.jit(function)(x)
+
+
+@pytest.mark.parametrize(
+    "fn", [lambda x: x * 2, lambda x: x + jnp.float32(1), jnp.sum, lambda x: 1]
+)
+def test_results_are_weakly_typed_as_in_the_original(fn):
+    assert saved_function(unjax.trace(fn, 1.0))(1.0).weak_type == jax.jit(fn)(1.0).weak_type
+
+
+def odd_bits(count, dtype):
+    size = np.dtype(dtype).itemsize
+    bits = np.random.default_rng(0).integers(0, 256, count * size, np.uint8)
+    bits[: 2 * size] = 0xFF
+    return bits.view(dtype)
+
+
+@python_targets
+@pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16, np.complex64, np.uint32])
+def test_constants_keep_their_bits(dtype, target, tmp_path):
+    tables = [odd_bits(count, dtype) for count in (3, 40, 1000)] + [odd_bits(40, dtype)[2:]]
+    program = unjax.trace(lambda: [jnp.asarray(table) for table in tables])
+    (tmp_path / "text.py").write_text(program.source(target))
+    program.save(tmp_path / "saved.py", target)
+    assert sorted(os.listdir(tmp_path)) == ["saved.npz", "saved.py", "text.py"]
+    for function in [program.compile(target)] + [
+        getattr(import_file(tmp_path / file), program.name) for file in ("text.py", "saved.py")
+    ]:
+        assert [np.asarray(x).tobytes() for x in function()] == [x.tobytes() for x in tables]
+
+
+def test_source_says_when_it_leaves_constants_out():
+    weights = normal(300, 300)
+    with pytest.warns(unjax.UnjaxWarning, match="save"):
+        assert "function.npz" in unjax.trace(lambda x: weights @ x, normal(300)).source()
+
+
+def test_a_constant_that_changes_after_tracing_is_kept_as_it_was():
+    table = np.ones(3, np.float32)
+    program = unjax.trace(lambda x: x * table, table)
+    table[:] = 7
+    assert_same(program.compile("numpy")(table), table)
+
+
+def test_every_kind_of_jaxpr_is_taken():
+    table = normal(3)
+
+    def fn(params, x):
+        return {"y": params["w"] * x + table}
+
+    args = {"w": normal(3)}, normal(3)
+    closed, expected = jax.make_jaxpr(fn)(*args), fn(*args)
+    assert_same(unjax.from_jaxpr(closed, "f").compile()(*jax.tree.leaves(args)), expected)
+    traced = unjax.from_jaxpr(jax.jit(fn).trace(*args))
+    assert "def fn(params, x):" in traced.source()
+    assert traced.compile("numpy")(*args).keys() == {"y"}
+    opened = unjax.from_jaxpr(closed.jaxpr)
+    missing = [table] * (len(opened.example_args()) - 2)
+    assert_same(opened.compile()(*missing, *jax.tree.leaves(args)), expected)
+
+
+def test_static_arguments_of_a_jitted_function_are_baked_in():
+    fn = jax.jit(lambda x, mode: jnp.sin(x) if mode == "sin" else x, static_argnames="mode")
+    assert_same(unjax.trace(fn, normal(2), mode="sin").compile()(normal(2)), jnp.sin(normal(2)))
+
+
+def test_example_arguments_fit_and_repeat():
+    shapes = {"a": jax.ShapeDtypeStruct((2, 3), jnp.bfloat16), "b": jax.ShapeDtypeStruct((), bool)}
+    program = unjax.trace(lambda tree, key, *, n: tree["a"] * n, shapes, jax.random.key(0), n=2)
+    args = program.example_args(3)
+    assert_same(args, program.example_args(3), tolerance=0)
+    assert program.compile()(*args).dtype == jnp.bfloat16
+
+
+def opaque_primitive(name):
+    primitive = Primitive(name)
+    primitive.def_abstract_eval(lambda x: x)
+    return primitive
+
+
+@every_target
+def test_everything_unsupported_is_listed_at_once(target, tmp_path):
+    first, second = opaque_primitive("first_unknown"), opaque_primitive("second_unknown")
+    program = unjax.trace(lambda x: jax.lax.map(second.bind, first.bind(x)), normal(2))
+    (tmp_path / "out.py").write_text("precious")
+    with pytest.raises(unjax.UnsupportedPrimitiveError) as caught:
+        program.save(tmp_path / "out.py", target)
+    for word in ("first_unknown", "second_unknown", "test_api.py:", "unjax.register"):
+        assert word in str(caught.value)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["precious"]
+
+
+@pytest.mark.parametrize(
+    ("action", "message"),
+    [
+        (lambda: unjax.trace(3), "takes a function"),
+        (lambda: unjax.trace(lambda x, mode: x, 1.0, "fast"), "mode is a str"),
+        (lambda: unjax.trace(lambda x: x @ x, normal(2, 3)), "cannot trace"),
+        (lambda: unjax.from_jaxpr("{ lambda ; }"), "unjax.parse"),
+        (lambda: unjax.trace(jnp.sin, 1.0).source("fortran"), "jax, numpy, c"),
+        (lambda: unjax.trace(jnp.sin, 1.0).save("/no/such/folder/f.py"), "cannot write"),
+        (lambda: unjax.trace(jnp.sin, 1.0).check(normal(3)), r"must be f32\[\]"),
+    ],
+)
+def test_wrong_input_gets_a_clear_message(action, message):
+    with pytest.raises(unjax.UnjaxError, match=message):
+        action()
+
+
+def test_symbolic_shapes_are_refused():
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b"), np.float32)
+    with pytest.raises(unjax.UnjaxError, match="symbolic"):
+        unjax.trace(jnp.sin, shape).source()
+
+
+def test_threads_generate_the_same_source():
+    programs = [unjax.trace(lambda x, n=n: jnp.sin(x) ** n @ x, normal(3)) for n in range(2, 6)]
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        sources = list(pool.map(lambda program: program.source(), programs * 4))
+    assert sources == [program.source() for program in programs] * 4
+
+
+def test_text_becomes_numpy_and_c_without_jax_and_whatever_the_hash_seed():
+    script = """
+import sys
+sys.modules["jax"] = None
+import unjax
+program = unjax.parse(sys.stdin.read())
+print(program.check(target="c"), *map(program.source, ["jax", "numpy", "c"]))
+"""
+    text = str(
+        jax.make_jaxpr(jax.grad(lambda x: jnp.sort(jnp.exp(x) @ x.T)[0].sum()))(normal(3, 2))
+    )
+    outputs = {
+        subprocess.run(
+            [sys.executable, "-c", script],
+            input=text,
+            env={**os.environ, "PYTHONHASHSEED": seed},
+            capture_output=True,
+            text=True,
+            check=True,
+        ).stdout
+        for seed in ("1", "2")
+    }
+    assert len(outputs) == 1
+    assert "agrees with the numpy target" in outputs.pop()

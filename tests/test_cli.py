@@ -1,0 +1,106 @@
+import os
+import pty
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import unjax
+from unjax.cli import main
+
+TEXT = "{ lambda k:f32[3]; a:f32[3]. let b:f32[3] = mul a k; c:f32[] = reduce_sum[axes=(0,)] b in (c,) }"
+MODULE = """
+import jax.numpy as jnp
+import numpy as np
+
+def loss(w, x):
+    return jnp.sum(jnp.tanh(x @ w))
+
+def make():
+    return np.ones((3, 2), np.float32), np.zeros((4, 3), np.float32)
+
+def broken():
+    return 1 / 0
+"""
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys, recwarn):
+    """Runs a command line in a folder with a text and a module; gives status, output and errors."""
+    (tmp_path / "dot.txt").write_text(TEXT)
+    (tmp_path / "model.py").write_text(MODULE)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["unjax", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_help_and_version(cli):
+    assert cli("--version")[:2] == (0, f"unjax, version {unjax.__version__}\n")
+    assert all(command in cli("--help")[1] for command in ("decompile", "run", "check", "bench"))
+
+
+def test_decompile_prints_or_saves(cli, tmp_path):
+    status, out, err = cli("decompile dot.txt --name dot")
+    assert (status, "def dot(k, a):" in out, "\x1b" in out) == (0, True, False)
+    assert err.startswith("warning:")
+    assert cli("decompile model.py:loss --arg f32[3,2] --arg f32[4,3] -o loss.c")[:2] == (0, "")
+    assert (tmp_path / "loss.h").exists()
+    assert "model.py:6" in cli("decompile model.py:loss --args model.py:make --locations")[1]
+
+
+@pytest.mark.parametrize("names", [("const0", "arg0"), ("k", "a"), ("arr_0", "arr_1")])
+def test_run_takes_and_saves_arrays(cli, names):
+    np.savez("args.npz", **dict(zip(names, np.float32([[1, 2, 3], [4, 5, 6]]))))
+    assert cli("run dot.txt --args args.npz -t numpy")[:2] == (0, "result: f32[] = 32.\n")
+    assert cli("run dot.txt --args args.npz -t c -o out.npz")[0] == 0
+    assert np.load("out.npz")["out0"] == 32
+
+
+def test_check_and_bench_report(cli):
+    status, out, _ = cli("check model.py:loss --args model.py:make -t numpy")
+    assert (status, "agrees with JAX" in out) == (0, True)
+    status, out, _ = cli("bench dot.txt -t numpy")
+    assert (status, "numpy" in out) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("decompile missing.txt", "cannot read missing.txt"),
+        ("decompile model.py", "model.py:function"),
+        ("decompile model.py:lost", "It defines: loss, make, broken"),
+        ("decompile nowhere.py:f", "no file nowhere.py"),
+        ("decompile no_such_module:f", "No module named"),
+        ("decompile model.py:loss", "--arg 'f32[8,5]'"),
+        ("decompile model.py:loss --arg f32[3] --arg f32[2]", "cannot trace loss"),
+        ("decompile model.py:loss --arg f33[3]", "f33"),
+        ("decompile model.py:loss --args model.py:broken", "model.py:12: ZeroDivisionError"),
+        ("decompile dot.txt -o missing/out.py", "cannot write"),
+        ("run dot.txt --args dot.txt", "not an archive"),
+    ],
+)
+def test_wrong_input_gets_one_message(cli, line, message):
+    status, out, err = cli(line)
+    assert (status, out, err.count("error:")) == (2, "", 1)
+    assert message in err
+
+
+def test_standard_input_and_colour_on_a_terminal():
+    reader, terminal = pty.openpty()
+    command = [sys.executable, "-m", "unjax", "decompile", "-", "-t", "numpy"]
+    environment = {key: value for key, value in os.environ.items() if key != "NO_COLOR"}
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=terminal, env=environment
+    ) as process:
+        process.communicate(TEXT.encode())
+    assert process.returncode == 0
+    assert b"\x1b[" in os.read(reader, 1000)
+    os.close(reader), os.close(terminal)
