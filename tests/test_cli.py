@@ -9,7 +9,10 @@ import pytest
 import unjax
 from unjax.cli import main
 
-TEXT = "{ lambda k:f32[3]; a:f32[3]. let b:f32[3] = mul a k; c:f32[] = reduce_sum[axes=(0,)] b in (c,) }"
+TEXT = """{ lambda k:f32[3]; a:f32[3]. let
+    b:f32[3] = mul a k
+    c:f32[] = reduce_sum[axes=(0,)] b
+  in (c,) }"""
 MODULE = """
 import jax.numpy as jnp
 import numpy as np

@@ -11,8 +11,6 @@ import unjax
 from tests.programs import PROGRAMS
 from tests.support import assert_lint_free, assert_same, every_target, for_target, saved_function
 
-pytestmark = pytest.mark.xdist_group("programs")
-
 
 @functools.cache
 def traced(name):

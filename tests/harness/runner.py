@@ -8,7 +8,7 @@ import numpy as np
 
 import unjax
 from tests.harness.tolerances import tolerance_for
-from tests.harness.uniqueness import CHECKS, assert_equivalent
+from tests.harness.uniqueness import assert_equivalent, property_group
 from tests.support import as_numpy, assert_same, for_target, saved_function
 
 
@@ -45,9 +45,9 @@ def _judge(case, target, text):
         program = unjax.trace(case.fn, *args)
     got = saved_function(program, target)(*for_target(args, target))
     expected = jax.jit(case.fn)(*case.args)
-    if target != "jax" and case.group in CHECKS:
+    if target != "jax" and (group := property_group(case)):
         flat = [list(map(as_numpy, jax.tree.leaves(x))) for x in (case.args, got, expected)]
-        assert_equivalent(case.group, *flat)
+        assert_equivalent(group, *flat)
         return Verdict("match")
     got, expected = jax.tree.leaves(got), jax.tree.leaves(expected)
     assert len(got) == len(expected)

@@ -1,4 +1,4 @@
-"""The groups of cases that need more room than `support.default_tolerance`, each with its reason."""
+"""Groups of cases that need more room than `support.default_tolerance`, each with its reason."""
 
 from tests.support import default_tolerance, is_inexact
 

@@ -11,6 +11,7 @@ from unjax.check.subjects import Flat, Step, Subject
 from unjax.errors import CannotExpress
 from unjax.ir import Tree
 from unjax.read.live import LiveProgram, from_jaxpr
+from unjax.read.live.meshes import mesh_around
 from unjax.read.live.origins import origin_of
 from unjax.read.live.values import read_const, read_type
 from unjax.read.loaded import Loaded
@@ -30,10 +31,11 @@ class LiveSubject(Subject):
     def reference(self) -> tuple[Flat, str]:
         # A `check` outside of checkify cannot be staged.
         staged = all(eqn.op != "check" for eqn in self.function.body.walk())
-        run = jax.jit(self._live.run) if staged else self._live.run
+        live = self._live
+        run = jax.jit(live.run) if staged else live.run
 
         def reference(*args: Any) -> Any:
-            with jax.enable_x64(self._live.x64):
+            with jax.enable_x64(live.x64), mesh_around(live.jaxpr, live.mesh):
                 return run(*args)
 
         return reference, "jax"

@@ -67,7 +67,7 @@ def fill(function: Function, arrays: Arrays, path: str, seed: int) -> list[Any]:
         wanted = ", ".join(f"{name}: {type}" for name, type in zip(names, types))
         raise UnjaxError(
             f"{path} holds {len(arrays)} arrays, but {function.name} takes {len(names)} "
-            f"({wanted}). Save them under those names, or as const0, const1, ... and arg0, arg1, ..."
+            f"({wanted}). Use those names, or const0, const1, ... and arg0, arg1, ..."
         )
     missing = [position for position in range(len(names)) if position not in given]
     if missing:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -146,6 +146,7 @@ class Block:
     params: tuple[Var, ...]
     eqns: tuple[Eqn, ...]
     results: tuple[Atom, ...]
+    _children: tuple["Block", ...] | None = field(default=None, init=False)
 
     @property
     def param_types(self) -> tuple[Type, ...]:
@@ -161,11 +162,16 @@ class Block:
         while pending:
             block = pending.pop()
             yield block
-            for eqn in block.eqns:
-                if eqn.attrs:
-                    fresh = [inner for inner in dict.fromkeys(eqn.blocks()) if inner not in seen]
-                    seen.update(fresh)
-                    pending += fresh
+            fresh = [inner for inner in block.children() if inner not in seen]
+            seen.update(fresh)
+            pending += fresh
+
+    def children(self) -> tuple["Block", ...]:
+        """The blocks that its own equations hold, each once."""
+        if self._children is None:
+            inner = (block for eqn in self.eqns if eqn.attrs for block in eqn.blocks())
+            self._children = tuple(dict.fromkeys(inner))
+        return self._children
 
     def walk(self) -> Iterator[Eqn]:
         """Every equation at any depth; those of a shared block come once."""

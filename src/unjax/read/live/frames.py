@@ -6,9 +6,9 @@ from functools import cache
 
 import jax
 
-import unjax
+from unjax import errors
 
-_MACHINERY = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (jax, unjax))
+_MACHINERY = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (jax, errors))
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 HIDDEN, LIBRARY, USER = range(3)
 

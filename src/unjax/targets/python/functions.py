@@ -42,7 +42,7 @@ def local_function(
 
 def write_block(writer: Writer, block: Block, args: Sequence[Expr], hint: str) -> list[Expr]:
     """Like `Writer.block`, but a block that lies too deep moves to the top of the module."""
-    if writer.depth <= _DEEPEST or not any(eqn.blocks() for eqn in block.eqns):
+    if writer.depth <= _DEEPEST or not block.children():
         return writer.block(block, args)
     call = shared_function(writer.module, block, hint)(*args)
     if len(block.results) == 1:
