@@ -18,6 +18,13 @@ def frozen(leaf):
     return array
 
 
+def assert_own_memory(results, args):
+    arrays = [x for x in jax.tree.leaves(results) if x.ndim]
+    assert all(x.flags.writeable for x in arrays)
+    for position, x in enumerate(arrays):
+        assert not any(np.shares_memory(x, y) for y in (*arrays[:position], *jax.tree.leaves(args)))
+
+
 def assert_like_jax(fn, *args, tolerance=None):
     """Both match, with no warning and no write to an argument. Returns the module's source."""
     with warnings.catch_warnings():
@@ -28,7 +35,9 @@ def assert_like_jax(fn, *args, tolerance=None):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert_same(evaluate_block(body, jax.tree.leaves(inputs)), expected, tolerance)
-        assert_same(saved_function(program, "numpy")(*inputs), expected, tolerance)
+        got = saved_function(program, "numpy")(*inputs)
+    assert_same(got, expected, tolerance)
+    assert_own_memory(got, inputs)
     return program.source("numpy")
 
 

@@ -1,6 +1,5 @@
 """Updates in place and freed temporaries: they save memory, and never change a value."""
 
-import itertools
 import tracemalloc
 
 import jax
@@ -10,7 +9,7 @@ import pytest
 from jax import lax
 
 import unjax
-from tests.numpy_target.checks import assert_like_jax, frozen, normal
+from tests.numpy_target.checks import assert_like_jax, assert_own_memory, frozen, normal
 from tests.support import assert_same
 from unjax.evaluate import evaluate_block
 from unjax.read.live import trace_function
@@ -146,8 +145,7 @@ def assert_random_program_is_safe(seed):
     args = [frozen(x) for x in np.random.default_rng(seed).integers(0, 99, (2, SIDE, SIDE), "i4")]
     got = unjax.trace(fn, *args).compile("numpy")(*args)
     assert_same(got, evaluate_block(trace_function(fn, args).body, args))
-    assert all(result.flags.writeable for result in got)
-    assert not any(np.shares_memory(x, y) for x, y in itertools.combinations([*got, *args], 2))
+    assert_own_memory(got, args)
 
 
 @pytest.mark.parametrize("seed", range(25))

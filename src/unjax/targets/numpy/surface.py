@@ -1,5 +1,6 @@
 """NumPy for the idioms: `x[key]`, assignments to it, `np.mean` and the like."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,16 @@ from unjax.evaluate.terms import (
     call,
     cast,
     dtype_of,
+    is_scalar,
     item,
     method,
     unless,
     wide,
 )
-from unjax.ir import Eqn
+from unjax.ir import Eqn, dtypes
 from unjax.ops.surface import Span
 from unjax.runtime.numpy import indexing as helpers
+from unjax.targets.python.spelling import comparison_function
 
 
 def _key(eqn: Eqn, indices: tuple[Term, ...], clamp: bool) -> list[Term]:
@@ -87,9 +90,9 @@ def _index_update(eqn: Eqn, x: Term, update: Term, *indices: Term) -> Term:
 
 
 def _stored(x: Term, key: list[Term], update: Term, combine: Any, may_repeat: bool) -> Term:
-    operator = {np.add: "+", np.subtract: "-", np.multiply: "*"}.get(combine)
-    if combine is None or (operator and not may_repeat):
-        return Store(Owned(x), tuple(without_whole_tail(key) or [...]), operator, bare(update))
+    symbol = {np.add: "+", np.subtract: "-", np.multiply: "*"}.get(combine)
+    if combine is None or (symbol and not may_repeat):
+        return Store(Owned(x), tuple(without_whole_tail(key) or [...]), symbol, bare(update))
     return method(combine, "at", Owned(x), _as_argument(key), update)
 
 
@@ -101,8 +104,21 @@ def _eye(eqn: Eqn) -> Term:
     return call(np.eye, *dict.fromkeys(eqn.output.type.shape), dtype=dtype_of(eqn.output))
 
 
+def _comparison(eqn: Eqn, x: Term, y: Term) -> Term:
+    """Avoids the spellings that look like slips, such as `x != x` and `mask == True`."""
+    term, name = ARRAY_RULES[eqn.op](eqn, x, y), comparison_function(eqn)
+    if name is None:
+        return term
+    if eqn.op == "ne" and x is y and dtype_of(x).is_inexact:
+        return call(np.isnan, x)
+    if eqn.op in ("eq", "ne") and dtype_of(y) is dtypes.BOOL and is_scalar(y):
+        return x if bool(y.value) == (eqn.op == "eq") else call(operator.invert, x)
+    return call(getattr(np, name), *term.args)
+
+
 RULES: dict[str, Rule] = {
     **ARRAY_RULES,
+    **dict.fromkeys(("eq", "ne", "lt", "le", "gt", "ge"), _comparison),
     "index": _index,
     "index_update": _index_update,
     "wrapping_slice": read_window,
