@@ -1,9 +1,16 @@
 """Takes a program out of JAX, as readable JAX, NumPy or C."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from unjax.api import from_jaxpr, parse, register, trace
 from unjax.compat import fn_to_python_code, jaxpr_to_python_code, register_prim_handler
 from unjax.errors import UnjaxError, UnjaxWarning, UnsupportedPrimitiveError
 from unjax.program import Program
+
+if TYPE_CHECKING:
+    from unjax.tools.minimize import minimize
+    from unjax.tools.nan import find_nan
 
 __version__ = "0.1.0"
 
@@ -12,11 +19,22 @@ __all__ = [
     "UnjaxError",
     "UnjaxWarning",
     "UnsupportedPrimitiveError",
+    "find_nan",
     "fn_to_python_code",
     "from_jaxpr",
     "jaxpr_to_python_code",
+    "minimize",
     "parse",
     "register",
     "register_prim_handler",
     "trace",
 ]
+
+# These load on first use, which keeps `import unjax` quick.
+_TOOLS = {"find_nan": "nan", "minimize": "minimize"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _TOOLS:
+        raise AttributeError(f"module 'unjax' has no attribute {name!r}")
+    return getattr(import_module(f"unjax.tools.{_TOOLS[name]}"), name)

@@ -8,12 +8,14 @@ import click
 
 import unjax
 from unjax.cli.commands import bench, check, decompile, run
+from unjax.cli.find_nan import find_nan
+from unjax.cli.minimize import minimize
 
 _BAD_INPUT = 2
 
 
 @click.group(
-    commands=[decompile, run, check, bench],
+    commands=[decompile, run, check, bench, find_nan, minimize],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(unjax.__version__, prog_name="unjax")

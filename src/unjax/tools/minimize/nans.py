@@ -1,0 +1,124 @@
+"""The failure of a NaN, or an infinity, that is born inside the program."""
+
+import contextlib
+import os
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unjax.calling import for_target
+from unjax.errors import UnjaxError, UnjaxWarning
+from unjax.read.loaded import Loaded
+from unjax.targets.base import Options, find_target
+from unjax.tools.minimize import script
+from unjax.tools.minimize.case import Case
+from unjax.tools.minimize.failures import Failure, has_jax, no_failure
+from unjax.tools.nan.arithmetic import WithJax
+from unjax.tools.nan.marks import POSITION_BITS, Fault, Marked, Site
+from unjax.tools.nan.search import OnlyWhenCompiled, first_fault, search
+from unjax.tools.nan.tracer import Tracer, steppable
+
+# The infinity that a NaN is made from is born inside too, unless that takes more equations.
+_WORTH_KEEPING = 3
+
+
+class BornInside(Failure):
+    """The same primitive of the same line must still make it, and it must reach a result."""
+
+    def __init__(self, loaded: Loaded, arrays: Sequence[Any], inf: bool, timeout: float) -> None:
+        super().__init__(timeout)
+        self.calls_back = True
+        self._loaded, self._arrays, self._inf = loaded, arrays, inf
+        self._births: list[tuple[Any, ...]] = []  # Its own, and that of its infinity.
+        self._asks_jax = False  # Whether each candidate is confirmed, or only the last.
+        self._admits_infinities = False
+
+    def start(self, case: Case) -> None:
+        what = "an infinity" if self._inf else "a NaN"
+        try:
+            found = search(self._loaded, self._loaded.function(), self._arrays, self._inf)
+        except OnlyWhenCompiled:
+            self.summary, self._asks_jax = f"f gives {what}, but only under jax.jit.", True
+            if not self.holds(case):
+                raise no_failure(f"the original gives {what} that its source does not") from None
+            return
+        if found is None:
+            raise no_failure(f"no result holds {what}")
+        site = found.fault.birth.site
+        if site is None:
+            raise no_failure(f"{what} is not born in the program: {found.report.cause}")
+        origin = site.origin._replace(file=site.origin.file and os.path.basename(site.origin.file))
+        self.summary = f"f gives {what}, from {site.eqn.op} at {origin.place}."
+        self._births, self.arithmetic = _births(found.fault), found.arithmetic
+        if found.hidden_by_jit:
+            self.ending = script.printing_eagerly
+
+    def admits(self, value: NDArray[Any]) -> bool:
+        return not (np.isnan(value) if self._admits_infinities else ~np.isfinite(value)).any()
+
+    def holds(self, case: Case) -> bool:
+        tracer = Tracer(self.arithmetic, time.monotonic() + self.timeout)
+        try:
+            results = tracer.follow(steppable(case.block), case.args, ["x"] * len(case.args))
+        except UnjaxError:
+            return False
+        if not self._births:
+            return first_fault(results, self._inf) is None and self._appears(case, eager=False)
+        same = any(set(self._births) <= set(_births(fault)) for fault in _faults(results))
+        return same and (not self._asks_jax or self._confirm(case))
+
+    def reconsider(self, first: Case, best: Case) -> Case | None:
+        if not self._asks_jax and has_jax() and not self._confirm(best):
+            # The search has relied on a difference between NumPy's rounding and XLA's.
+            self._asks_jax, self.arithmetic = True, WithJax()
+            return first
+        if len(self._births) > 1 and best.size.equations > _WORTH_KEEPING:
+            self._births, self._admits_infinities = self._births[:1], True
+            return best
+        return None
+
+    def _confirm(self, case: Case) -> bool:
+        """Whether JAX gives it too. The script is then made to run in the same way."""
+        for eager, ending in ((False, script.printing), (True, script.printing_eagerly)):
+            if self._appears(case, eager):
+                self.ending = ending
+                return True
+        return False
+
+    def _appears(self, case: Case, eager: bool) -> bool:
+        import jax
+
+        with contextlib.suppress(Exception), warnings.catch_warnings():
+            warnings.simplefilter("ignore", UnjaxWarning)
+            run = find_target("jax").load(case.function(), Options())
+            wide = any(param.type.dtype.needs_x64 for param in case.block.params)
+            with jax.disable_jit(eager), jax.enable_x64(wide), jax.debug_nans(False):
+                args = [for_target(x, param.type, "jax") for param, x in case.inputs.items()]
+                results = [np.asarray(x) for x in run(*map(jax.numpy.asarray, args))]
+            return any((~np.isfinite(x) if self._inf else np.isnan(x)).any() for x in results)
+        return False
+
+
+def _faults(results: Sequence[Marked]) -> Iterator[Fault]:
+    for result in results:
+        for birth in result.trails:
+            marks = result.all_marks()
+            yield Fault.of(int(marks[marks >> POSITION_BITS == birth].min()), result.trails)
+
+
+def _births(fault: Fault) -> list[tuple[Any, ...]]:
+    return [
+        (bool(np.isnan(x.birth.value.flat[x.position])), *_identity(x.birth.site))
+        for x in (fault, fault.source())
+        if x is not None and x.birth.site is not None
+    ]
+
+
+def _identity(site: Site) -> tuple[Any, ...]:
+    """What stays the same when the calls around an equation are inlined."""
+    places = [x.eqn.origin.place for x in site.stack() if x.eqn.origin.line is not None]
+    return site.eqn.op, next(iter(places), ""), site.backward

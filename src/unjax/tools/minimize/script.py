@@ -1,0 +1,159 @@
+"""A candidate as one short script: its function, its arguments, and what shows the failure."""
+
+import importlib.metadata
+import platform
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import ml_dtypes
+
+from unjax.errors import UnsupportedPrimitiveError
+from unjax.ir import Block, Const
+from unjax.ops.table import has_effects
+from unjax.source.expr import TRUE, Constant, Expr, Name, packed, starred, tuple_of
+from unjax.source.layout import Page
+from unjax.source.link import Import
+from unjax.source.statements import (
+    Compound,
+    Docstring,
+    FunctionDef,
+    Simple,
+    Statement,
+    assign,
+    evaluate,
+)
+from unjax.targets.base import Options
+from unjax.targets.jax.dialect import JaxDialect
+from unjax.targets.python.entry import write_entry
+from unjax.targets.python.module import Module
+from unjax.targets.python.writer import Writer
+from unjax.tools.minimize.case import Case
+
+# Writes the end of a script, given the function and the name of its arguments' tuple.
+Ending = Callable[[Module, Expr, Expr], list[Statement]]
+
+_MOST_EMBEDDED_BYTES = 1 << 12  # Beyond this, arrays go into an .npz.
+
+
+class _ScriptDialect(JaxDialect):
+    """The script calls the function once, with the right types, so nothing checks them."""
+
+    def check_arguments(self, module: Module, block: Block, arguments: Sequence[Expr]) -> Expr:
+        return packed(list(arguments))
+
+    def results(self, writer: Writer, block: Block) -> list[Expr]:
+        return writer.values(block.results)
+
+
+def script_files(case: Case, summary: str, ending: Ending, path: Path) -> dict[Path, str | bytes]:
+    """The script and, if its arrays are large, the .npz beside it."""
+    constants = {x for eqn in case.block.walk() for x in eqn.inputs if isinstance(x, Const)}
+    arrays = [*case.args, *(constant.value for constant in constants)]
+    stem = path.stem if sum(x.nbytes for x in arrays) > _MOST_EMBEDDED_BYTES else None
+    module = Module(case.function(), Options(stem), _ScriptDialect())
+    _define(module)
+    args = module.global_name("args")
+    given = [Const(value, x.type.plain()) for x, value in case.inputs.items()]
+    run = [
+        assign(args, tuple_of([module.dialect.constant(module, x) for x in given])),
+        *ending(module, Name(module.function.name), args),
+    ]
+    module.preamble[:0] = _settings(module)
+    files: dict[Path, str | bytes] = {path: _text(module, summary, run)}
+    if module.constants.archive is not None:
+        files[path.with_suffix(".npz")] = module.constants.archive
+    return files
+
+
+def _define(module: Module) -> None:
+    write_entry(module, module.dialect.prepare(module))
+    if module.problems:
+        raise UnsupportedPrimitiveError(module.problems, "jax")
+    entry = module.definitions[-1]
+    assert isinstance(entry, FunctionDef)
+    entry.body = [x for x in entry.body if not isinstance(x, Docstring) and not _does_nothing(x)]
+
+
+def _does_nothing(statement: Statement) -> bool:
+    if not isinstance(statement, Simple) or statement.keyword != "=":
+        return False
+    return bool(statement.target and statement.value) and (
+        statement.target.text == statement.value.text  # type: ignore[union-attr]
+    )
+
+
+def _settings(module: Module) -> list[Statement]:
+    meshes = [eqn.attrs["mesh"] for eqn in module.function.body.walk() if eqn.op == "shard_map"]
+    devices = max((max(x.devices) + 1 if x.devices else x.size for x in meshes), default=1)
+    settings = [("jax_enable_x64", TRUE)] * module.x64
+    settings += [("jax_num_cpu_devices", Constant(devices))] * (devices > 1)
+    return [evaluate(module.lib("jax.config.update")(Constant(key), x)) for key, x in settings]
+
+
+def _text(module: Module, summary: str, run: Sequence[Statement]) -> str:
+    """A module has its helpers last, but here they must be defined before the function is run."""
+    head, tail = Page(), Page()
+    head.write([Docstring([summary, _versions()])])
+    tail.write(run)
+    module.definitions += run
+    _, _, code = "\n".join(module.render().lines).split('"""', 2)
+    before, _, after = code.rpartition("\n".join(tail.lines))
+    parts = (before.rstrip(), after.strip(), "\n".join(tail.lines))
+    return "\n".join(head.lines) + "\n\n\n".join(filter(None, parts)) + "\n"
+
+
+def _versions() -> str:
+    found = []
+    for package in ("jax", "jaxlib", "numpy"):
+        try:
+            found.append(f"{package} {importlib.metadata.version(package)}")
+        except importlib.metadata.PackageNotFoundError:
+            continue
+    system = f"{platform.system()} {platform.machine()}"
+    return f"{', '.join(found)}, Python {platform.python_version()}, {system}"
+
+
+def printing(module: Module, function: Expr, args: Expr) -> list[Statement]:
+    statements: list[Statement] = [evaluate(module.lib("print")(function(starred(args))))]
+    if any(map(has_effects, module.function.body.eqns)):
+        statements.append(evaluate(module.lib("jax.effects_barrier")()))
+    return statements
+
+
+def printing_eagerly(module: Module, function: Expr, args: Expr) -> list[Statement]:
+    return [_eagerly(module, printing(module, function, args))]
+
+
+def _eagerly(module: Module, statements: list[Statement]) -> Statement:
+    return Compound("with", [module.lib("jax.disable_jit")()], statements)
+
+
+def comparing(sides: Sequence[str], tolerance: float | None) -> Ending:
+    """Runs the function in two of the ways "jit", "eager", "numpy" and "c", and compares."""
+
+    def ending(module: Module, function: Expr, args: Expr) -> list[Statement]:
+        names = [module.global_name(f"with_{side}") for side in sides]
+        statements = [_computed(module, function, args, *pair) for pair in zip(sides, names)]
+        limit = Constant(_tolerance(module) if tolerance is None else float(tolerance))
+        check = module.lib("np.testing.assert_allclose")
+        if len(module.function.body.results) == 1:
+            return [*statements, evaluate(check(*names, rtol=limit, atol=limit))]
+        check = module.lib("partial")(check, rtol=limit, atol=limit)
+        return [*statements, evaluate(module.lib("jax.tree.map")(check, *names))]
+
+    return ending
+
+
+def _computed(module: Module, function: Expr, args: Expr, side: str, name: Name) -> Statement:
+    if side not in ("jit", "eager"):
+        program = module.imported(Import("unjax")).attr("trace")(function, starred(args))
+        function = program.attr("compile")(Constant(side))
+    statement = assign(name, function(starred(args)))
+    return _eagerly(module, [statement]) if side == "eager" else statement
+
+
+def _tolerance(module: Module) -> float:
+    """Well above the rounding of the narrowest float among the results."""
+    floats = [x.dtype.numpy for x in module.function.body.result_types if x.dtype.is_inexact]
+    epsilon = max((float(ml_dtypes.finfo(dtype).eps) for dtype in floats), default=0.0)
+    return float(f"{epsilon**0.5:.0e}")
