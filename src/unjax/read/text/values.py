@@ -23,7 +23,10 @@ _KEY = pattern(rf"{GAP}({NAME})=")
 _FIELD = pattern(rf"({NAME})=")
 _END_OF_PARAMETER = pattern(rf"{GAP}(?:\]|{NAME}=|{ELISION}|\Z)")
 _END_OF_ITEM = pattern(r"\s*+[,:)\]}]")
-_INTEGERS = pattern(r"\((?:-?\d{1,18}, ?)++(?:-?\d{1,18})?\)")
+# Most parameters, in one step.
+_PLAIN = pattern(
+    rf"(?:\((?:-?\d{{1,18}}+(?:, ?|(?=\))))*+\)|\d{{1,18}}+|None|True|False)(?=\s*+(?:\]|{NAME}=))"
+)
 _NUMBER = pattern(NUMBER)
 _STRING = pattern(r"""'((?:[^'\\\r\n]|\\.)*+)'|"((?:[^"\\\r\n]|\\.)*+)\"""")
 _ENUM = pattern(rf"<(?:{NAME}\.)++({NAME}): [^<>\r\n]{{1,40}}>|<class '(?:{NAME}\.)*+({NAME})'>")
@@ -73,6 +76,8 @@ class Parameters:
 
     def _parameter(self, key: str) -> Any:
         scanner, start = self._scanner, self._scanner.position
+        if key not in _NAMES_OF_FUNCTIONS and (plain := scanner.take(_PLAIN)):
+            return _plain_value(plain[0])
         if free := scanner.take(_FREE_TEXT.get(key, _WRAPPED_FUNCTION)):
             return free[0].replace("\r", "\n")
         if key in _NAMES_OF_FUNCTIONS and not scanner.peek(JAXPR_START):
@@ -80,7 +85,7 @@ class Parameters:
         if key == "branches" and scanner.take_mark("("):
             return self._branches()
         value = self._value(in_container=False)
-        if key.endswith("jaxpr") and isinstance(value, str | Struct):
+        if key.endswith(("jaxpr", "call", "callee")) and isinstance(value, str | Struct):
             return self._shared(scanner.text[start : scanner.position].strip(), start)
         return value
 
@@ -112,8 +117,6 @@ class Parameters:
 
     def _structured(self) -> Any:
         scanner = self._scanner
-        if found := scanner.take(_INTEGERS):
-            return tuple(map(int, found[0][1:-1].replace(",", " ").split()))
         if found := scanner.take(_NUMBER):
             return number(found[0])
         if found := scanner.take(_STRING):
@@ -197,3 +200,9 @@ class Parameters:
                 return scanner.text[start : landmark.start()].strip()
         scanner.position = len(scanner.text)
         raise scanner.unexpected("the end of a parameter")
+
+
+def _plain_value(text: str) -> Any:
+    if text[0] == "(":
+        return tuple(map(int, text[1:-1].replace(",", " ").split()))
+    return _CONSTANTS[text] if text in _CONSTANTS else int(text)

@@ -13,10 +13,6 @@ Rule = Callable[..., Any]
 Positions = tuple[int, ...]
 
 
-def zero_tangent(value: Any) -> Any:
-    return SymbolicZero(jax.typeof(value).to_tangent_aval())
-
-
 def raising(message: str) -> Rule:
     """A rule that is an error to use."""
 

@@ -11,7 +11,8 @@ from unjax.ir import Block, Eqn, Type, Var
 from unjax.ops.control import split_at
 from unjax.ops.derivative import SAMPLE_BATCH_SIZES, BatchRule, LinearRule, Mask, ReverseRule
 from unjax.ops.effect import Callback
-from unjax.source.expr import NONE, Constant, Expr, Name, lambda_of, packed, starred, tuple_of
+from unjax.source.expr import NONE, TRUE, Constant, Expr, Name, lambda_of, packed, starred, tuple_of
+from unjax.source.link import Import
 from unjax.source.statements import FunctionDef, assign, evaluate, returning
 from unjax.targets.jax.sizes import for_any_size
 from unjax.targets.python.callbacks import callback_name
@@ -76,7 +77,9 @@ class _Definition:
     def _jvps(self) -> None:
         if not self.rules:
             self._run(self.name.attr("defjvp"), self._raising())
-        elif _is_for_all(self.rules, self.body.param_types, self.skip):
+        elif _is_for_all(self.rules, self.body.param_types, self.skip) and (
+            self.rules[0].produced == tuple(x.dtype.is_inexact for x in self.body.result_types)
+        ):
             self._jvp(self.rules[0], [self.name.attr("defjvp")])
         else:
             self._attach("define_jvps", {_positions(x.given): self._jvp(x) for x in self.rules})
@@ -92,6 +95,8 @@ class _Definition:
                 writer.add(assign(tuple_of(names), param))
             args += names
 
+        zero = self.module.imported(Import("jax.custom_derivatives", "zero_from_primal"))
+
         def finish() -> list[Expr]:
             results, tangents = split_at(block.results, len(rule.produced))
             values = [
@@ -101,7 +106,7 @@ class _Definition:
             dots = _spread(
                 writer.values(tangents),
                 rule.produced,
-                lambda at: self.module.helper("zero_tangent")(values[at]),
+                lambda at: zero(values[at], symbolic_zeros=None if decorators else TRUE),
             )
             return [packed(values), packed(dots)]
 

@@ -1,0 +1,65 @@
+"""What a case is, and how its output is compared with it under JAX's transformations."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import unjax
+from tests.support import assert_same, saved_function
+
+ALL = ("grad", "second", "jvp", "vmap", "vmap of grad")
+REVERSE = ("grad", "second", "vmap", "vmap of grad")
+X = np.array([0.0, 0.7, -1.3, 2.1], np.float32)
+
+
+class Case(NamedTuple):
+    fn: Any  # Takes one array like `X`.
+    transforms: tuple[str, ...] = ALL  # Those that JAX allows on the original.
+
+
+def collector(cases):
+    def case(*transforms):
+        def add(fn):
+            cases[fn.__name__] = Case(
+                fn, ALL if transforms == () else tuple(filter(None, transforms))
+            )
+            return fn
+
+        return add
+
+    return case
+
+
+def transformed(fn, transforms):
+    """One function that gives the values, and the result of each transformation."""
+
+    def total(x):
+        leaves = [y for y in jax.tree.leaves(fn(x)) if jnp.issubdtype(y.dtype, jnp.floating)]
+        return sum(jnp.sum(jnp.sin(y + 1)) for y in leaves)
+
+    def batch(x):
+        return jnp.stack([x, x * 2 + 0.25, -x])
+
+    ways = {
+        "grad": jax.grad(total),
+        "second": jax.grad(lambda x: jnp.sum(jnp.sin(jax.grad(total)(x)))),
+        "jvp": lambda x: jax.jvp(total, (x,), (jnp.cos(x),)),
+        "vmap": lambda x: jax.vmap(fn)(batch(x)),
+        "vmap of grad": lambda x: jax.vmap(jax.grad(total))(batch(x)),
+    }
+    return jax.jit(lambda x: (fn(x), [ways[name](x) for name in transforms]))
+
+
+def quietly_saved(fn, *args, target="jax"):
+    """The saved output, which must come with no warning."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", unjax.UnjaxWarning)
+        return saved_function(unjax.trace(fn, *args), target)
+
+
+def assert_transforms_alike(generated, case, x=X, tolerance=1e-4):
+    got, expected = (transformed(fn, case.transforms)(x) for fn in (generated, case.fn))
+    assert_same(got, expected, tolerance)

@@ -1,0 +1,43 @@
+"""Every case, through saved source: its values on each target, its transformations on JAX."""
+
+import warnings
+
+import jax
+import pytest
+
+import unjax
+from tests.effects import derivative_cases, library_cases, state_cases
+from tests.effects.cases import X, assert_transforms_alike, quietly_saved
+from tests.support import assert_same
+
+CASES = {**derivative_cases.CASES, **state_cases.CASES, **library_cases.CASES}
+every_case = pytest.mark.parametrize("name", CASES)
+
+
+@every_case
+def test_jax_output_transforms_as_the_original(name):
+    assert_transforms_alike(quietly_saved(CASES[name].fn, X), CASES[name])
+
+
+@every_case
+def test_numpy_output_has_the_values(name):
+    fn = CASES[name].fn
+    assert_same(quietly_saved(fn, X, target="numpy")(X), jax.jit(fn)(X))
+
+
+@pytest.mark.parametrize("cases", [derivative_cases, state_cases, library_cases])
+def test_c_output_has_the_values(cases):
+    def together(x):
+        return [case.fn(x) for case in cases.CASES.values()]
+
+    assert_same(quietly_saved(together, X, target="c")(X), jax.jit(together)(X))
+
+
+@pytest.mark.parametrize("name", derivative_cases.CASES)
+def test_printed_text_has_the_values(name):
+    fn = CASES[name].fn
+    jaxpr = jax.make_jaxpr(fn)(X)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", unjax.UnjaxWarning)
+        program = unjax.parse(str(jaxpr))
+    assert_same(program.compile("numpy")(*jaxpr.consts, X), jax.jit(fn)(X))
