@@ -17,7 +17,7 @@ from unjax.targets.c.toolchain import BASE_FLAGS, find_compiler
 COUNT = 1 << 16
 FAR_ANGLE = {dtypes.F32: (256, 7e-8), dtypes.F64: (2**20, 2e-16)}
 
-# Each with a reference, the range where it does something, and its bound in units of the last place.
+# Each with a reference, the range where it does something, and its bound in ulps.
 FUNCTIONS = {
     "exp": (np.exp, (-100, 100), 1.5),
     "expm1": (np.expm1, (-3, 3), 2.5),

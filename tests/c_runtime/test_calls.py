@@ -46,7 +46,7 @@ def misaligned(x):
         X.astype(">f4"),
         X.tolist(),
     ],
-    ids=["reversed", "fortran", "broadcast", "strided", "misaligned", "float64", "big-endian", "list"],
+    ids=["reversed", "fortran", "broadcast", "strided", "misaligned", "float64", "swapped", "list"],
 )
 def test_arrays_in_any_layout(compiled, x):
     assert_same(compiled(x, 2.0, 1), np.float32(x) * 2 + 1, 0)

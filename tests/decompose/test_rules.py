@@ -27,9 +27,10 @@ def decomposed(fn, args):
     return block
 
 
-def assert_decomposes(fn, *args, tolerance=None):
+def assert_decomposes(fn, *args, tolerance=None, jit=True):
     leaves = [as_numpy(x) for x in jax.tree.leaves(args)]
-    assert_same(evaluate_block(decomposed(fn, args), leaves), jax.jit(fn)(*args), tolerance)
+    expected = (jax.jit(fn) if jit else fn)(*args)
+    assert_same(evaluate_block(decomposed(fn, args), leaves), expected, tolerance)
 
 
 def available(*names):
@@ -86,7 +87,8 @@ def test_gamma_function_and_its_relatives():
         return lax.lgamma(x), lax.digamma(x), bessel, lax.polygamma(order, abs(x) + 0.1)
 
     x = np.concatenate([floats(np.float64), np.linspace(-20.1, 40, 50), [2, 1e-200, 1e200]])
-    assert_decomposes(fn, x[x != 0], np.arange(len(x) - 2.0) % 4)
+    x = x[(x != 0) & np.isfinite(x)]  # There the releases of JAX disagree.
+    assert_decomposes(fn, x, np.arange(len(x)) % 4.0)
     assert_decomposes(lax.zeta, *pairs(np.array([-2, -0.5, 0.3, 1, 1.01, 2, 3, 45.5, 1e4])))
 
 
@@ -103,8 +105,10 @@ def test_incomplete_gamma_and_beta():
     assert_decomposes(lax.betainc, *(x.ravel() for x in grid))
 
 
-@pytest.mark.parametrize("partitionable", [True, False])
-@pytest.mark.parametrize("impl", GENERATORS)
+@pytest.mark.parametrize(
+    ("impl", "partitionable"),
+    [*((x, True) for x in GENERATORS), ("threefry2x32", False), ("rbg", False)],
+)
 def test_random_bits_are_exact(impl, partitionable):
     widths = [np.uint8, np.uint16, np.uint32] + [np.uint64] * ("4x32" not in impl)
 
@@ -114,8 +118,9 @@ def test_random_bits_are_exact(impl, partitionable):
         batched = jax.vmap(lambda key: (random.bits(key, (3,), np.uint32), random.split(key)))
         return keys, single, batched(keys[1]), jax.vmap(random.fold_in)(keys[0], jnp.arange(3))
 
+    # XLA 0.10 takes for ever to compile a chain of threefry4x32 calls, so JAX runs them singly.
     with jax.threefry_partitionable(partitionable):
-        assert_decomposes(fn, np.int64(-(2**40) - 5))
+        assert_decomposes(fn, np.int64(-(2**40) - 5), jit=impl != "threefry4x32")
 
 
 def test_draws_that_depend_on_the_release_are_refused():

@@ -36,10 +36,16 @@ HEADERS: dict[str, list[DType]] = {
 _STANDARD_HEADERS = ("float.h", "math.h", "stdbool.h", "stddef.h", "stdint.h", "string.h")
 _COMPLEX_HEADER = "#include <complex.h>\n#undef I\n#undef complex\n"
 _COMPARISONS = """\
-/* A program may well compare a value with itself, or an unsigned one with zero. */
+/* A program may well compare a value with itself, or an unsigned one with zero. It joins
+   conditions with & and |, which do not branch. */
 #if defined(__GNUC__)
 #pragma GCC diagnostic ignored "-Wtautological-compare"
 #pragma GCC diagnostic ignored "-Wtype-limits"
+#endif
+#if defined(__clang__)
+#if __has_warning("-Wbitwise-instead-of-logical")
+#pragma GCC diagnostic ignored "-Wbitwise-instead-of-logical"
+#endif
 #endif
 """
 
