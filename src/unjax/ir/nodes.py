@@ -89,6 +89,7 @@ class Origin(NamedTuple):
     scope: tuple[str, ...] = ()  # Shown as a section comment.
     backward: bool = False
     context: Context | None = None
+    bodies: tuple[str, ...] = ()  # What the user called the functions of a loop or a branch.
 
     @property
     def tagged(self) -> bool:

@@ -109,4 +109,4 @@ def _seen_from(site: Origin, inner: Origin) -> Origin:
             inner.context.tag + site.context.tag,
         )
     backward = site.backward or inner.backward
-    return Origin(place.file, place.line, site.scope + inner.scope, backward, context)
+    return Origin(place.file, place.line, site.scope + inner.scope, backward, context, inner.bodies)

@@ -3,7 +3,7 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 
 from unjax.ir import Function
 
@@ -24,6 +24,16 @@ def identifier(hint: str, default: str = "x") -> str:
     if name[0].isdigit():
         name = f"{default}_{name}"
     return name if is_identifier(name) else name + "_"
+
+
+def path_name(path: Sequence[object], most: int = 2) -> str:
+    """The last steps of a path into containers, which say the most: `dense_0_kernel`."""
+    steps = [str(step) for step in path] or ["x"]
+    words = [step for step in steps if step not in ("params", "value")]
+    if all(word.isdigit() for word in words):
+        words = steps
+    name = "_".join(words[-(most + any(word.isdigit() for word in words[-most:])) :])
+    return name if len(steps) == 1 and is_identifier(name) else identifier(name.lower())
 
 
 class Namer:

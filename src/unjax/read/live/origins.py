@@ -8,6 +8,8 @@ from unjax.ir import NO_ORIGIN, Origin
 from unjax.read.live.context import context_of
 from unjax.read.live.frames import LIBRARY, USER, file_kind
 
+_BODIES = {"scan": ["jaxpr"], "while": ["cond_jaxpr", "body_jaxpr"], "cond": []}
+
 
 def user_frame(eqn: Any) -> tuple[CodeType, int] | None:
     """The innermost frame of the user's own code, or else of a library: its code and offset."""
@@ -30,6 +32,16 @@ def _line_table(code: CodeType, file: str) -> list[int | None]:
     return [line for line, *_ in code.co_positions()]
 
 
+def _body_names(eqn: Any) -> tuple[str, ...]:
+    """In the order of the blocks of the operation. A lambda, or a library's function, has ""."""
+    if eqn.primitive.name not in _BODIES:
+        return ()
+    bodies = [eqn.params[key] for key in _BODIES[eqn.primitive.name]] or eqn.params["branches"]
+    infos = [getattr(body, "jaxpr", body).debug_info for body in bodies]
+    own = [file_kind(info.func_filename or "<frozen>") == USER for info in infos]
+    return tuple(x.func_name * (ok and x.func_name.isidentifier()) for x, ok in zip(infos, own))
+
+
 def origin_of(eqn: Any) -> Origin:
     scope, backward, context = context_of(eqn)
     frame = user_frame(eqn)
@@ -38,4 +50,4 @@ def origin_of(eqn: Any) -> Origin:
         return Origin(None, None, scope, backward, context) if marked else NO_ORIGIN
     code, offset = frame
     line = _line_table(code, code.co_filename)[offset // 2]
-    return Origin(code.co_filename, line, scope, backward, context)
+    return Origin(code.co_filename, line, scope, backward, context, _body_names(eqn))

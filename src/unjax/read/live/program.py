@@ -14,6 +14,7 @@ from jax.extend import core
 from unjax.errors import CannotExpress, UnjaxError
 from unjax.ir import Function, Parameter, Tree
 from unjax.read.live.meshes import as_typed, mesh_around
+from unjax.read.live.names import held_arrays, name_constants
 from unjax.read.live.reader import Reader
 from unjax.read.live.rules import LIVE_RULES, read_unknown
 from unjax.read.live.sharding import ambient_mesh
@@ -35,12 +36,16 @@ class LiveProgram:
     x64: bool = dataclasses.field(default_factory=lambda: bool(jax.enable_x64.value))
     mesh: Any = dataclasses.field(default_factory=ambient_mesh)
     jit: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Of a `Traced`.
+    held: Sequence[tuple[str, Any]] = ()  # The function's variables that hold arrays.
 
     def function(self, reading: Reading) -> Function:
         try:
             # Rules and expansions are traced now, and must see the mode of the first trace.
             with jax.enable_x64(self.x64), mesh_around(self.jaxpr, self.mesh):
-                body = Reader(reading, LIVE_RULES, read_unknown).block(self.jaxpr, self.consts)
+                reader = Reader(reading, LIVE_RULES, read_unknown)
+                reader.naming.describe(self.jaxpr, self.parameters, self.result)
+                body = reader.block(self.jaxpr, self.consts)
+                name_constants(body, self.held)
                 body = with_jit_settings(body, self.jit, reading)
         except CannotExpress as reason:
             raise UnjaxError(f"cannot read {self.name}: {reason}") from None
@@ -86,6 +91,7 @@ def trace(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
         read_tree(shapes),
         jax.tree.structure(values),
         jax.tree.structure(shapes),
+        held=held_arrays(fn),
     )
 
 

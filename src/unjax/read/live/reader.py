@@ -9,6 +9,7 @@ from unjax.errors import CannotExpress, IllTypedError, Problem, UnsupportedPrimi
 from unjax.ir import Atom, Block, Const, Opaque, Type, Var
 from unjax.ops.builder import Builder
 from unjax.read.arrays import DRAWS
+from unjax.read.live.names import Naming
 from unjax.read.live.origins import origin_of
 from unjax.read.live.values import read_const, read_param, read_type
 from unjax.read.raw import Body, RawEqn
@@ -25,6 +26,7 @@ class Reader:
         self, reading: Reading, rules: Mapping[str, LiveRule], unknown: LiveRule | None = None
     ) -> None:
         self.reading = reading
+        self.naming = Naming()
         self._rules = rules
         self._unknown = unknown
         # JAX shares one jaxpr among calls. Holding it keeps its id from being used again.
@@ -68,7 +70,7 @@ class Reader:
             return [self._literal(x) if hasattr(x, "val") else values[x] for x in variables]
 
         builder = Builder()
-        for eqn in jaxpr.eqns:
+        for eqn in self.naming.equations(jaxpr, params, values):
             values.update(zip(eqn.outvars, self._equation(builder, eqn, atoms(eqn.invars))))
         return builder.finish(params, atoms(jaxpr.outvars))
 

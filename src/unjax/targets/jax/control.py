@@ -10,6 +10,7 @@ from unjax.source.names import is_identifier
 from unjax.targets.jax.values import unless
 from unjax.targets.python.dialect import Rule
 from unjax.targets.python.functions import call_rule, local_function
+from unjax.targets.python.hints import body_hint
 from unjax.targets.python.writer import Writer, pattern_of
 
 
@@ -23,7 +24,7 @@ def _scan(writer: Writer, eqn: Eqn) -> Sequence[Expr]:
     step = local_function(
         writer,
         attrs["body"],
-        "step",
+        body_hint(eqn, 0, "step"),
         consts,
         [("carry", count), ("item", len(xs))],
         lambda results: tuple_of(map(_bundle, split_at(results, count))),
@@ -44,18 +45,21 @@ def _while(writer: Writer, eqn: Eqn) -> Expr:
     attrs = eqn.attrs
     for_cond, for_body, carry = split_at(eqn.inputs, attrs["cond_nconsts"], attrs["body_nconsts"])
     groups = [("state", len(carry))]
-    cond = local_function(writer, attrs["cond"], "keep_going", for_cond, groups)
-    body = local_function(writer, attrs["body"], "step", for_body, groups)
+    cond = local_function(writer, attrs["cond"], body_hint(eqn, 0, "keep_going"), for_cond, groups)
+    body = local_function(writer, attrs["body"], body_hint(eqn, 1, "step"), for_body, groups)
     return writer.call("lax.while_loop", cond, body, packed(writer.values(carry)))
 
 
 def _cond(writer: Writer, eqn: Eqn) -> Expr:
     (index, *operands), branches = eqn.inputs, eqn.attrs["branches"]
     if index.type.dtype is dtypes.BOOL:
-        if_true = local_function(writer, branches[1], "if_true", operands)
-        if_false = local_function(writer, branches[0], "if_false", operands)
+        if_true = local_function(writer, branches[1], body_hint(eqn, 1, "if_true"), operands)
+        if_false = local_function(writer, branches[0], body_hint(eqn, 0, "if_false"), operands)
         return writer.call("lax.cond", index, if_true, if_false)
-    cases = [local_function(writer, branch, "case", operands) for branch in branches]
+    cases = [
+        local_function(writer, branch, body_hint(eqn, at, "case"), operands)
+        for at, branch in enumerate(branches)
+    ]
     return writer.call("lax.switch", index, cases)
 
 

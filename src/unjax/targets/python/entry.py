@@ -18,7 +18,7 @@ from unjax.source.expr import (
     starred,
     tuple_of,
 )
-from unjax.source.names import identifier, parameter_names
+from unjax.source.names import parameter_names, path_name
 from unjax.source.statements import Docstring, FunctionDef, assign, evaluate, returning
 from unjax.targets.python.module import Module
 from unjax.targets.python.writer import Writer
@@ -139,25 +139,18 @@ class _Unpacker:
         return not self._uses.keys().isdisjoint(list(variables))
 
     def _named(self, node: Expr, path: list[object]) -> Expr:
-        name = self._writer.fresh(_name_of(path))
+        name = self._writer.fresh(path_name(path))
         self._writer.add(assign(name, node))
         return name
 
     def _object(self, tree: Tree, node: Expr, path: list[object], variables: Sequence[Var]) -> None:
         names = [
-            self._writer.fresh(_name_of([*path, *rest])) if var in self._uses else UNUSED
+            self._writer.fresh(path_name([*path, *rest])) if var in self._uses else UNUSED
             for var, rest in zip(variables, tree.paths())
         ]
         module = self._writer.module
         self._writer.add(assign(tuple_of(names), module.dialect.leaves(module, node)))
         self.leaves += names
-
-
-def _name_of(path: list[object]) -> str:
-    """The last steps of a path, which say the most: `dense_kernel`."""
-    words = [str(step) for step in path if step not in ("params", "value")] or [str(path[0])]
-    count = 3 if any(word.isdigit() for word in words[-2:]) else 2
-    return identifier("_".join(words[-count:]).lower())
 
 
 def _built(tree: Tree, leaves: Iterator[Expr]) -> Expr:

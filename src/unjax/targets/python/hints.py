@@ -1,62 +1,160 @@
-"""Names for values that the user did not name, by what made them."""
+"""Names for values that the user did not name, by what made them and from what."""
 
-from unjax.ir import Eqn, Var
+from unjax.ir import Const, Eqn, Var
+
+_LONGEST = 28
 
 _BY_OPERATIONS = {
     "total": "add reduce_sum psum",
     "difference": "sub",
     "product": "mul dot_general einsum reduce_prod",
     "ratio": "div",
-    "remainder": "rem",
+    "remainder": "rem %",
+    "quotient": "//",
     "negated": "neg",
     "magnitude": "abs",
     "power": "pow integer_pow",
     "squared": "square",
     "root": "sqrt cbrt",
     "inverse_root": "rsqrt",
+    "exponential": "exp",
+    "logarithm": "log",
+    "sine": "sin",
+    "cosine": "cos",
+    "gate": "logistic",
+    "mean": "mean pmean",
     "largest": "max reduce_max pmax",
     "smallest": "min reduce_min pmin",
-    "best": "argmax argmin top_k",
+    "best": "argmax argmin",
     "chosen": "select_n cond platform_dependent",
+    "clipped": "clamp clip",
     "converted": "convert_element_type",
     "bits": "bitcast_convert_type random_bits and or xor not shift_left shift_right_logical",
     "key": "random_seed random_wrap random_fold_in",
     "keys": "random_split",
     "key_data": "random_unwrap",
-    "positions": "iota",
+    "noise": "normal truncated_normal gumbel",
+    "draws": "uniform randint categorical",
+    "indices": "iota searchsorted",
+    "order": "argsort permutation",
+    "identity": "eye",
     "spread": "broadcast_in_dim tile",
     "reshaped": "reshape squeeze",
     "transposed": "transpose",
-    "part": "slice dynamic_slice split unstack",
-    "picked": "gather index",
-    "updated": "scatter index_update dynamic_update_slice",
+    "flipped": "rev",
+    "part": "slice dynamic_slice wrapping_slice split unstack",
+    "picked": "gather index take take_along_axis",
+    "updated": "scatter index_update dynamic_update_slice wrapping_update_slice",
     "joined": "concatenate stack",
     "padded": "pad",
     "ordered": "sort",
     "convolved": "conv_general_dilated",
     "pooled": "reduce_window reduce_window_max reduce_window_min reduce_window_sum",
-    "final": "while",
+    "spectrum": "fft",
+    "probabilities": "softmax",
+    "log_probabilities": "log_softmax",
+    "factor": "cholesky",
+    "inverse": "inv",
+    "solution": "custom_linear_solve triangular_solve solve cho_solve solve_triangular lu_solve",
     "ref": "new_ref",
     "step": "program_id",
-    "solution": "custom_linear_solve",
     "out": "pallas_call remat2 pure_callback io_callback ffi_call",
+    "result": "shard_map named_map jit compute_on xla_metadata_call",
     "fixed": "stop_gradient",
+    "varying": "pcast",
+    "placed": "reshard sharding_constraint layout_constraint device_put",
+    "tagged": "xla_metadata_value",
+    "shifted": "ppermute",
+    "gathered": "all_gather",
+    "exchanged": "all_to_all",
+    "share": "psum_scatter",
+    "index": "axis_index",
 }
-_BY_OP = {op: hint for hint, ops in _BY_OPERATIONS.items() for op in ops.split()}
+# With the name of the first operand in the place of the braces.
+_FROM_OPERAND = {
+    **{f"{op}_{{}}": op for op in ("exp", "log", "sin", "cos", "tanh", "sqrt", "rsqrt", "abs")},
+    **{f"{{}}_{op}": f"reduce_{op}" for op in ("sum", "max", "min")},
+    **{f"{{}}_{op}": op for op in ("mean", "var", "std", "norm", "inv")},
+    "{}_squared": "square",
+    "{}_t": "transpose",
+    "{}_part": "slice dynamic_slice wrapping_slice",
+    "{}_padded": "pad",
+    "{}_reshaped": "reshape squeeze",
+    "{}_spread": "broadcast_in_dim",
+    "new_{}": "scatter index_update dynamic_update_slice wrapping_update_slice",
+}
+_SEVERAL = {
+    "top_k": "top_values top_indices",
+    "lu": "lu pivots permutation",
+    "lu_factor": "lu pivots",
+    "qr": "q r",
+    "slogdet": "sign log_det",
+    "divmod": "quotient remainder",
+}
+
+
+def _by_op(table: dict[str, str]) -> dict[str, str]:
+    return {op: hint for hint, ops in table.items() for op in ops.split()}
+
+
+_BY_OP, _TEMPLATES = _by_op(_BY_OPERATIONS), _by_op(_FROM_OPERAND)
 
 
 def hint_for(var: Var, eqn: Eqn | None) -> str:
     if var.name or eqn is None:
         return var.name or "x"
+    if eqn.op in ("scan", "while", "call") and var in eqn.outputs:
+        return _from_body(eqn, eqn.outputs.index(var))
+    kind = eqn.attrs["call"].name if eqn.op == "library" else eqn.op
+    kind = eqn.attrs["kind"] if eqn.op == "reduction" else kind
+    if var.type.dtype.kind == "k":
+        return "keys" if var.type.shape else "key"
     if var.type.dtype.kind == "b":
         return "mask" if var.type.shape else "flag"
-    if eqn.op == "scan":
-        return "final" if eqn.outputs.index(var) < eqn.attrs["num_carry"] else "stacked"
-    if eqn.op in _BY_OP:
-        return _BY_OP[eqn.op]
+    if len(several := _SEVERAL.get(kind, "").split()) == len(eqn.outputs) and var in eqn.outputs:
+        return several[eqn.outputs.index(var)]
+    return _from_operand(kind, eqn) or _by_kind(kind, eqn)
+
+
+def body_hint(eqn: Eqn, position: int, default: str) -> str:
+    """The name for one of the blocks of a loop or a branch."""
+    return "".join(eqn.origin.bodies[position : position + 1]) or default
+
+
+def _from_body(eqn: Eqn, position: int) -> str:
+    body = eqn.attrs["body"]
+    result = body.results[position].name
+    if eqn.op == "call":
+        return result or _called(eqn.attrs["name"])
+    carried = eqn.attrs.get("num_carry", len(eqn.outputs))
+    if position >= carried:
+        return f"all_{result}" if result else "stacked"
+    first = eqn.attrs["num_consts" if eqn.op == "scan" else "body_nconsts"]
+    name = body.params[first + position].name or result
+    return f"final_{name}" if name else "final"
+
+
+def _from_operand(kind: str, eqn: Eqn) -> str | None:
+    operand = eqn.inputs[0] if eqn.inputs else None
+    if isinstance(operand, Const) and kind == "broadcast_in_dim" and not operand.value.shape:
+        return {0: "zeros", 1: "ones"}.get(operand.value.item(), "filled")
+    if operand is None or operand.name is None:
+        return None
+    template = _TEMPLATES.get("square" if kind == "integer_pow" and eqn.attrs["y"] == 2 else kind)
+    if kind == "convert_element_type":
+        template = "{}_" + eqn.outputs[0].type.dtype.short
+    elif kind == "index" and all(type(entry) is int for entry in eqn.attrs["key"]):
+        template = "_".join(["{}", *map(str, eqn.attrs["key"])])
+    name = template and template.format(operand.name)
+    return name if name and len(name) <= _LONGEST else None
+
+
+def _by_kind(kind: str, eqn: Eqn) -> str:
+    if kind in _BY_OP:
+        return _BY_OP[kind]
     name = eqn.attrs.get("name")
-    return (
-        f"{name.strip('_')}_out"
-        if isinstance(name, str) and name.isidentifier()
-        else eqn.op + "_out"
-    )
+    return _called(name if isinstance(name, str) else kind)
+
+
+def _called(name: str) -> str:
+    return f"{name.strip('_')}_out" if name.isidentifier() else "out"

@@ -1,0 +1,112 @@
+"""Names the variables of each block as the reader makes it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from unjax.ir import Atom, Parameter, Tree, Var
+from unjax.read.live.names import cotangents
+from unjax.read.live.names.flow import Flow, Role, Run, form
+from unjax.read.live.names.stacks import Stack, Stacks
+from unjax.read.live.names.values import Named, assigned
+from unjax.source.names import path_name
+
+
+class Naming:
+    def __init__(self) -> None:
+        self._stacks = Stacks()
+        self._role = Role()  # Of the equation that is being read.
+        self._named_forms: set[Any] = set()  # Each assignment's place, and what it held.
+        self._program: tuple[Any, list[str], list[str | None]] = None, [], []
+
+    def describe(self, jaxpr: Any, parameters: Sequence[Parameter], result: Tree) -> None:
+        """Gives the containers around the arguments and the results of the outermost jaxpr."""
+        paths = [(x.name, *path) for x in parameters for path in x.tree.paths()]
+        endings = {_words(path)[start:] for path in paths for start in (0, 1)}
+        results = [_result_name(_words(path), endings) for path in result.paths()]
+        self._program = jaxpr, [path_name(path) for path in paths], results
+
+    def equations(
+        self, jaxpr: Any, params: Sequence[Var], values: Mapping[Any, Atom]
+    ) -> Iterator[Any]:
+        """The equations of a jaxpr. After the last one, it names the `values` made of them."""
+        outer = self._role
+        stacks = [self._stacks.of(eqn.source_info.traceback) for eqn in jaxpr.eqns]
+        roles = [outer.of(eqn) for eqn in jaxpr.eqns]
+        self._name_params(jaxpr, params, stacks)
+        for eqn, self._role in zip(jaxpr.eqns, roles):
+            yield eqn
+        self._role = outer
+        given = set(params)
+
+        def apply(var: Any, name: str, chosen: bool) -> None:
+            atom = values[var]
+            if type(atom) is Var and atom not in given and not atom.chosen:
+                atom.name, atom.chosen = name, chosen
+
+        turns = not outer.transposes and any(role.transposes for role in roles)
+        if turns or any(stack.assignments for stack in stacks):
+            flow = Flow(jaxpr, stacks, roles)
+            forward, backward = self._assigned(flow)
+            for named in forward.values():
+                apply(*named)
+            for gradient, owner in cotangents.outgoing(flow) if turns else ():
+                atom = values[owner]
+                if isinstance(atom, Var) and atom.name:
+                    apply(gradient, f"{atom.name}_grad", atom.chosen or atom in given)
+            for named in backward.values():
+                apply(*named)
+        for var, name in zip(jaxpr.outvars, self._program[2] if jaxpr is self._program[0] else ()):
+            if name and not hasattr(var, "val"):
+                apply(var, name, False)
+
+    def _name_params(self, jaxpr: Any, params: Sequence[Var], stacks: Sequence[Stack]) -> None:
+        if jaxpr is self._program[0]:
+            for param, name in zip(params, self._program[1]):
+                param.name = name
+            return
+        root = stacks[0].root if stacks else None
+        is_own = root is not None and root.code.co_name == jaxpr.debug_info.func_name
+        unpacked = root.unpacked_arguments if root and is_own else {}
+        for param in params:
+            if param.name:
+                param.name = unpacked.get(param.name) or path_name(re.findall(r"\w+", param.name))
+
+    def _assigned(self, flow: Flow) -> tuple[dict[Any, Named], dict[Any, Named]]:
+        """The names of values and of gradients. A user's outermost wins, else the innermost."""
+        forward: dict[Any, Named] = {}
+        backward: dict[Any, Named] = {}
+        for run in flow.runs():
+            role = flow.roles[run.start]
+            found = self._gradient(flow, run) if role.transposes else assigned(flow, run)
+            names = backward if role.transposes else forward
+            for named in found:
+                if named.chosen or named.var not in names:
+                    names[named.var] = named
+            if role.differentiated and not role.transposes and len(found) == 1:
+                self._named_forms.add(_form_at(flow, run, found[0].var))
+        return forward, backward
+
+    def _gradient(self, flow: Flow, run: Run) -> list[Named]:
+        assignment = run.assignment
+        if assignment.is_tuple or flow.roles[run.start].transposes > 1:
+            return []
+        var = cotangents.incoming(flow, run)
+        if var is None or _form_at(flow, run, var) not in self._named_forms:
+            return []
+        return [Named(var, f"{assignment.names[0]}_grad", assignment.by_user)]
+
+
+def _form_at(flow: Flow, run: Run, var: Any) -> Any:
+    return run.assignment.place, flow.roles[run.start].batches, form(var)
+
+
+def _words(path: Sequence[Any]) -> tuple[str, ...]:
+    return tuple(step for step in path if isinstance(step, str))
+
+
+def _result_name(words: tuple[str, ...], arguments: set[tuple[str, ...]]) -> str | None:
+    """A result that has the place of an argument, such as `params["w"]`, is its successor."""
+    if not words:
+        return None
+    return "new_" * (words in arguments) + path_name(words, most=3)
