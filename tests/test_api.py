@@ -90,7 +90,7 @@ def test_arguments_are_checked(target):
     function = unjax.trace(lambda x, n: x.mean() * n, normal(4), np.float32(1)).compile(target)
     assert_same(function(normal(4), 2), normal(4).mean() * 2)
     for bad in [(normal(5), 2.0), (normal(4) * 1j, 2.0), (normal(4), 1j), (normal(4),)]:
-        with pytest.raises((TypeError, ValueError)):
+        with pytest.raises(unjax.UnjaxError):
             function(*bad)
 
 

@@ -72,6 +72,7 @@ def test_the_builder_and_the_checker_refuse_ill_typed_code():
         (lambda x, i: x[:, None] - x, "x[:, None, :] - x[None, :, :]"),
         (lambda x, i: x[i], "x[i]"),
         (lambda x, i: x[i[0], 1], "x[i[0], 1]"),
+        (lambda x, i: lax.fori_loop(0, 6, lambda j, s: s + x[j], x[0]), " + x["),
         (lambda x, i: x[1:-1, 0], "x[1:-1, 0]"),
         (lambda x, i: x.at[i].add(1.0), "x.at[i].add(1.0)"),
         (lambda x, i: jnp.where(x > 0, x, 0), "jnp.where(x > 0.0, x, 0.0)"),

@@ -1,6 +1,5 @@
 """Whole programs from the JAX ecosystem, on every target."""
 
-import ast
 import functools
 import warnings
 
@@ -8,6 +7,7 @@ import jax
 import pytest
 
 import unjax
+from tests.measures import equation_count, statement_count
 from tests.programs import PROGRAMS
 from tests.support import assert_lint_free, assert_same, every_target, for_target, saved_function
 
@@ -43,23 +43,6 @@ def test_matches_jax(name, target):
     tolerance = 1e-3 if name in ("flax_mlp_adam_step", "diffrax_adaptive_solve") else None
     got = saved_function(program, target)(*for_target(args, target))
     assert_same(got, expected(name), tolerance if target != "jax" else None)
-
-
-def statement_count(source):
-    """Those of the program's own functions, without docstrings and the embedded helpers."""
-    from unjax.source.link import runtime
-
-    tree = ast.parse(source)
-    functions = [
-        x for x in tree.body if isinstance(x, ast.FunctionDef) and x.name not in runtime("jax")
-    ]
-    nodes = [node for function in functions for node in ast.walk(function)]
-    return sum(isinstance(x, ast.stmt) for x in nodes) - len(functions) - 1
-
-
-def equation_count(jaxpr):
-    inner = (x for eqn in jaxpr.eqns for x in jax.extend.core.jaxprs_in_params(eqn.params))
-    return len(jaxpr.eqns) + sum(map(equation_count, inner))
 
 
 def test_jax_output_is_short_lint_free_and_repeatable():

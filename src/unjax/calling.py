@@ -115,21 +115,32 @@ def for_target(value: Any, type: Type, target: str) -> Any:
 
     if is_typed:
         return np.asarray(jax.random.key_data(value))
-    return jax.random.wrap_key_data(np.asarray(value, np.uint32), impl=type.dtype.key_impl)
+    return jax.random.wrap_key_data(jax.numpy.asarray(value), impl=type.dtype.key_impl)
 
 
 def as_arguments(function: Function, values: Sequence[Any]) -> list[NDArray[Any]]:
     """Flat arguments as NumPy arrays of the parameters' types; keys as their data."""
-    arrays = []
-    for value, type, label in zip(values, function.body.param_types, function.leaf_labels()):
-        array = np.asarray(for_target(value[...] if type.ref else value, type, "numpy"))
-        if array.shape != type.storage_shape or not _converts(value, array.dtype, type.dtype):
-            raise ArgumentError(
-                f"{label} must be {type}, as when the program was traced, "
-                f"not {array.dtype}{list(array.shape)}"
-            )
-        arrays.append(array.astype(type.dtype.numpy, copy=False))
-    return arrays
+    if mismatch := _first_mismatch(function, values):
+        raise ArgumentError(mismatch)
+    return [
+        np.asarray(for_target(x[...] if type.ref else x, type, "numpy"), type.dtype.numpy)
+        if type.dtype.kind != "0"
+        else np.zeros(type.shape, bool)
+        for x, type in zip(values, function.body.param_types)
+    ]
+
+
+def _first_mismatch(function: Function, leaves: Sequence[Any]) -> str | None:
+    for value, type, label in zip(leaves, function.body.param_types, function.leaf_labels()):
+        array = value if hasattr(value, "dtype") else np.asarray(value)
+        is_key_data = type.dtype.kind == "k" and array.dtype == np.uint32
+        shape = type.storage_shape if is_key_data else type.shape
+        is_numeric = isinstance(array.dtype, np.dtype)
+        fits = _converts(value, array.dtype, type.dtype) if is_numeric else type.dtype.kind == "k"
+        if array.shape != shape or not fits:
+            given = f"{array.dtype}{list(array.shape)}"
+            return f"{label} must be {type}, as when the program was traced, not {given}"
+    return None
 
 
 def _converts(value: Any, given: np.dtype[Any], wanted: DType) -> bool:
@@ -153,10 +164,17 @@ def with_signature(
     rebuild = _result_builder(loaded, function)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if len(args) == flat_count and not kwargs:
-            return rebuild(flat(*args))
-        leaves = flatten_call(function, args, kwargs, signature)
-        return rebuild(flat(*[for_target(x, type, target) for x, type in zip(leaves, types)]))
+        leaves: Sequence[Any] = args
+        if len(args) != flat_count or kwargs:
+            leaves = flatten_call(function, args, kwargs, signature)
+            leaves = [for_target(x, type, target) for x, type in zip(leaves, types)]
+        try:
+            return rebuild(flat(*leaves))
+        except TypeError as error:
+            # Generated code cannot raise our errors, nor name the argument.
+            if mismatch := _first_mismatch(function, leaves):
+                raise ArgumentError(mismatch) from error
+            raise
 
     call.__name__ = call.__qualname__ = function.name
     call.__signature__ = signature  # type: ignore[attr-defined]

@@ -27,8 +27,8 @@ class Ranges:
     """Bounds for the values of one block. Show it each equation in order."""
 
     def __init__(self, known: Mapping[Var, Range] | None = None) -> None:
+        self._given = known or {}
         self._known: dict[Atom, Range] = {}
-        self._known.update((known or {}).items())
 
     @staticmethod
     def of_block(block: Block, known: Mapping[Var, Range] | None = None) -> "Ranges":
@@ -39,7 +39,9 @@ class Ranges:
 
     def of(self, atom: Atom) -> Range:
         """Bounds on every element of an integer or boolean value."""
-        if isinstance(atom, Const) and atom.value.size and atom not in self._known:
+        if isinstance(atom, Var):
+            return self._known.get(atom) or self._given.get(atom) or atom.type.dtype.limits
+        if atom.value.size and atom not in self._known:
             self._known[atom] = int(atom.value.min()), int(atom.value.max())
         return self._known.get(atom) or atom.type.dtype.limits
 
@@ -131,6 +133,21 @@ def scan_ranges(eqn: Eqn, outer: Ranges) -> dict[Var, Range]:
         if param.type.dtype.limits[0] <= low <= high <= param.type.dtype.limits[1]:
             known[param] = low, high
     return known
+
+
+def parameter_ranges(block: Block) -> dict[Var, Range]:
+    """Bounds on the parameters of nested scan bodies, which hold wherever a body is used."""
+    known: dict[Var, Range] = {}
+    unbounded = set(block.params)
+    for inner in block.nested():
+        ranges = Ranges.of_block(inner) if inner.children() else Ranges()
+        for eqn in inner.eqns if inner.children() else ():
+            here = scan_ranges(eqn, ranges) if eqn.op == "scan" else {}
+            unbounded.update(x for body in eqn.blocks() for x in body.params if x not in here)
+            for param, (low, high) in here.items():
+                least, greatest = known.get(param, (low, high))
+                known[param] = min(low, least), max(high, greatest)
+    return {param: bounds for param, bounds in known.items() if param not in unbounded}
 
 
 def _step(update: Eqn | None, counter: Var) -> int | None:

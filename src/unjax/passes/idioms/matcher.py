@@ -5,7 +5,7 @@ from collections.abc import Callable
 from unjax.ir import Atom, Block, Eqn, Var
 from unjax.ops.builder import Builder
 from unjax.passes.algebra import made_by
-from unjax.passes.ranges import Ranges
+from unjax.passes.ranges import Ranges, parameter_ranges
 
 
 class Matcher:
@@ -17,12 +17,13 @@ class Matcher:
         for inner in block.nested():
             for var, count in inner.use_counts().items():
                 self._uses[var] = max(count, self._uses.get(var, 0))
+        self._parameters = parameter_ranges(block)
         self._ranges_by_builder: dict[Builder, Ranges] = {}
 
     def start(self, builder: Builder, eqn: Eqn) -> None:
         if builder is not self.builder:
             self.builder = builder
-            self.ranges = self._ranges_by_builder.setdefault(builder, Ranges())
+            self.ranges = self._ranges_by_builder.setdefault(builder, Ranges(self._parameters))
         self.ranges.visit(eqn)
 
     def replaced(self, old: Var, new: Atom) -> None:

@@ -1,0 +1,58 @@
+"""The JAX output of each whole program: its length, and its speed beside the original's.
+
+Run `python -m benchmarks.jax_output`. Both sides run under `jax.jit`, in turns; each time is the
+best of many batches.
+"""
+
+import statistics
+import time
+import warnings
+
+import jax
+
+import unjax
+from tests.measures import equation_count, statement_count
+from tests.programs import PROGRAMS
+from tests.support import saved_function
+
+ROUNDS, CALLS = 300, 20
+
+
+def best_times(functions, leaves):
+    best = [float("inf")] * len(functions)
+    for _ in range(ROUNDS):
+        for position, function in enumerate(functions):
+            start = time.perf_counter()
+            for _ in range(CALLS):
+                jax.block_until_ready(function(*leaves))
+            best[position] = min(best[position], (time.perf_counter() - start) / CALLS)
+    return best
+
+
+def flat_jit(function, tree):
+    """Flat on both sides, so that the containers, which differ, are not what is timed."""
+    return jax.jit(lambda *leaves: jax.tree.leaves(function(*tree.unflatten(leaves))))
+
+
+def main():
+    jax.config.update("jax_num_cpu_devices", 4)
+    warnings.simplefilter("ignore", unjax.UnjaxWarning)
+    rows = []
+    print(f"{'program':<38}{'equations':>10}{'statements':>12}{'time ratio':>12}")
+    for name, build in PROGRAMS.items():
+        fn, args = build()
+        program, (leaves, tree) = unjax.trace(fn, *args), jax.tree.flatten(args)
+        functions = [flat_jit(f, tree) for f in (fn, saved_function(program))]
+        original, generated = best_times(functions, leaves)
+        sizes = equation_count(jax.make_jaxpr(fn)(*args).jaxpr), statement_count(program.source())
+        rows.append((*sizes, generated / original))
+        print(f"{name:<38}{sizes[0]:>10}{sizes[1]:>12}{generated / original:>12.3f}", flush=True)
+    equations, statements, ratios = zip(*rows)
+    print(f"{sum(statements) / sum(equations):.2f} statements per equation")
+    print(
+        f"time ratio: {statistics.geometric_mean(ratios):.3f} on average, {max(ratios):.3f} at most"
+    )
+
+
+if __name__ == "__main__":
+    main()
