@@ -80,7 +80,7 @@ def main():
     printing = seconds(lambda: str(closed), 3)
     decompiling = seconds(lambda: unjax.parse(text).source(), 3)
     print(
-        f"{EQUATIONS[0]:,} equations: JAX prints them in {printing:.2f} s, unjax decompiles them in "
+        f"{EQUATIONS[0]:,} equations: JAX prints them in {printing:.2f} s, and decompiling takes "
         f"{decompiling:.2f} s, which is {decompiling / printing:.1f} times as long (goal: {GOAL})"
     )
     return decompiling > GOAL * printing

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.text.helpers import PRINTED, refusal
-from unjax.read.text import limits, pasted
+from unjax.read.text import limits, pasted, read_text
 
 WHOLE = """{ lambda ; a:f32[2,3] b:i32[]. let
     c:f32[2,3] = sin a
@@ -79,6 +79,14 @@ def test_wrong_options(options, message):
 
 def test_a_message_holds_no_control_characters():
     assert "\x1b" not in refusal(WHOLE.replace("sin a", "sin a \x1b]0;title\x07"))
+
+
+def test_a_warning_is_given_once_with_its_places():
+    relu = "{}:f32[] = custom_jvp_call[name=relu\x07 call_jaxpr=g jvp=jvp] a\n"
+    equations = "".join(map(relu.format, "bcdef"))
+    text = f"let g = {jaxpr('b:f32[] = abs a')} in\n{jaxpr(equations)}"
+    (warning,) = read_text(text).warnings
+    assert warning.startswith("line 2, line 3, line 4 and 2 more: the custom_jvp rule of relu ")
 
 
 def call(body, operand="a", result="b"):

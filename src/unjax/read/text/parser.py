@@ -11,7 +11,7 @@ from unjax.errors import IllTypedError
 from unjax.ir import Origin
 from unjax.read.text import references
 from unjax.read.text.limits import MAX_NESTING
-from unjax.read.text.places import ELIDED_REMEDY, TextError, quoted
+from unjax.read.text.places import ELIDED_REMEDY, TextError, printable, quoted
 from unjax.read.text.scanner import ELISION, GAP, NAME, NUMBER, TYPE, Scanner, pattern
 from unjax.read.text.syntax import (
     DROPPED,
@@ -33,7 +33,9 @@ _LAMBDA = pattern(r"\{\s*+lambda\b")
 _LET_KEYWORD = pattern(r"let\b")
 _IN_KEYWORD = pattern(r"in\b")
 _BINDER = pattern(rf"{GAP}({NAME}|\*)(?:: ?({TYPE}))?+(?![\[(-])")
+_ONE_BINDER = pattern(rf"({NAME}):({TYPE}) = (?=\w)")  # Most equations, in one step.
 _EQUALS = pattern(rf"{GAP}={GAP}")
+_NEXT_LINE = pattern(r"\n *+\w")
 _PRIMITIVE = pattern(r"[A-Za-z_][\w.-]*+")
 _OPERAND = pattern(
     rf"({GAP})(?:({NUMBER}|True\b|False\b|\[\.\.\.\](?=:)|\*|\(b'',\))(?::({TYPE}))?+"
@@ -191,17 +193,21 @@ class _Parser:
 
     def _equation(self, scope: set[str]) -> Equation:
         scanner, start = self._scanner, self._scanner.position
-        binders: list[Binder] = []
-        if references.is_write(scanner):
-            return self._access(binders, scope, start)
-        if not self._has_no_results(scope):
+        if usual := scanner.take(_ONE_BINDER):
+            binders = [Binder(usual[1], self._type(usual, 2), start)]
+        elif references.is_write(scanner):
+            return self._access([], scope, start)
+        elif self._has_no_results(scope):
+            binders = []
+        else:
             binders = self._binders()
             if len(binders) == 1 and references.is_read(scanner):
                 return self._access(binders, scope, start)
-            if binders and binders[0].type is None and binders[-1].type is not None:
-                raise self._undefined(binders[0].name, binders[0].offset)
-            if not scanner.take(_EQUALS):
-                raise self._no_equation(binders)
+            self._equals(binders)
+        return self._application(binders, scope, start)
+
+    def _application(self, binders: list[Binder], scope: set[str], start: int) -> Equation:
+        scanner = self._scanner
         primitive = scanner.take(_PRIMITIVE)
         if primitive is None:
             raise scanner.unexpected("a primitive")
@@ -214,8 +220,9 @@ class _Parser:
         operands = self._operands(scope, start)
         if not binders:
             references.refuse_custom_form(scanner, primitive[0], offset)
-        operands = self._trailing_jaxpr(params, scope) + operands
-        self._require_end(scope)
+        if not scanner.peek(_NEXT_LINE):
+            operands = self._trailing_jaxpr(params, scope) + operands
+            self._require_end(scope)
         nested, self._nested = self._nested, outer
         return Equation(binders, primitive[0], params, operands, offset, origin, nested)
 
@@ -235,10 +242,14 @@ class _Parser:
             return found is not None
         return found[1] in scope and not self._scanner.peek(_ASSIGNMENT)
 
-    def _no_equation(self, words: list[Binder]) -> TextError:
-        if words and words[0].type is None:
-            return self._undefined(words[0].name, words[0].offset)
-        return self._scanner.unexpected("`=`" if words else "an equation or `in`")
+    def _equals(self, words: list[Binder]) -> None:
+        """Moves past the `=`, if the words before it can be binders."""
+        starts_bare = bool(words) and words[0].type is None
+        if not (starts_bare and words[-1].type is not None) and self._scanner.take(_EQUALS):
+            return
+        if starts_bare:
+            raise self._undefined(words[0].name, words[0].offset)
+        raise self._scanner.unexpected("`=`" if words else "an equation or `in`")
 
     def _undefined(self, name: str, offset: int) -> TextError:
         cause = f"{quoted(name)} is not a variable that is defined here"
@@ -257,7 +268,7 @@ class _Parser:
 
     def _origin(self, offset: int) -> Origin:
         if self._has_comments and (source := _SOURCE.match(self._scanner.text, offset)):
-            return Origin(source[1], int(source[2]))
+            return Origin(printable(source[1]), int(source[2]))
         return Origin(None, self._scanner.line(offset))
 
     def _operands(self, scope: set[str], equation_start: int) -> list[Operand]:

@@ -21,7 +21,7 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_COLOUR = re.compile(r"(?:\x1b|\\+(?:x1b|u001b|033|e)|␛|\^\[)\[[0-9;]{0,20}[mK]")
+_COLOUR = re.compile(r"(?:\x1b|\\{1,4}(?:x1b|u001b|033|e)|␛|\^\[)\[[0-9;]{0,20}[mK]")
 _COLOUR_WITHOUT_ESCAPE = re.compile(r"[\ufffd?]?\[[0-9;]{1,20}m")
 _LOOKALIKES = str.maketrans(
     dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000], " ")

@@ -33,6 +33,8 @@ def error_at(text: str, offset: int, cause: str, remedy: str = "") -> TextError:
 
 def printable(text: str) -> str:
     """The text with a space for each character that a terminal would act on."""
+    if text.isprintable():
+        return text
     return "".join(character if character.isprintable() else " " for character in text)
 
 

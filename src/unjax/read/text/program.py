@@ -12,6 +12,7 @@ from unjax.read.reading import Reading
 from unjax.read.text import locate, parser, pasted
 from unjax.read.text.build import TextBody
 from unjax.read.text.context import Text
+from unjax.read.text.guesses import TextReading
 from unjax.read.text.places import quoted
 from unjax.read.text.signature import input_types
 from unjax.read.text.survey import Survey, survey
@@ -40,7 +41,9 @@ def read_text(
     `axis_sizes` gives the sizes of the named axes that nothing in the text binds.
     """
     sizes_of_axes = {axis: spec.positive(size) for axis, size in (axis_sizes or {}).items()}
-    reading = Reading(keep_rules=True, jax_version=_version(jax_version), axis_sizes=sizes_of_axes)
+    reading = TextReading(
+        keep_rules=True, jax_version=_version(jax_version), axis_sizes=sizes_of_axes
+    )
     text, start = locate.select(pasted.clean(_as_text(text)), index)
     main = parser.parse(text, start)
     found = survey(text, main)
@@ -58,7 +61,7 @@ def read_text(
     _warn_of_parameters(main, parameters[: len(missing)], sizes, reading)
     block, result = _without_units(main, block)
     name = identifier(name or _own_name(main), _DEFAULT_NAME)
-    return Function(name, block, parameters, result, tuple(reading.warnings))
+    return Function(name, block, parameters, result, reading.summary())
 
 
 def _as_text(text: object) -> str:

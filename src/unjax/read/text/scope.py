@@ -61,8 +61,9 @@ class Scope:
         fitting = [choice for choice in tried if len(tried) == 1 or fits([x for x, _ in choice])]
         chosen = (fitting or tried)[0]
         self._count_uses(equation, [value for value, _ in chosen])
+        shared = any(name in self._rivals for name in names)
         settled = len(fitting) == 1 and len(tried) <= _READINGS_TRIED
-        certain = self._rivals.keys().isdisjoint(names) or (settled and all(x for _, x in chosen))
+        certain = not shared or (settled and all(only for _, only in chosen))
         return [value for value, _ in chosen], None if certain else equation.offset
 
     def result(self, name: str, expected: Type | None, offset: int) -> tuple[Atom, int | None]:
