@@ -1,4 +1,4 @@
-"""Calls the saved modules of a folder on their pickled arguments, and pickles what they return."""
+"""Calls saved modules on their pickled arguments, and pickles what they return."""
 
 import importlib
 import importlib.util
@@ -7,8 +7,10 @@ import sys
 from pathlib import Path
 
 assert not any(map(importlib.util.find_spec, ("jax", "jaxlib", "unjax")))
-sys.path.insert(0, sys.argv[1])
-for path in sorted(Path(sys.argv[1]).glob("*.args")):
+_, folder, *modules = sys.argv
+sys.path.insert(0, folder)
+for module in modules:
+    path = Path(folder, f"{module}.args")
     name, args = pickle.loads(path.read_bytes())
-    results = getattr(importlib.import_module(path.stem), name)(*args)
+    results = getattr(importlib.import_module(module), name)(*args)
     path.with_suffix(".results").write_bytes(pickle.dumps(results))

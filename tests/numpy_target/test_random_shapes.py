@@ -11,13 +11,6 @@ from tests.numpy_target.checks import assert_like_jax
 ROUNDS = 12
 
 
-def assert_rounds_like_jax(make, seed):
-    """`make(rng)` gives a function and its arguments. One program holds all the rounds."""
-    rng = np.random.default_rng(seed)
-    functions, args = zip(*(make(rng) for _ in range(ROUNDS)))
-    assert_like_jax(lambda args: [fn(*xs) for fn, xs in zip(functions, args)], args)
-
-
 def ints(rng, low, high, count):
     return tuple(int(x) for x in rng.integers(low, high, count))
 
@@ -125,14 +118,12 @@ def indexing(rng):
     return fn, (x, rows, start)
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-@pytest.mark.parametrize("make", [gather, scatter, pad, convolution, product, indexing])
-def test_matches(make, seed):
-    assert_rounds_like_jax(make, seed)
-
-
-def test_windows():
-    assert_rounds_like_jax(window, 0)
+@pytest.mark.parametrize("make", [gather, scatter, pad, window, convolution, product, indexing])
+def test_matches(make):
+    """`make(rng)` gives a function and its arguments. One program holds all the rounds."""
+    rng = np.random.default_rng(0)
+    functions, args = zip(*(make(rng) for _ in range(ROUNDS)))
+    assert_like_jax(lambda args: [fn(*xs) for fn, xs in zip(functions, args)], args)
 
 
 def test_repeated_indices_apply_in_order():

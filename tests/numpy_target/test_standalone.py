@@ -5,7 +5,6 @@ import pickle
 import subprocess
 import sysconfig
 import venv
-import warnings
 from pathlib import Path
 
 import jax
@@ -15,7 +14,8 @@ import pytest
 import unjax
 from tests.numpy_target.checks import normal
 from tests.programs import PROGRAMS
-from tests.support import SHARED, as_numpy, assert_same, needs_shared
+from tests.support import SHARED, as_numpy, assert_same, needs_shared, saved_function
+from tests.test_programs import expected, traced
 from tests.text.test_releases import plain_texts, stored
 from unjax.program import loaded_of
 
@@ -43,76 +43,84 @@ def plain_arguments(program, leaves):
     return args
 
 
-def assert_run_alone(cases, root):
-    """Each case is a program, flat arguments and the expected results."""
-    expected = {}
-    for label, (program, leaves, results) in cases.items():
-        header = program.source("numpy").split('"""')[1]
-        packages = ["numpy", *(package for name, package in OPTIONAL.items() if name in header)]
-        path = root / "-".join(packages) / f"saved_{label}.py"
-        path.parent.mkdir(exist_ok=True)
+def run_alone(cases, root):
+    """For each program and its flat arguments, the packages that it asks for and its results."""
+    needs = {}
+    for label, (program, leaves) in cases.items():
+        path = root / f"saved_{label}.py"
         program.save(path, "numpy")
-        args = plain_arguments(program, leaves)
-        path.with_suffix(".args").write_bytes(pickle.dumps((program.name, args)))
-        expected[path.with_suffix(".results")] = results
-    for folder in {path.parent for path in expected}:
-        python = environment_with(folder.name.split("-"), folder / "environment")
+        path.with_suffix(".args").write_bytes(
+            pickle.dumps((program.name, plain_arguments(program, leaves)))
+        )
+        header = path.read_text().split('"""')[1]
+        needs[label] = ("numpy", *(package for name, package in OPTIONAL.items() if name in header))
+    for packages in set(needs.values()):
+        python = environment_with(packages, root / "-".join(packages))
+        modules = [f"saved_{label}" for label in cases if needs[label] == packages]
         script = Path(__file__).with_name("run_saved.py")
-        subprocess.run([python, "-I", "-B", "-W", "error", script, folder], check=True, timeout=300)
-    for path, results in expected.items():
-        print(path.stem)
-        assert_same(pickle.loads(path.read_bytes()), results)
-    return {path.stem.removeprefix("saved_"): path.parent.name for path in expected}
-
-
-def traced(fn, args):
-    return unjax.trace(fn, *args), jax.tree.leaves(args), jax.jit(fn)(*args)
+        command = [python, "-I", "-B", "-W", "error", script, root, *modules]
+        subprocess.run(command, check=True, timeout=300)
+    return needs, {x: pickle.loads((root / f"saved_{x}.results").read_bytes()) for x in cases}
 
 
 @pytest.mark.filterwarnings("ignore::unjax.errors.UnjaxWarning")
 def test_whole_programs_need_numpy_alone(tmp_path):
-    cases = {name: traced(*build()) for name, build in PROGRAMS.items()}
-    assert set(assert_run_alone(cases, tmp_path).values()) == {"numpy"}
+    cases = {name: (traced(name)[2], jax.tree.leaves(traced(name)[1])) for name in PROGRAMS}
+    needs, results = run_alone(cases, tmp_path)
+    assert set(needs.values()) == {("numpy",)}
+    for name in PROGRAMS:
+        assert_same(results[name], expected(name))
 
 
 def test_other_packages_are_named_when_used(tmp_path):
     weights, x = normal(40, 40), normal(40)
+    narrow = x.astype(jax.numpy.bfloat16)
     cases = {
-        "weights": traced(lambda x: jax.nn.gelu(weights @ x, approximate=False), [x]),
-        "special": traced(jax.scipy.special.gammaln, [x]),
-        "narrow": traced(lambda x: x * weights.astype(x.dtype), [x.astype(jax.numpy.bfloat16)]),
-        "passed_on": traced(lambda x: x, [x.astype(jax.numpy.bfloat16)]),
+        "weights": (lambda x: jax.nn.gelu(weights @ x, approximate=False), x, ()),
+        "special": (jax.scipy.special.gammaln, x, ("scipy",)),
+        "narrow": (lambda x: x * weights.astype(x.dtype), narrow, ("ml_dtypes",)),
+        "passed_on": (lambda x: x, narrow, ("ml_dtypes",)),
     }
-    assert assert_run_alone(cases, tmp_path) == {
-        "weights": "numpy",
-        "special": "numpy-scipy",
-        "narrow": "numpy-ml_dtypes",
-        "passed_on": "numpy-ml_dtypes",
-    }
+    programs = {label: (unjax.trace(fn, x), [x]) for label, (fn, x, _) in cases.items()}
+    needs, results = run_alone(programs, tmp_path)
+    for label, (fn, x, packages) in cases.items():
+        assert needs[label] == ("numpy", *packages)
+        assert_same(results[label], jax.jit(fn)(x))
 
 
 @needs_shared
+@pytest.mark.filterwarnings("ignore::unjax.errors.UnjaxWarning")
 def test_texts_of_every_release(tmp_path):
-    cases = {}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", unjax.errors.UnjaxWarning)
-        for path in plain_texts(SHARED / "printed" / "versions"):
-            if path.stem != "inner_consts":
-                program = unjax.parse(path.read_bytes(), jax_version=path.parent.name)
-                label = f"{path.stem}_{path.parent.name.replace('.', '_')}"
-                cases[label] = program, stored(path, "const", "arg"), stored(path, "out")
-        assert len(assert_run_alone(cases, tmp_path)) > 200
+    paths = {
+        f"{path.stem}_{path.parent.name.replace('.', '_')}": path
+        for path in plain_texts(SHARED / "printed" / "versions")
+        if path.stem != "inner_consts"
+    }
+    cases = {
+        label: (
+            unjax.parse(path.read_bytes(), jax_version=path.parent.name),
+            stored(path, "const", "arg"),
+        )
+        for label, path in paths.items()
+    }
+    _, results = run_alone(cases, tmp_path)
+    assert len(results) > 200
+    for label, path in paths.items():
+        # The releases disagree among themselves on where a bfloat16 product is rounded.
+        tolerance = 2**-8 if path.stem == "literals" else None
+        assert_same(results[label], stored(path, "out"), tolerance)
 
 
 def test_arguments_are_converted_or_refused():
     def fn(params, x, n):
         return params["scale"] * x + n
 
-    compiled = unjax.trace(fn, {"scale": np.float32(2)}, normal(3), np.uint8(1)).compile("numpy")
-    assert_same(compiled({"scale": 2}, np.arange(3.0), 1), np.float32([1, 3, 5]))
+    program = unjax.trace(fn, {"scale": np.float32(2)}, normal(3), np.uint8(1))
+    saved = saved_function(program, "numpy")
+    assert_same(saved({"scale": 2}, np.arange(3.0), 1), np.float32([1, 3, 5]))
     with pytest.raises(TypeError, match=r"expected float32\[3\], got float64\[4\]"):
-        compiled({"scale": 2}, np.arange(4.0), 1)
+        saved({"scale": 2}, np.arange(4.0), 1)
     with pytest.raises(TypeError, match=r"expected uint8\[\], got float64"):
-        compiled({"scale": 2}, np.arange(3.0), 1.5)
+        saved({"scale": 2}, np.arange(3.0), 1.5)
     with pytest.raises(OverflowError):
-        compiled({"scale": 2}, np.arange(3.0), 300)
+        saved({"scale": 2}, np.arange(3.0), 300)
