@@ -9,6 +9,7 @@ from unjax.errors import UnjaxError, UnjaxWarning, UnsupportedPrimitiveError
 from unjax.program import Program
 
 if TYPE_CHECKING:
+    from unjax.tools.explain import explain
     from unjax.tools.minimize import minimize
     from unjax.tools.nan import find_nan
 
@@ -19,6 +20,7 @@ __all__ = [
     "UnjaxError",
     "UnjaxWarning",
     "UnsupportedPrimitiveError",
+    "explain",
     "find_nan",
     "fn_to_python_code",
     "from_jaxpr",
@@ -31,7 +33,7 @@ __all__ = [
 ]
 
 # These load on first use, which keeps `import unjax` quick.
-_TOOLS = {"find_nan": "nan", "minimize": "minimize"}
+_TOOLS = {"explain": "explain", "find_nan": "nan", "minimize": "minimize"}
 
 
 def __getattr__(name: str) -> Any:

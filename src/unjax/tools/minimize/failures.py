@@ -139,7 +139,9 @@ class Ends(_InAnotherProcess):
         self._kind, self._pattern, self._worker = kind, pattern, Worker()
 
     def _run(self, path: Path) -> Outcome:
-        return self._worker.run(path, self.timeout)
+        # A crash may come of damage that an earlier script did, and a setting would stay in force.
+        shares = self._kind == "error" and "jax.config.update" not in path.read_text("utf-8")
+        return self._worker.run(path, self.timeout, shares)
 
     def _is_same(self, outcome: Outcome) -> bool:
         if self._pattern is None:

@@ -58,8 +58,9 @@ class Worker:
         self._process = _start(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._send([os.path.abspath(entry) for entry in sys.path])
 
-    def run(self, script: Path, timeout: float) -> Outcome:
-        self._send([str(script), timeout])
+    def run(self, script: Path, timeout: float, shares: bool) -> Outcome:
+        """Scripts that `share` a process find in it what JAX compiled for those before."""
+        self._send([str(script), timeout, shares])
         assert self._process.stdout is not None
         if not (answer := self._process.stdout.readline()):
             raise UnjaxError(

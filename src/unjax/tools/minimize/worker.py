@@ -9,37 +9,42 @@ import multiprocessing
 import os
 import runpy
 import sys
-from pathlib import Path
+from typing import Any
 
 
-def run_script(script: str) -> None:
+def run_scripts(pipe: Any, other_end: Any) -> None:
+    other_end.close()  # So that this process ends when its parent does.
     with open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), 1)
         os.dup2(nowhere.fileno(), 2)
-    try:
-        runpy.run_path(script, run_name="__main__")
-        raised = ""
-    except Exception as error:
-        raised = f"{type(error).__name__}: {error}"
-    Path(script).with_suffix(".outcome").write_text(raised, "utf-8", "replace")
-    os._exit(0)
+    while True:
+        script = pipe.recv()
+        try:
+            runpy.run_path(script, run_name="__main__")
+            pipe.send(("success", ""))
+        except Exception as error:
+            pipe.send(("error", f"{type(error).__name__}: {error}"))
 
 
-def outcome_of(script: str, timeout: float) -> tuple[str, str]:
-    told = Path(script).with_suffix(".outcome")
-    told.unlink(missing_ok=True)
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    process = context.Process(target=run_script, args=(script,))  # type: ignore[attr-defined]
-    process.start()
-    process.join(timeout)
-    if process.is_alive():
-        process.kill()
-        process.join()
-        return "hang", ""
-    if not told.exists():
-        return "crash", str(process.exitcode)
-    raised = told.read_text("utf-8")
-    return ("error" if raised else "success"), raised
+class Copy:
+    def __init__(self) -> None:
+        context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=run_scripts, args=(theirs, self._pipe), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def run(self, script: str, timeout: float) -> tuple[str, str]:
+        try:
+            self._pipe.send(script)
+            return self._pipe.recv() if self._pipe.poll(timeout) else ("hang", "")
+        except (EOFError, OSError):
+            self._process.join()
+            return "crash", str(self._process.exitcode)
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.join()
 
 
 def serve() -> None:
@@ -47,8 +52,19 @@ def serve() -> None:
     sys.path[:] = json.loads(sys.stdin.readline())
     for name in ("jax", "jax.numpy", "numpy.testing"):
         importlib.import_module(name)
+    kept: Copy | None = None
     for line in sys.stdin:
-        print(json.dumps(outcome_of(*json.loads(line))), flush=True)
+        script, timeout, shares = json.loads(line)
+        if kept is not None and not shares:
+            kept.stop()
+            kept = None
+        copy, kept = kept or Copy(), None
+        outcome = copy.run(script, timeout)
+        if shares and outcome[0] in ("success", "error"):
+            kept = copy
+        else:
+            copy.stop()
+        print(json.dumps(outcome), flush=True)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import linecache
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ _TURNS = {
 }
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class NanReport:
     """The equation that made a NaN or an infinity. It prints as a short report."""
 
@@ -37,10 +37,13 @@ class NanReport:
     result: str  # A result that it reaches.
     cause: str
     remedy: str
-    _text: str = field(compare=False)
+    headline: str
+    code: str  # The text of the line.
+    details: tuple[tuple[str, str], ...]  # The rest of the report, under labels.
 
     def __repr__(self) -> str:
-        return self._text
+        head = map(_printable, [self.headline, *(["    " + self.code] if self.code else [])])
+        return "\n".join([*head, *(_row(label, _printable(text)) for label, text in self.details)])
 
 
 def report(fault: Fault, result: str, has_source: bool, note: str = "") -> NanReport:
@@ -48,15 +51,17 @@ def report(fault: Fault, result: str, has_source: bool, note: str = "") -> NanRe
     birth, site, advice = fault.birth, fault.birth.site, advise(fault)
     origin = site.origin if site else NO_ORIGIN
     stack = list(site.stack())[:0:-1] if site else []
-    rows = [("inside", ", ".join(filter(None, map(_frame, stack)))), ("element", _element(fault))]
-    if (source := fault.source()) is not None:
-        rows.append(("the inf", f"{_where(source)}: {_element(source)}"))
-    rows += [("reaches", result), ("cause", advice.cause + "."), ("remedy", advice.remedy)]
-    is_nan = np.isnan(birth.value.flat[fault.position])
-    lines = [f"{'NaN' if is_nan else 'Infinity'} {_where(fault)}"]
+    code = ""
     if has_source and origin.file and origin.line:
-        lines += ["    " + code for code in [linecache.getline(origin.file, origin.line).strip()]]
-    lines += [_row(label, text) for label, text in [*rows, ("note", note)] if text]
+        code = linecache.getline(origin.file, origin.line).strip()
+    details = [
+        ("inside", ", ".join(filter(None, map(_frame, stack)))),
+        ("element", _element(fault)),
+    ]
+    if (source := fault.source()) is not None:
+        details.append(("the inf", f"{_where(source)}: {_element(source)}"))
+    details += [("reaches", result), ("cause", advice.cause + "."), ("remedy", advice.remedy)]
+    is_nan = np.isnan(birth.value.flat[fault.position])
     return NanReport(
         site.eqn.op if site else None,
         origin.file,
@@ -68,7 +73,9 @@ def report(fault: Fault, result: str, has_source: bool, note: str = "") -> NanRe
         birth.argument,
         result,
         *advice,
-        "\n".join(_printable(line) for text in lines for line in text.split("\n") if line.strip()),
+        f"{'NaN' if is_nan else 'Infinity'} {_where(fault)}",
+        code,
+        tuple((label, text) for label, text in [*details, ("note", note)] if text),
     )
 
 
