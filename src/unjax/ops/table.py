@@ -37,10 +37,9 @@ _OTHER_FAMILIES = (
     surface,
     library,
 )
+FAMILIES = (*_ARRAY_FAMILIES, *_OTHER_FAMILIES)
 
-OPS: dict[str, Op] = {
-    op.name: op for family in (*_ARRAY_FAMILIES, *_OTHER_FAMILIES) for op in family.OPS
-}
+OPS: dict[str, Op] = {op.name: op for family in FAMILIES for op in family.OPS}
 # Functions from arrays to arrays, with no meaning beyond their values.
 ARRAY_OPS = frozenset(op.name for family in _ARRAY_FAMILIES for op in family.OPS)
 

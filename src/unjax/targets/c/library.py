@@ -10,7 +10,7 @@ from unjax.ir import Eqn, Shape, Type, dtypes
 from unjax.targets.c.convolution import has_plain_form
 
 _MOST_INSERTED = 64  # A larger top-k is a sort.
-_LARGEST_RADIX = 31  # A Fourier transform with a larger prime factor becomes a convolution.
+_LARGEST_RADIX = 31  # As in fft.h.
 _PATCH_BYTES = 1 << 19
 _RANKED_BYTES = 16
 
@@ -26,7 +26,7 @@ class Call(NamedTuple):
 
 def library_call(eqn: Eqn) -> Call | None:
     """None if there is no routine, or the equation has to be decomposed to its form first."""
-    call = _ROUTINES[eqn.op](eqn) if eqn.op in _ROUTINES else None
+    call = ROUTINES[eqn.op](eqn) if eqn.op in ROUTINES else None
     if call is not None and not any(var.type.size for var in eqn.outputs):
         return Call(0, lambda *_: [])
     return call
@@ -193,7 +193,7 @@ _FACTORIZATIONS: dict[str, Callable[[Eqn, int, int], Call | None]] = {
     "eigh": _eigh,
     "svd": _svd,
 }
-_ROUTINES: dict[str, Callable[[Eqn], Call | None]] = {
+ROUTINES: dict[str, Callable[[Eqn], Call | None]] = {
     "dot_general": _dot_general,
     "conv_general_dilated": _convolution,
     "sort": _sort,

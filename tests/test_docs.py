@@ -1,0 +1,51 @@
+"""The examples in the docs run, and what the docs generate from the code is current."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import unjax
+from scripts import support_table
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def code_blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+@pytest.mark.parametrize("name", ["ship-without-jax", "call-from-cpp", "read-a-pasted-jaxpr"])
+def test_a_task_page_works_as_written(name, tmp_path):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    printed = ""
+    for language, code in code_blocks(ROOT / "docs" / f"{name}.md"):
+        if language == "cpp":
+            (tmp_path / code.split()[1]).write_text(code)
+            continue
+        command = [sys.executable, "-c", code] if language == "python" else ["sh", "-ec", code]
+        environment = {**os.environ, "PATH": path}
+        printed = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+    assert re.search(r"\d\.\d", printed)
+
+
+def test_the_readme_shows_real_output():
+    (_, before), (_, after) = code_blocks(ROOT / "README.md")[:2]
+    lines = unjax.parse(before).source().splitlines()
+    assert [line for line in after.splitlines() if line not in lines] == []
+
+
+def test_the_support_table_is_current():
+    assert support_table.PATH.read_text() == support_table.render()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(
+        r"\]\((?!http)([^)#]+)", re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.S)
+    )
+    assert [target for target in targets if not (page.parent / target).exists()] == []
