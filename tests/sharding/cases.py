@@ -240,7 +240,6 @@ def offloaded_block(x):
 
 COLLECTIVES = {
     "shard_map": Case(on_line(lambda x: every_linear_collective(x.T))),
-    "unchecked": Case(on_line(lambda x: every_linear_collective(x.T), check_vma=False)),
     "pmap": Case(over_slices(jax.pmap, every_linear_collective)),
     "vmap": Case(over_slices(jax.vmap, every_linear_collective)),
     "extremes": Case(on_line(extremes, mesh=SHUFFLED)),

@@ -63,26 +63,29 @@ def test_numpy_output_has_the_same_values(name):
     assert_same(saved_function(program_of(name), "numpy")(x), expected_of(name))
 
 
+@cache
+def transformed(name, fn):
+    """All at once, as compiling is what takes time."""
+    case = CASES[name]
+    with case.context():
+        every = jax.jit(lambda x: {key: TRANSFORMS[key](fn, x) for key in case.transforms})
+        return every(case.argument())
+
+
 @pytest.mark.parametrize("name", [name for name in CASES if CASES[name].transforms])
 def test_output_transforms_as_the_original_does(name):
-    case = CASES[name]
-
-    def transformed(fn):
-        with case.context():
-            every = jax.jit(lambda x: [TRANSFORMS[key](fn, x) for key in case.transforms])
-            return every(case.argument())
-
-    assert_same(transformed(output_of(name)), transformed(case.fn), tolerance=2e-3)
+    got, expected = (transformed(name, fn) for fn in (output_of(name), CASES[name].fn))
+    assert_same(got, expected, tolerance=2e-3)
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if "grad" in CASES[name].transforms])
 def test_decompiled_gradient(name):
-    case = CASES[name]
-    gradient, x = jax.grad(total(case.fn)), case.argument()
+    case, expected = CASES[name], transformed(name, CASES[name].fn)["grad"]
     with case.context():
-        program, expected = unjax.trace(gradient, x), jax.jit(gradient)(x)
+        program = unjax.trace(jax.grad(total(case.fn)), case.argument())
     for target in ("jax", "numpy"):
-        assert_same(saved_function(program, target)(np.asarray(x)), expected, tolerance=2e-4)
+        got = saved_function(program, target)(np.asarray(case.argument()))
+        assert_same(got, expected, tolerance=2e-4)
 
 
 _OPERATION = re.compile(r'= "?((?:stablehlo|chlo|sdy|func)\.\w+|call)')
@@ -93,30 +96,36 @@ _SHARDING = re.compile(
 _ATTRIBUTES = re.compile(r"mhlo\.frontend_attributes = \{[^}]*\}")
 
 
-def hints(fn, x, replicated=True):
+def hints(fn, x, unstable=()):
     """From the StableHLO: how often each collective occurs, the shardings, and the tagged ops."""
     text = jax.jit(fn).lower(x).as_text()
-    collectives, tagged = Counter(), set()
+    collectives, shardings, tagged = Counter(), set(), set()
     for line in text.splitlines():
         if found := _COLLECTIVE.search(line):
             collectives[found[1], *re.findall(r"<\{.*?\}>", line)] += 1
+        if not any(re.search(pattern, line) for pattern in unstable):
+            shardings.update(_SHARDING.findall(line))
         operation = _OPERATION.search(line)
         # Calls are inlined, and a literal may be spelled with or without a broadcast.
         if operation and not re.search("call$|constant|broadcast|convert", operation[1]):
             tagged.update((operation[1], found) for found in _ATTRIBUTES.findall(line))
-    shardings = {found for found in _SHARDING.findall(text) if replicated or '"' in found}
     return collectives, shardings, tagged, set(_ATTRIBUTES.findall(text))
+
+
+# With explicit axes every value has an annotation, even a constant that the output has folded.
+REPLICATED = r"sharding_constraint %\S+ <@\w+, \[[{}, ]*\]>"
+# JAX hands the backward shard_map whatever the forward one computed, folded constants included.
+RESIDUALS = r"sdy\.manual_computation"
 
 
 @every_case
 def test_stablehlo_has_the_same_collectives_shardings_and_attributes(name):
-    case = CASES[name]
+    case, output = CASES[name], output_of(name)
     with case.context():
-        x = case.argument()
-        # With explicit axes every intermediate value has an annotation, even a constant that the
-        # output has folded. In a gradient, so has every residual. Those are all replicated.
-        replicated = case.ambient is None
-        assert hints(output_of(name), x, replicated) == hints(case.fn, x, replicated)
+        x, unstable = case.argument(), [REPLICATED] * (case.ambient is not None)
+        assert hints(output, x, unstable) == hints(case.fn, x, unstable)
         if "grad" in case.transforms:
-            got, expected = (jax.grad(total(fn)) for fn in (output_of(name), case.fn))
-            assert hints(got, x, replicated=False) == hints(expected, x, replicated=False)
+            got, expected = (jax.grad(total(fn)) for fn in (output, case.fn))
+            assert hints(got, x, [*unstable, RESIDUALS]) == hints(
+                expected, x, [*unstable, RESIDUALS]
+            )
