@@ -8,12 +8,14 @@ import math
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from unjax.errors import CannotExpress, Problem
-from unjax.ir import NO_ORIGIN, Atom, Block, Const, DType, Eqn, Shape, Type, Var
+from unjax.ir import Atom, Block, Const, DType, Eqn, Shape, Type, Var
 from unjax.loops import index, scalar
 from unjax.loops.expr import Buffer, Expr, Pool, strides_of, walk
+from unjax.loops.labels import describe
 from unjax.loops.nest import TINY_AXIS, nest, preferred_strides
 from unjax.loops.sharing import find_sharing
 from unjax.loops.statements import (
@@ -53,7 +55,9 @@ class Backend(NamedTuple):
 
 
 class Context:
-    def __init__(self, backend: Backend, rules: Callable[[Eqn], Rule], recompute: bool) -> None:
+    def __init__(
+        self, backend: Backend, rules: Callable[[Eqn], Rule], recompute: bool, tiny: int
+    ) -> None:
         self.backend = backend
         self.pool = Pool()
         self.body: list[Statement] = []
@@ -62,6 +66,7 @@ class Context:
         self.problems: list[Problem] = []
         self.stored: set[Var] = set()
         self.eqn: Eqn | None = None
+        self.is_tiny = partial(is_tiny, limit=tiny)
         self._rules = rules
         self._recompute = recompute
         self._views: dict[Var, View] = {}
@@ -207,7 +212,7 @@ class Context:
     def store(self, view: View, reason: str, var: Atom | None = None) -> View:
         """The same array, computed here and now."""
         shape = view.varying_shape
-        if is_tiny(shape):
+        if self.is_tiny(shape):
             return View(view.shape, self.tabulate(shape, View(shape, view.element).at).element)
         buffer = self.buffer(view.dtype, shape, reason, var)
         self.fill(buffer, View(shape, view.element), var)
@@ -230,7 +235,7 @@ class Context:
 
     def tabulate(self, shape: Shape, element: Callable[[index.Index], Expr]) -> View:
         """The array with these elements. Those of a tiny one are computed here and now."""
-        if not is_tiny(shape):
+        if not self.is_tiny(shape):
             return View(shape, element(self.pool.axes(shape)))
         return View.of_items(shape, tuple(self.pin(element(at)) for at in points(self.pool, shape)))
 
@@ -260,17 +265,14 @@ class Context:
         """Memory for a value; by default, the result of the current equation."""
         if var is None and self.eqn and self.eqn.outputs:
             var = self.eqn.outputs[0]
-        eqn = self.producers.get(var, self.eqn) if isinstance(var, Var) else self.eqn
-        chosen = isinstance(var, Var) and var.chosen and var.name
-        name = chosen or (eqn.op.removeprefix("reduce_") if eqn else "")
+        name, origin = describe(var, self.producers)
         strides = preferred_strides(shape) if strides is None else strides
-        origin = eqn.origin if eqn else NO_ORIGIN
         return Buffer(dtype, shape, strides, "temporary", name, reason, origin)
 
     def fill(self, buffer: Buffer, view: View, var: Atom | None = None) -> None:
         """Sets all of a buffer."""
         source = view.whole_buffer(buffer.strides)
-        if source is not None and not is_tiny(view.shape):
+        if source is not None and not self.is_tiny(view.shape):
             self.body.append(Copy(buffer, source))
         else:
             self.write(buffer, view.axes, view, var)
@@ -278,7 +280,7 @@ class Context:
     def write(self, buffer: Buffer, at: index.Index, view: View, var: Atom | None = None) -> None:
         """Stores each element of a view at `at`, an index in terms of the view's axes."""
         target = scalar.load(self.pool, buffer, at)
-        if is_tiny(view.shape):
+        if self.is_tiny(view.shape):
             for point in points(self.pool, view.shape):
                 self.body.append(Store(View(view.shape, target).at(point), view.at(point)))
         else:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from unjax.ir import Eqn, Origin, Type, Var
 from unjax.loops.expr import Buffer
+from unjax.loops.lanes import LANES
 from unjax.loops.schedule import Schedule
 from unjax.loops.statements import Loop, blocks, everything
 
@@ -56,16 +57,20 @@ def _extents(loop: Loop) -> tuple[int, ...]:
 
 
 def stored_buffers(schedule: Schedule) -> dict[Buffer, StoredBuffer]:
-    """The temporary arrays that are left, largest first."""
+    """The temporary arrays that are left and outgrow a vector, largest first."""
+
+    def nbytes(buffer: Buffer) -> int:
+        return buffer.nbytes * (buffer.copies if buffer in schedule.memory.offsets else 1)
+
     homes = dict.fromkeys(schedule.memory.home.values())
-    arrays = [b for b in homes if b.role == "temporary" and b.size > 1]
+    arrays = [b for b in homes if b.role == "temporary" and b.size > LANES]
     return {
-        b: StoredBuffer(Type(b.dtype, b.shape), b.nbytes * b.copies, _reason(b), b.origin)
-        for b in sorted(arrays, key=lambda b: -b.nbytes * b.copies)
+        b: StoredBuffer(Type(b.dtype, b.shape), nbytes(b), _reason(b), b.origin)
+        for b in sorted(arrays, key=nbytes, reverse=True)
     }
 
 
 def _reason(buffer: Buffer) -> str:
-    if not all(buffer.strides):
+    if buffer.size < math.prod(buffer.shape):
         return f"{buffer.reason}; its users share a loop, so only {buffer.size} elements are kept"
     return buffer.reason

@@ -47,6 +47,10 @@ class Buffer:
         return math.prod(n for n, stride in zip(self.shape, self.strides) if stride or not n)
 
     @property
+    def is_scalar_input(self) -> bool:
+        return self.role == "input" and not self.shape
+
+    @property
     def nbytes(self) -> int:
         return self.size * self.dtype.numpy.itemsize
 

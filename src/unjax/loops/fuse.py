@@ -26,6 +26,7 @@ from unjax.loops.statements import (
 )
 
 _REACH = 100  # How many statements back a loop looks for a partner.
+_LARGEST_BODY = 1500  # The time to vectorise a loop grows with the square of its work.
 _LOST_VECTOR = 4  # A loop may give up its vectors to join one that does this much more work.
 
 
@@ -101,10 +102,11 @@ def _pays(first: _Item, second: _Item) -> bool:
         return False
     if (a.order == "fixed") != (b.order == "fixed"):
         return False
+    if first.innermost and second.innermost and first.work + second.work > _LARGEST_BODY:
+        return False
     if first.innermost == second.innermost:
-        return any(
-            buffer.size > 1 for buffer in first.aligned.keys() & second.aligned.keys()
-        ) or bool(first.conflicts(second))
+        common = first.aligned.keys() & second.aligned.keys()
+        return any(buffer.size > 1 for buffer in common)
     # A vectorised loop follows the rows that it depends on, so that later rows can follow too.
     small = second.innermost and second.work * _LOST_VECTOR <= first.work
     return small and bool(first.conflicts(second))

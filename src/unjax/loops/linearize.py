@@ -152,7 +152,8 @@ class _Linearizer:
         flat = self._pool.node(
             op, node.dtype, [atom for atom, _ in args], node.attr, (node.low, node.high)
         )
-        self._remember(node, flat if op == "affine" else self._define(flat, level, name), level)
+        free = op == "affine" or (op == "read" and node.buffer.is_scalar_input)
+        self._remember(node, flat if free else self._define(flat, level, name), level)
 
     def _level_of(self, leaf: Leaf) -> int:
         levels = reversed(range(len(self._scopes)))

@@ -74,7 +74,7 @@ def _unrolled(movable: list[Expr], variables: list[Expr], body: Sequence[Stateme
     """The tiny axes. Without them, `[N, N, 3]` is vectorised along N and shares work across 3."""
     tiny = [v for v in movable if v.extent <= TINY_AXIS]
     others = math.prod(v.extent for v in variables if v not in tiny)
-    if 1 < others < _LONG_LOOP:
+    if others < _LONG_LOOP:
         return []
     roots = [expr for statement in body for expr in operands(statement)]
     while tiny:

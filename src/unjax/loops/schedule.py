@@ -18,7 +18,7 @@ from unjax.loops.split import split_loops
 from unjax.loops.statements import Statement, blocks
 from unjax.loops.threads import add_threads
 from unjax.loops.tidy import drop_unused, nest_expressions
-from unjax.loops.view import View
+from unjax.loops.view import View, tiny_limit
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def _fused(
     def argument(type: Type, role: Role) -> Buffer:
         return Buffer(type.dtype, type.shape, strides_of(type.shape), role)
 
-    context = Context(backend, partial(find_rule, backend), recompute)
+    context = Context(backend, partial(find_rule, backend), recompute, tiny_limit(block))
     inputs = tuple(
         argument(type, "reference" if type.ref else "input") for type in block.param_types
     )

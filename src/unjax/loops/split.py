@@ -3,14 +3,17 @@
 from dataclasses import replace
 from itertools import pairwise
 
+from unjax.loops import index
 from unjax.loops.expr import Expr, walk
+from unjax.loops.lanes import LANES
 from unjax.loops.scalar import Substitution
-from unjax.loops.statements import Loop, Statement, everything, operands, substituted
+from unjax.loops.statements import Loop, Statement, everything, operands, substituted, targets
 
 _MOST_PIECES = 7
 _MOST_INNER_NODES = 3000
 _MOST_OUTER_NODES = 200  # An outer test is only a mask in the inner loop, so less is gained.
 _SHORTEST = 16
+_WORTH_ALIGNING = 400
 
 
 def split_loops(body: list[Statement], depth: int = 0) -> list[Statement]:
@@ -33,12 +36,22 @@ def _pieces(loop: Loop, depth: int) -> list[Statement]:
     if not 0 < len(cuts) < _MOST_PIECES or len(cuts) * len(nodes) > budget:
         return [loop]
     ends = [v.low, *sorted(cuts), v.high + 1]
+    if loop.is_innermost and _rows_are_aligned(loop):
+        # Stores that straddle cache lines are slow, so a long piece gets a short one before it.
+        long = [start for start, stop in pairwise(ends) if stop - start >= _WORTH_ALIGNING]
+        ends = sorted({*ends, *(start + -start % LANES for start in long)})
     pieces: list[Statement] = []
     for start, stop in pairwise(ends):
         part = v.pool.axis(depth, stop - start, start)
         body = substituted(loop.body, Substitution({v: part}))
         pieces.append(replace(loop, variable=part, body=body))
     return pieces
+
+
+def _rows_are_aligned(loop: Loop) -> bool:
+    stores = [index.offset_of(target) for s in loop.body for target in targets(s)]
+    starts = [(offset - loop.variable).terms() for offset in stores]
+    return all(n % LANES == 0 for terms, at in starts for n in (at, *(n for n, _ in terms)))
 
 
 def _cuts(node: Expr, v: Expr) -> list[int]:

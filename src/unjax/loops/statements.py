@@ -212,6 +212,12 @@ def read(statement: Statement) -> set[Leaf]:
     return leaves | {statement.source} if isinstance(statement, Copy) else leaves
 
 
+def touched(statement: Statement) -> set[Buffer]:
+    """The buffers that a statement, or any inside it, reads or writes."""
+    leaves = (leaf for s in everything([statement]) for leaf in (*read(s), *written(s)))
+    return {leaf for leaf in leaves if isinstance(leaf, Buffer)}
+
+
 def accesses(body: Iterable[Statement]) -> list[Expr]:
     """The elements that these statements, but not those inside them, load or store."""
     statements = list(body)

@@ -20,7 +20,7 @@ from unjax.loops.statements import (
     written,
 )
 
-_LARGEST_NESTED = 6  # Operations in an expression that may still go inside another.
+_LARGEST_NESTED = 8  # Operations in an expression that may still go inside another.
 
 
 def drop_unused(body: list[Statement]) -> list[Statement]:
@@ -113,4 +113,4 @@ def _nested(body: list[Statement], uses: Counter[Expr]) -> list[Statement]:
 
 
 def _size(node: Expr) -> int:
-    return (node.op not in ("const", "symbol", "affine")) + sum(map(_size, node.args))
+    return (node.op not in ("const", "symbol")) + sum(map(_size, node.args))

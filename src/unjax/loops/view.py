@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from unjax.ir import Const, DType, Shape
+from unjax.ir import Block, Const, DType, Eqn, Shape
 from unjax.loops import index, scalar
 from unjax.loops.expr import Buffer, Expr, Pool, strides_of
 from unjax.loops.nest import TINY_AXIS
@@ -16,12 +16,30 @@ from unjax.loops.statements import Pointer
 
 _TINY_VECTOR = 6
 _TINY_ARRAY = 16
+_MOST_SCALAR_OPERATIONS = 8000
 
 
-def is_tiny(shape: Shape) -> bool:
+def is_tiny(shape: Shape, limit: int = _TINY_ARRAY) -> bool:
     """Whether each element of such an array becomes a scalar variable."""
     size = math.prod(shape)
-    return size <= _TINY_VECTOR or (size <= _TINY_ARRAY and max(shape) <= TINY_AXIS)
+    return size <= limit and (size <= _TINY_VECTOR or max(shape) <= TINY_AXIS)
+
+
+def tiny_limit(block: Block) -> int:
+    """The size up to which arrays become scalars: less, if that would be too much to compile."""
+    results = [
+        (var.type.shape, math.prod(_summed(eqn))) for eqn in block.walk() for var in eqn.outputs
+    ]
+    for limit in (_TINY_ARRAY, _TINY_VECTOR):
+        count = sum(math.prod(shape) * terms for shape, terms in results if is_tiny(shape, limit))
+        if count <= _MOST_SCALAR_OPERATIONS:
+            return limit
+    return TINY_AXIS
+
+
+def _summed(eqn: Eqn) -> list[int]:
+    axes = eqn.attrs["lhs_contracting"] if eqn.op == "dot_general" else ()
+    return [min(eqn.inputs[0].type.shape[axis], _TINY_ARRAY) for axis in axes]
 
 
 def points(pool: Pool, shape: Shape) -> Iterator[tuple[Expr, ...]]:
@@ -107,7 +125,8 @@ def constant_view(pool: Pool, const: Const) -> View:
             values = [scalar.from_index(column, dtype) for column in columns if column is not None]
             if len(values) == len(columns):
                 return View(shape, scalar.pick(axes[-1], values))
-    buffer = Buffer(dtype, shape, strides_of(shape), "constant", const.name or "", data=data)
+    name = f"{const.name}_table" if const.name else "table"
+    buffer = Buffer(dtype, shape, strides_of(shape), "constant", name, data=data)
     return View.of_buffer(pool, buffer)
 
 

@@ -7,7 +7,7 @@ from unjax.loops import scalar
 from unjax.loops.context import Context, Rule
 from unjax.loops.expr import INDEX, Buffer, Expr, strides_of
 from unjax.loops.statements import Assign, Copy, Fail, Leave, Repeat, Switch
-from unjax.loops.view import View, is_tiny, points
+from unjax.loops.view import View, points
 from unjax.ops.control import split_at
 
 
@@ -22,7 +22,7 @@ class _State:
 
     def _home(self, var: Var) -> Buffer | tuple[Expr, ...]:
         dtype, shape = var.type.dtype, var.type.shape
-        if not is_tiny(shape):
+        if not self._context.is_tiny(shape):
             return self._context.buffer(dtype, shape, self._reason, var)
         name = var.name if var.chosen and var.name else "state"
         return tuple(self._context.pool.symbol(dtype, name) for _ in range(var.type.size))

@@ -4,7 +4,7 @@ from unjax.ir import Eqn
 from unjax.loops import index, scalar
 from unjax.loops.context import Context
 from unjax.loops.expr import Expr
-from unjax.loops.view import View, is_tiny
+from unjax.loops.view import View
 
 _HINTS = ("accuracy", "out_sharding")
 
@@ -18,7 +18,7 @@ def elementwise(context: Context, eqn: Eqn) -> list[View]:
         else context.reread(x, result.size // x.type.size)
         for x in eqn.inputs
     ]
-    if not is_tiny(result.shape):
+    if not context.is_tiny(result.shape):
         # Axes are shared by position and extent, so the operands' elements line up as they are.
         elements = [view.element for view in views]
         return [View(result.shape, scalar.operation(eqn.op, result.dtype, elements, attrs))]

@@ -10,7 +10,7 @@ from unjax.loops.context import Context, Rule
 from unjax.loops.expr import INDEX, Expr, walk
 from unjax.loops.nest import TINY_AXIS, preferred_strides
 from unjax.loops.statements import Accumulate, Order, Reducer
-from unjax.loops.view import View, is_tiny, points
+from unjax.loops.view import View, points
 
 _MOST_TINY_UPDATES = 16
 _LARGE_SHARE = 4  # An update that covers one part in this many rewrites the whole array.
@@ -152,7 +152,7 @@ def _scatter(context: Context, eqn: Eqn) -> list[View]:
 
 def _updated(context: Context, operand: Atom, updates: Atom, update: _Update) -> View:
     x = context.read(operand)
-    if is_tiny(x.shape) and updates.type.size <= _MOST_TINY_UPDATES:
+    if context.is_tiny(x.shape) and updates.type.size <= _MOST_TINY_UPDATES:
         return context.tabulate(x.shape, _one_by_one(x, context.view(updates), update))
     inverse = _invert(update, x.axes)
     large = updates.type.size * _LARGE_SHARE >= x.size

@@ -13,7 +13,7 @@ from unjax.loops.nest import TINY_AXIS
 from unjax.loops.rules import reducers
 from unjax.loops.rules.shape import padded
 from unjax.loops.statements import Accumulate, Store
-from unjax.loops.view import View, is_tiny
+from unjax.loops.view import View
 from unjax.ops.reduce import REDUCTIONS
 
 
@@ -116,7 +116,7 @@ def _cumulative(op: str, context: Context, eqn: Eqn) -> list[View]:
         totals = list(itertools.accumulate(values, partial(scalar.apply, reducers.on(op, dtype))))
         return scalar.pick(at[axis], totals[:: steps.step])
 
-    if is_tiny(shape) or shape[axis] <= TINY_AXIS:
+    if context.is_tiny(shape) or shape[axis] <= TINY_AXIS:
         context.reread(operand, 2)
         return [context.tabulate(shape, unrolled)]
 

@@ -12,7 +12,7 @@ from unjax.loops import index, scalar
 from unjax.loops.context import Context
 from unjax.loops.expr import Expr, Pool, walk
 from unjax.loops.statements import Accumulate, Order, Reducer, Store
-from unjax.loops.view import View, is_tiny, points
+from unjax.loops.view import View, points
 
 # The elements at an index of the result and an index along the reduced axes.
 Elements = Callable[[index.Index, index.Index], Sequence[Expr]]
@@ -116,7 +116,9 @@ def fold(
     count, pool = math.prod(extents), context.pool
     if not count:
         return [View(shape, start) for start in initial or reducer.identity]
-    if is_tiny(shape) and count <= (_MOST_UNROLLED_IF_TINY if is_tiny(extents) else MOST_UNROLLED):
+    if context.is_tiny(shape) and count <= (
+        _MOST_UNROLLED_IF_TINY if context.is_tiny(extents) else MOST_UNROLLED
+    ):
         return _unrolled(context, reducer, shape, extents, elements, initial)
     rank = len(shape) + len(extents)
     places = tuple(range(len(shape), rank)) if places is None else places

@@ -8,7 +8,7 @@ from unjax.loops import index, scalar
 from unjax.loops.context import Context, Rule
 from unjax.loops.expr import Expr, strides_of
 from unjax.loops.nest import TINY_AXIS
-from unjax.loops.view import View, is_tiny
+from unjax.loops.view import View
 
 _MOST_INLINE_PARTS = 3
 
@@ -84,7 +84,7 @@ def padded(context: Context, x: View, value: Expr, config: Sequence[Shape]) -> V
     shape = tuple(low + span + high for span, (low, high, _) in zip(spans, config))
     if not x.size or 0 in shape:
         return View(shape, value)
-    if not is_tiny(shape) and any(
+    if not context.is_tiny(shape) and any(
         span > n > 1 and span > TINY_AXIS for span, n in zip(spans, x.shape)
     ):
         return _spread(context, x, value, config, shape)
@@ -136,7 +136,7 @@ def _concatenate(context: Context, eqn: Eqn) -> list[View]:
         assert chosen is not None
         return chosen
 
-    if len(parts) <= _MOST_INLINE_PARTS or is_tiny(result.shape) or starts[-1] <= TINY_AXIS:
+    if len(parts) <= _MOST_INLINE_PARTS or context.is_tiny(result.shape) or starts[-1] <= TINY_AXIS:
         return [context.tabulate(result.shape, element)]
     buffer = context.buffer(result.dtype, result.shape, "it joins many arrays")
     for part, start in zip(parts, starts):

@@ -12,6 +12,7 @@ from unjax.ir import Function, Type
 from unjax.loops import Backend, Schedule, has_rule, prepare, schedule
 from unjax.loops.explain import FusionGroup, StoredBuffer, fusion_groups, stored_buffers
 from unjax.passes import eliminate_dead_code, simplify
+from unjax.passes.rounding import keep_excess_precision
 from unjax.targets.base import Options, Output
 from unjax.targets.c.interface import BANNER, Interface
 from unjax.targets.c.library import library_call
@@ -34,7 +35,7 @@ class Explanation(NamedTuple):
 def generate(function: Function, options: Options) -> Output:
     interface = Interface(function, _schedule(function))
     printer = Printer(interface, options)
-    definition = printer.definition()
+    definition = printer.definitions()
     if options.stem is None:
         declarations, companions = interface.declarations(), {}
     elif re.search(r"""["'\\\x00-\x1f]|\?\?""", options.stem):
@@ -54,7 +55,7 @@ def load(function: Function, options: Options) -> Callable[..., Sequence[Any]]:
     constants = [b for b in planned.memory.home if b.role == "constant"]
     passed = [b for b in constants if b.size > _LARGEST_COMPILED_CONSTANT]
     interface = Interface(function, planned, passed)
-    text = Printer(interface, options).definition("static ") + interface.entry()
+    text = Printer(interface, options).definitions("static ") + interface.entry()
     for message in losses(function.body):
         warnings.warn(message, UnjaxWarning, stacklevel=2)
     kernel = load_kernel(
@@ -80,5 +81,6 @@ def explain(function: Function) -> Explanation:
 
 
 def _schedule(function: Function) -> Schedule:
-    block = simplify(lower_for_c(simplify(function.body, cpu=True), has_rule), cpu=True)
+    block = keep_excess_precision(simplify(function.body, cpu=True))
+    block = simplify(lower_for_c(block, has_rule), cpu=True)
     return schedule(eliminate_dead_code(prepare(block)), _BACKEND)

@@ -19,16 +19,12 @@ class Argument(NamedTuple):
     label: str
 
     @property
-    def by_value(self) -> bool:
-        return self.buffer.role == "input" and not self.buffer.shape
-
-    @property
     def pointer_type(self) -> str:
         constant = "const " if self.buffer.role in ("input", "constant") else ""
         return f"{constant}{c_type(self.buffer.dtype)} *"
 
     def declaration(self, qualifier: str = "") -> str:
-        if self.by_value:
+        if self.buffer.is_scalar_input:
             return f"{c_type(self.buffer.dtype)} {self.name}"
         return f"{self.pointer_type}{qualifier}{self.name}"
 
@@ -45,7 +41,7 @@ class Interface:
         self.workspace = self.names.fresh("workspace")
         paths = ["".join(f"[{key!r}]" for key in path) for path in function.result.paths()]
         labels = [
-            *(b.name or "constant" for b in passed),
+            *(b.name for b in passed),
             *function.leaf_labels(),
             *(f"out{path}" for path in paths),
         ]
@@ -106,7 +102,7 @@ class Interface:
     def entry(self) -> str:
         """The function that Python calls, with the address of each argument."""
         values = [
-            f"{'*' * argument.by_value}({argument.pointer_type})p[{position}]"
+            f"{'*' * argument.buffer.is_scalar_input}({argument.pointer_type})p[{position}]"
             for position, argument in enumerate(self.arguments)
         ]
         workspace = f"p[{len(values)}]" if self.schedule.memory.workspace_bytes else "NULL"
@@ -121,7 +117,7 @@ BANNER = """\
  */"""
 
 
-def wrapped_call(head: str, items: list[str], indent: str = "") -> str:
+def wrapped_call(head: str, items: Sequence[str], indent: str = "") -> str:
     if len(line := f"{head}({', '.join(items)})") < WIDTH - 2:
         return line
     return f"{head}(\n" + "\n".join(wrapped_items(items, f"{indent}    ")) + ")"

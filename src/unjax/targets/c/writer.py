@@ -1,0 +1,250 @@
+"""Writes statements of the loop IR as the body of a C function."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+
+from unjax.ir import dtypes
+from unjax.loops import Schedule
+from unjax.loops.expr import Buffer, Expr
+from unjax.loops.memory import padded_bytes
+from unjax.loops.statements import (
+    Assign,
+    Call,
+    Copy,
+    Fail,
+    Leave,
+    Let,
+    Loop,
+    Repeat,
+    Statement,
+    Store,
+    Switch,
+    touched,
+)
+from unjax.targets.c.expressions import Expressions
+from unjax.targets.c.interface import WIDTH
+from unjax.targets.c.naming import Names, commentary
+from unjax.targets.c.scalars import c_type
+
+INDENT = "    "
+_COMPOUND = {"add": "+=", "sub": "-=", "mul": "*="}
+_UNBROKEN = "\0"  # Stands for a space at which a line is not wrapped.
+
+
+class Writer:
+    def __init__(self, schedule: Schedule, names: Names) -> None:
+        self.memory = schedule.memory
+        self.names = names
+        self.named: dict[Expr | Buffer | str, str] = {}
+        self.lines: list[str] = []
+        self.text = Expressions(self.name, self.is_scalar, schedule.wide_indices)
+        self.in_time_loop = False
+        self._depth = 1
+        self._chunk: Expr | None = None
+        self._temporaries = 0
+
+    # Names and memory.
+
+    def name(self, thing: Expr | Buffer) -> str:
+        if isinstance(thing, Buffer):
+            thing = self.memory.home[thing]
+        if thing not in self.named:
+            hint = thing.name if isinstance(thing, Buffer) else thing.attr
+            if not hint:
+                self._temporaries += 1
+                hint = f"t{self._temporaries}"
+            self.named[thing] = self.names.fresh(hint)
+        return self.named[thing]
+
+    def shared_name(self, hint: str) -> str:
+        """One name for variables that are never in scope together."""
+        if hint not in self.named:
+            self.named[hint] = self.names.fresh(hint)
+        return self.named[hint]
+
+    def is_scalar(self, buffer: Buffer) -> bool:
+        """Whether it is a plain variable, rather than an array or a pointer."""
+        home = self.memory.home[buffer]
+        on_stack = home.role == "temporary" and home not in self.memory.offsets
+        return home.is_scalar_input or (on_stack and home.size <= 1)
+
+    def address(self, buffer: Buffer) -> str:
+        return "&" * self.is_scalar(buffer) + self.name(buffer)
+
+    def declare(self, buffer: Buffer) -> None:
+        type, name = c_type(buffer.dtype), self.name(buffer)
+        if buffer not in self.memory.offsets:
+            self.line(f"{type} {name}{'' if self.is_scalar(buffer) else f'[{buffer.size}]'};")
+            return
+        start = f"(char *){self.shared_name('workspace')} + {self.memory.offsets[buffer]}"
+        if self._chunk is not None:
+            start += f" + (size_t){self.name(self._chunk)} * {padded_bytes(buffer)}"
+        fixed = "" if buffer in self.memory.swapped else "const "
+        self.line(f"{type} *{fixed}{name} = ({type} *)({start});")
+
+    # Layout.
+
+    def line(self, text: str) -> None:
+        margin = INDENT * self._depth
+        if len(margin) + len(text) <= WIDTH:
+            self.lines.append(margin + text)
+            return
+        # Lines break before an operator or after a comma, and never inside a subscript.
+        text = re.sub(
+            r"\[[^][]*\]|(?<= [-+*/&|^?:]) ", lambda m: m[0].replace(" ", _UNBROKEN), text
+        )
+        wrapper = textwrap.TextWrapper(
+            max(WIDTH, len(margin) + 60),
+            margin,
+            margin + INDENT,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        self.lines += [part.replace(_UNBROKEN, " ") for part in wrapper.wrap(text)]
+
+    def comment(self, text: str) -> None:
+        margin = INDENT * self._depth
+        parts = textwrap.wrap(commentary(text), max(WIDTH - len(margin) - 6, 40))
+        self.lines += (f"{margin}/* " + f"\n{margin}   ".join(parts) + " */").split("\n")
+
+    @contextmanager
+    def _braces(self, head: str) -> Iterator[None]:
+        if head.startswith("else"):
+            self.lines[-1] += f" {head} {{"
+        else:
+            self.line(f"{head} {{".lstrip())
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self.line("}")
+
+    @contextmanager
+    def flushing_subnormals(self, hint: str) -> Iterator[None]:
+        self.line(f"const uj_fp_mode {self.shared_name(hint)} = uj_flush_subnormals();")
+        yield
+        self.line(f"uj_restore_subnormals({self.shared_name(hint)});")
+
+    # Statements.
+
+    def statements(self, body: Sequence[Statement], buffers: Iterable[Buffer] = ()) -> None:
+        """Declares each of the buffers just before the first statement that uses it."""
+        waiting = {buffer: position for position, buffer in enumerate(buffers)}
+        for s in body:
+            used = {self.memory.home[b] for b in touched(s)} if waiting else set()
+            initialised = None
+            for buffer in sorted(used & waiting.keys(), key=waiting.__getitem__):
+                del waiting[buffer]
+                if isinstance(s, Store) and s.target.buffer is buffer and self.is_scalar(buffer):
+                    initialised = (
+                        f"{c_type(buffer.dtype)} {self.name(buffer)} = {self.text(s.value)};"
+                    )
+                else:
+                    self.declare(buffer)
+            if initialised:
+                self.line(initialised)
+            elif isinstance(s, Loop) and not self.text.in_loop:
+                self.nest(s)
+            else:
+                self._statement(s)
+
+    def nest(self, loop: Loop) -> None:
+        """Writes a loop that is inside no other."""
+        self._loop(loop)
+
+    def _statement(self, s: Statement) -> None:
+        text = self.text
+        match s:
+            case Let(symbol=symbol, value=value):
+                name = self.name(symbol) + "[]" * (value.op == "table")
+                self.line(f"const {text.type(symbol.dtype)} {name} = {text(value)};")
+            case Assign():
+                for symbol, value in s.values.items():
+                    type = f"{text.type(symbol.dtype)} " * s.declares
+                    self.line(f"{type}{self.name(symbol)} = {text(value)};")
+            case Store():
+                self._store(s)
+            case Loop():
+                self._loop(s)
+            case Repeat():
+                outer, self.in_time_loop = self.in_time_loop, True
+                with self._braces("for (;;)" if s.counter is None else self._for(s.counter)):
+                    self.statements(s.body)
+                self.in_time_loop = outer
+            case Leave():
+                self.line(f"if (!{text.operand(s.unless)}) break;")
+            case Switch():
+                self._switch(s)
+            case Copy():
+                self._copy(s)
+            case Call():
+                self._call(s)
+            case Fail():
+                self.line(f"uj_restore_subnormals({self.shared_name('mode')});")
+                self.line(f"return {text(s.status)};")
+
+    def _store(self, s: Store) -> None:
+        text, value, operator = self.text, s.value, "="
+        is_real = value.dtype in (dtypes.F32, dtypes.F64)
+        if is_real and value.op in _COMPOUND and value.args[0] is s.target:
+            value, operator = value.args[1], _COMPOUND[value.op]
+        self.line(f"{text.place(s.target)} {operator} {text(value)};")
+
+    def _for(self, variable: Expr, span: tuple[Expr, Expr] | None = None) -> str:
+        name, type = self.name(variable), self.text.index_type
+        start, stop = map(self.text, span) if span else (variable.low, variable.high + 1)
+        return f"for ({type} {name} = {start}; {name} < {stop}; {name}++)"
+
+    def _loop(self, loop: Loop) -> None:
+        variable, outer = loop.variable, (self.text.in_loop, self._chunk)
+        if variable.op == "symbol":
+            self.named[variable] = self.shared_name(variable.attr)
+        if loop.threads:
+            # In a loop over time, a thread keeps its chunks, and so their data stays in its cache.
+            sharing = "static" if self.in_time_loop else "dynamic"
+            self.line(f"UJ_OMP(omp parallel for schedule({sharing}))")
+            self._chunk = variable
+        elif loop.simd:
+            self.line("UJ_OMP(omp simd)")
+        self.text.in_loop, self.text.in_simd = True, loop.simd
+        head = self._for(variable, loop.span) if variable.op == "symbol" else ""
+        used = [buffer for buffer in loop.locals if buffer in self.memory.home]
+        with (
+            self._braces(head) if head or used else nullcontext(),
+            self.flushing_subnormals("thread_mode") if loop.threads else nullcontext(),
+        ):
+            self.statements(loop.body, used)
+        (self.text.in_loop, self._chunk), self.text.in_simd = outer, False
+
+    def _switch(self, s: Switch) -> None:
+        if s.choice.dtype is dtypes.BOOL:
+            heads, branches = [f"if ({self.text(s.choice)})"], s.branches[::-1]
+        else:
+            choice, branches = self.text.operand(s.choice), s.branches
+            heads = [f"{'else ' * bool(i)}if ({choice} == {i})" for i in range(len(branches) - 1)]
+        for head, branch in zip([*heads, "else"], branches):
+            if branch or head != "else":
+                with self._braces(head):
+                    self.statements(branch)
+
+    def _copy(self, s: Copy) -> None:
+        target, source = self.address(s.target), self.address(s.source)
+        if s.swap:
+            type, spare = c_type(s.target.dtype), self.names.fresh("spare")
+            self.line(f"{type} *const {spare} = {target};")
+            self.line(f"{target} = {source}, {source} = {spare};")
+        else:
+            self.line(f"memcpy({target}, {source}, {s.target.nbytes});")
+
+    def _call(self, s: Call) -> None:
+        inputs = [
+            self.address(buffer)
+            if at.known == 0
+            else f"({self.address(buffer)} + {self.text.operand(at)})"
+            for buffer, at in s.inputs
+        ]
+        outputs = [self.address(buffer) for buffer in s.outputs]
+        scratch = self.address(s.scratch) if s.scratch is not None else "NULL"
+        for line in s.kernel.render(inputs, outputs, scratch):
+            self.line(line)
