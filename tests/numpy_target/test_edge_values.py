@@ -43,6 +43,10 @@ def test_integer_arithmetic(dtype):
     assert_like_jax(fn, *pairs(integers(dtype)))
 
 
+def test_floor_division_and_modulo():
+    assert_like_jax(lambda x: (x // 3, x % 5, x // -3, x % -5, x // 0, x % 0), integers(np.int32))
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.uint64, np.int64])
 def test_bits_of_integers(dtype):
     def fn(x, y):

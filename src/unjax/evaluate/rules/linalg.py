@@ -18,6 +18,7 @@ from unjax.evaluate.terms import (
     cast,
     dtype_of,
     only_result,
+    promoted,
     unless,
     wide,
 )
@@ -81,6 +82,10 @@ def _dot_general(eqn: Eqn, lhs: Term, rhs: Term) -> Term:
             return call(operator.matmul, x, y)
         if batch[0]:
             return call(helpers.dot_general, x, y, axes=axes, batch=batch)
+        if not lhs.type.ndim or not rhs.type.ndim:
+            return call(operator.mul, *promoted(x, y))
+        if not axes[0] and lhs.type.ndim == rhs.type.ndim == 1:
+            return call(np.outer, x, y)
         return call(np.tensordot, x, y, axes=axes if axes[0] else 0)
 
     return product(eqn, multiply)

@@ -100,6 +100,10 @@ def _reduction(eqn: Eqn, x: Term) -> Term:
     return reduction(eqn.attrs["kind"], x, eqn.attrs["axes"], eqn.attrs["keepdims"])
 
 
+def _floored(eqn: Eqn, x: Term, divisor: Term) -> Term:
+    return call(operator.floordiv if eqn.attrs["kind"] == "div" else operator.mod, x, bare(divisor))
+
+
 def _eye(eqn: Eqn) -> Term:
     return call(np.eye, *dict.fromkeys(eqn.output.type.shape), dtype=dtype_of(eqn.output))
 
@@ -124,6 +128,7 @@ RULES: dict[str, Rule] = {
     "wrapping_slice": read_window,
     "wrapping_update_slice": write_window,
     "reduction": _reduction,
+    "floored": _floored,
     "eye": _eye,
 }
 
