@@ -1,19 +1,12 @@
-"""The edges of a generated function: its arguments, and what its callbacks return."""
+"""Callbacks."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+
 from unjax.runtime.numpy.aliases import Array
-
-
-def leaves_of(tree: Any) -> list[Any]:
-    """The arrays in nested tuples, lists and dictionaries, in JAX's order."""
-    if isinstance(tree, dict):
-        tree = [tree[key] for key in sorted(tree)]
-    if isinstance(tree, tuple | list):
-        return [leaf for child in tree for leaf in leaves_of(child)]
-    return [] if tree is None else [tree]
+from unjax.runtime.numpy.arguments import leaves_of
 
 
 def callback_results(results: Any, types: Sequence[tuple[tuple[int, ...], Any]]) -> list[Array]:
