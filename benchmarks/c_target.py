@@ -44,12 +44,14 @@ def measure(name, seconds):
         bench(unjax.trace(lambda x: x + 1, 1.0), (1.0,), seconds=0)
         fn, args = ALL[name]()
         c, xla = bench(unjax.trace(fn, *args), args, seconds=seconds).measurements
-    for got, expected in zip(c.results, map(np.asarray, xla.results), strict=True):
-        margin = TOLERANCES.get(expected.dtype.name, 0) * np.abs(expected).max()
-        np.testing.assert_allclose(
-            got, expected, 0, margin, equal_nan=False, strict=True, err_msg=name
-        )
+    require_close(name, c.results, xla.results)
     return c._replace(results=()), xla._replace(results=())
+
+
+def require_close(name, results, references):
+    for got, expected in zip(results, map(np.asarray, references), strict=True):
+        margin = TOLERANCES.get(expected.dtype.name, 0) * np.abs(expected).max()
+        np.testing.assert_allclose(got, expected, 0, margin, False, name, strict=True)
 
 
 def row(name, c, xla):

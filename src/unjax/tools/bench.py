@@ -1,6 +1,7 @@
 """Times a program on several targets, beside the original under `jax.jit` when there is one."""
 
 import contextlib
+import ctypes
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -142,6 +143,9 @@ def _best_time(run: Run, budget: float) -> float:
 
 def _reset_peak_memory() -> int | None:
     """The resident size of this process, from which its peak now starts again."""
+    # Memory that compiling has freed would otherwise be reused without being counted.
+    with contextlib.suppress(OSError, AttributeError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")
         return _memory("VmRSS")

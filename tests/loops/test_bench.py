@@ -1,0 +1,54 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import unjax
+from benchmarks import c_target, chart
+from unjax.tools.bench import bench, duration
+
+SMALL = (
+    *("oscillator_rk4", "kalman_filter", "arm_jacobian", "viterbi_scores", "option_greeks"),
+    *("softmax_cross_entropy", "kmeans", "cartpole_rollout_gradient", "policy_network"),
+)
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_a_workload_matches(name, x64):
+    fn, args = c_target.ALL[name]()
+    got = unjax.trace(fn, *args).compile("c")(*args)
+    c_target.require_close(name, jax.tree.leaves(got), jax.tree.leaves(jax.jit(fn)(*args)))
+
+
+def test_the_benchmark_notices_a_wrong_value():
+    with pytest.raises(AssertionError, match="kmeans"):
+        c_target.require_close("kmeans", [np.array([1.0, 2.001])], [np.array([1.0, 2.0])])
+
+
+def test_a_live_program_is_timed_beside_the_original():
+    x = np.arange(5, dtype=np.float32)
+    report = bench(unjax.trace(jnp.cumsum, x), (x,), ("numpy", "c", "jax"), seconds=0)
+    assert [line.split()[0] for line in str(report).splitlines()[1:]] == [
+        *("numpy", "c", "jax", "jax.jit")
+    ]
+    for measurement in report.measurements:
+        assert measurement.seconds > 0 and list(measurement.results[0]) == [0, 1, 3, 6, 10]
+
+
+def test_a_text_is_timed_on_random_arguments():
+    program = unjax.parse("{ lambda ; a:f32[3]. let b:f32[3] = sin a in (b,) }")
+    assert "against numpy" in str(bench(program, targets=("c", "numpy"), seconds=0))
+
+
+def test_durations_read_well():
+    assert list(map(duration, (2.5e-6, 9.9999e-4, 0.0123, 4))) == [
+        "2.5 us",
+        "1 ms",
+        "12.3 ms",
+        "4 s",
+    ]
+
+
+def test_the_chart_labels_each_bar():
+    svg = chart.bars({"fast": 20.0, "slow": 0.8})
+    assert all(f">{label}<" in svg for label in ("fast", "20.0x", "slow", "0.8x"))
