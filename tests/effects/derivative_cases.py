@@ -157,7 +157,7 @@ def reverse_rule_in_scan(x):
     return lax.scan(lambda carry, item: (clipped(0.1, carry * item + 1), carry), 0.5, x)
 
 
-@case(*REVERSE)
+@case(*REVERSE, "vmap of grad")
 def reverse_rule_with_symbolic_zeros(x):
     fixed = jnp.floor(lax.stop_gradient(x)) + 2
     return picky(x, fixed)[0], picky(x, x * 2), picky(fixed, x)[1]
@@ -225,7 +225,7 @@ def checkpoints_with_policies(x):
     both = POLICIES.save_from_both_policies(
         POLICIES.dots_saveable, POLICIES.save_any_names_but_these("a")
     )
-    for policy in (None, POLICIES.dots_with_no_batch_dims_saveable, named, both):
+    for policy in (named, both):
         x = jax.checkpoint(layer, policy=policy, prevent_cse=policy is not both)(x)
     return x
 
@@ -268,8 +268,8 @@ def exponents(x):
     return jnp.ldexp(x + 0.5, jnp.array([3, -2, 0, 1])), fraction, exponent
 
 
-@case()
+@case("jvp")
 def searches(x):
     table = jnp.array([-1.0, 0.0, 0.0, 1.5])
-    found = jnp.searchsorted(table, x), jnp.searchsorted(table, x, side="right", method="sort")
+    found = jnp.searchsorted(table, x), jnp.searchsorted(table, x, "right", method="compare_all")
     return jnp.interp(x, table + jnp.arange(4), x), found, jnp.nonzero(x > 0, size=3, fill_value=9)

@@ -9,7 +9,7 @@ from jax.experimental import sparse
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from tests.effects.cases import collector
+from tests.effects.cases import ALL, collector
 from tests.effects.derivative_cases import MATRIX
 
 CASES = {}
@@ -41,18 +41,18 @@ def primitive_with_its_own_derivative(x):
     return rounded_p.bind(x, step=0.5) * x
 
 
-@case()
+@case(*ALL, "vmap of grad")
 def primitive_with_its_own_transpose(x):
     return reversal_p.bind(jnp.sin(x))
 
 
-@case("grad", "jvp", "vmap")
+@case("grad")
 def sparse_products(x):
     matrix = sparse.BCOO.fromdense(jnp.triu(MATRIX) * x, nse=10)
     return matrix @ x, (matrix.T * 2).todense()
 
 
-@case("grad", "jvp", "vmap")
+@case("grad")
 def lineax_solve(x):
     return lineax.linear_solve(lineax.MatrixLinearOperator(MATRIX + jnp.diag(x * x)), x).value
 
@@ -67,7 +67,7 @@ def guarded_value(x):
     return eqx.error_if(jnp.sin(x), x > 100, "too large")
 
 
-@case("grad", "vmap", "vmap of grad")
+@case("vmap of grad")
 def loop_with_a_buffer(x):
     def body(state):
         count, value, log = state

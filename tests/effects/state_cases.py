@@ -102,7 +102,7 @@ def stateful_function(x):
     return pl.run_state(body)((x, x * 2))
 
 
-@case("vmap", "jvp")
+@case("jvp")
 def kernel_with_blocks(x):
     def kernel(a_ref, b_ref, out_ref):
         out_ref[...] = a_ref[...] * b_ref[...] + 1

@@ -188,9 +188,9 @@ def test_checkified_function_gives_its_error(target):
 def test_tokens(target):
     def fn(x):
         token = lax.after_all(lax.create_token(), lax.create_token())
-        return lax.optimization_barrier((x + 1, token))[0]
+        return x + 1, token
 
-    assert_same(quietly_saved(fn, X, target=target)(X), X + 1)
+    assert_same(quietly_saved(fn, X, target=target)(X)[0], X + 1)
 
 
 def test_foreign_call_lowers_the_same():

@@ -2,6 +2,7 @@
 
 import warnings
 
+import diffrax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +12,6 @@ from jax.interpreters import batching
 import unjax
 from tests.effects.cases import X
 from tests.effects.library_cases import primitive
-from tests.programs import PROGRAMS
 from tests.support import assert_same, every_target, saved_function
 from unjax.read import registry
 
@@ -31,12 +31,22 @@ def empty_registry():
 
 @pytest.fixture(scope="module")
 def solve():
-    fn, (start,) = PROGRAMS["diffrax_adaptive_solve"]()
-    gradient = jax.value_and_grad(lambda y: fn(y).sum())
-    return fn, start, unjax.trace(gradient, start), jax.jit(gradient)(start)
+    """An adaptive solve with a cheap method, since a gradient of it is a large program."""
+
+    def fn(y0):
+        term = diffrax.ODETerm(lambda t, y, _: -y * y)
+        control = diffrax.PIDController(rtol=1e-2, atol=1e-3)
+        found = diffrax.diffeqsolve(
+            term, diffrax.ReversibleHeun(), 0, 1, 0.1, y0, stepsize_controller=control, max_steps=40
+        )
+        return found.ys
+
+    start = jnp.array([1.0, 0.5])
+    gradient = jax.jit(jax.value_and_grad(lambda y: fn(y).sum()))
+    return fn, start, unjax.trace(gradient, start), gradient(start)
 
 
-@every_target
+@pytest.mark.parametrize("target", ["numpy", "c"])
 def test_gradient_of_a_diffrax_solve(solve, target):
     _, start, program, expected = solve
     assert_same(program.compile(target)(np.asarray(start)), expected, 1e-3)

@@ -78,7 +78,7 @@ def test_device_specific_primitive_is_refused_by_name(target):
         out_ref[...] = x_ref[...]
 
     program = unjax.trace(pl.pallas_call(kernel, like(X)), X)
-    with pytest.raises(unjax.UnsupportedPrimitiveError, match="prng_seed, at .* on a TPU"):
+    with pytest.raises(unjax.UnsupportedPrimitiveError, match=r"prng_seed, at .* on a TPU"):
         program.source(target)
 
 

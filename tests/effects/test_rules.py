@@ -10,7 +10,7 @@ from jax.ad_checkpoint import checkpoint_name
 
 import unjax
 from tests.effects.cases import X, quietly_saved
-from tests.effects.derivative_cases import CASES, MATRIX, POLICIES, picky
+from tests.effects.derivative_cases import CASES, MATRIX, POLICIES, grows, picky
 from tests.support import assert_same, saved_function
 
 
@@ -105,15 +105,15 @@ def test_rule_with_symbolic_zeros_and_many_operands_says_what_it_keeps():
 
 
 def test_reading_rules_leaves_the_original_as_it_was():
-    original = jax.jit(lambda x, y: picky(x, y)[0])
-    before = jax.grad(original)(X[1], X[2])
-    unjax.trace(original, X[1], X[2]).source()
-    assert (
-        jax.grad(
-            lambda x: jax.core.eval_jaxpr(original.trace(x, X[2]).jaxpr.jaxpr, (), x, X[2])[0]
-        )(X[1])
-        == before
-    )
+    jaxpr = jax.make_jaxpr(lambda x, y: picky(x, y)[0])(X[1], X[2])
+    gradient = jax.grad(lambda x: jax.core.eval_jaxpr(jaxpr.jaxpr, (), x, X[2])[0])
+    before = gradient(X[1])
+    unjax.from_jaxpr(jaxpr).source()
+    assert gradient(X[1]) == before
+
+
+def test_call_on_constants_needs_no_rule():
+    assert "custom_jvp" not in unjax.trace(lambda x: x * grows(jnp.float32(2)), X).source()
 
 
 def test_rule_with_a_collective():

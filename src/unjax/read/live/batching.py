@@ -80,7 +80,9 @@ def _custom_vmap(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Seq
 
     def rules() -> Sequence[Traced[BatchRule]]:
         candidates = (True,) * len(raw.inputs)
-        found, complete = in_place_of(reader, eqn, lambda: each_pattern(candidates, trace, True))
+        found, complete = in_place_of(
+            reader, eqn, lambda: each_pattern(candidates, trace, True, call)
+        )
         if not all(uniform):
             raise CannotExpress("it depends on the size of the batch")
         if not complete:

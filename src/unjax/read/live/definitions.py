@@ -8,7 +8,7 @@ chain is cut after `MAX_ORDER` rules, and the output raises an error there.
 import dataclasses
 import dis
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -16,6 +16,7 @@ from weakref import WeakKeyDictionary
 
 import jax
 import numpy as np
+from jax.extend.core import jaxprs_in_params
 
 from unjax.errors import CannotExpress, UnjaxError
 from unjax.ir import Atom, Block, Const, Var
@@ -29,8 +30,8 @@ from unjax.read.live.sharding import notes
 from unjax.read.raw import RawEqn
 
 MAX_ORDER = 3
-# With more operands than this, a rule is traced for one pattern only: that of all of them.
-MAX_EXACT_OPERANDS = 3
+# A larger function has its rule traced for one pattern only: that of all its operands.
+MAX_EXACT_OPERANDS, MAX_EXACT_EQUATIONS = 3, 60
 
 _Result = TypeVar("_Result")
 # What JAX has traced, waiting to be read. It is read more than once, by different readers.
@@ -228,8 +229,17 @@ def may_be_perturbed(builder: Builder, atom: Atom) -> bool:
     return source.op != "stop_gradient" and not refuses
 
 
+def equations_of(jaxpr: Any) -> Iterator[Any]:
+    """Those of an open or closed jaxpr, at any depth."""
+    pending = [jaxpr]
+    while pending:
+        for eqn in pending.pop().eqns:
+            yield eqn
+            pending += jaxprs_in_params(eqn.params)
+
+
 def each_pattern(
-    candidates: Mask, trace: Callable[[Mask], _Result], exact: bool
+    candidates: Mask, trace: Callable[[Mask], _Result], exact: bool, body: Any
 ) -> tuple[list[_Result], bool]:
     """Traces a rule for the patterns that it accepts. Says whether no other was left untried."""
     positions = [at for at, wanted in enumerate(candidates) if wanted]
@@ -244,7 +254,11 @@ def each_pattern(
         return found
 
     errors: list[Exception] = []
-    complete = len(positions) <= MAX_EXACT_OPERANDS
+    small = (
+        len(list(itertools.islice(equations_of(body), MAX_EXACT_EQUATIONS + 1)))
+        <= MAX_EXACT_EQUATIONS
+    )
+    complete = len(positions) <= (MAX_EXACT_OPERANDS if small else 1)
     sizes = range(1, len(positions) + 1) if exact and complete else [len(positions)]
     found = attempts([group for n in sizes for group in itertools.combinations(positions, n)])
     if exact and not complete and not found:  # Some operand is one that the rule refuses.

@@ -51,7 +51,8 @@ class _Call:
         self.reader, self.builder, self.eqn, self.raw = reader, builder, eqn, raw
         self.symbolic = eqn.params["symbolic_zeros"]
         self.num_consts = eqn.params["num_consts"]
-        self.name = name_of(eqn.params["call_jaxpr"])
+        self.jaxpr = eqn.params["call_jaxpr"]
+        self.name = name_of(self.jaxpr)
         self.candidates = tuple(
             at >= self.num_consts
             and is_inexact(atom)
@@ -70,7 +71,7 @@ class _Call:
         return emit_definition(self.reader, self.builder, self.raw, op, attrs, self.body, rules)
 
     def body(self, reader: Reader) -> Block:
-        return reader.block(self.eqn.params["call_jaxpr"])
+        return reader.block(self.jaxpr)
 
     def _as_constant(self) -> Sequence[Atom]:
         """A call of which no operand can be perturbed needs no rule."""
@@ -86,10 +87,10 @@ class _Call:
         return self.builder.emit_all("call", inputs, attrs, self.raw.declared)
 
     def patterns(self, candidates: Mask, trace: Callable[[Mask], Traced[Any]]) -> list[Traced[Any]]:
-        rules, complete = each_pattern(candidates, trace, self.symbolic)
+        rules, complete = each_pattern(candidates, trace, self.symbolic, self.jaxpr)
         if not complete:
             self.reader.reading.warn(
-                f"{self.raw.origin.place}: a rule with `symbolic_zeros` and many operands is kept "
+                f"{self.raw.origin.place}: a large rule with `symbolic_zeros` is kept "
                 "only for the case that none is zero. In other cases it gets arrays of zeros."
             )
         return rules
@@ -200,7 +201,7 @@ def _backward_rules(
         if call.symbolic:
             raise
     # A rule that `vmap` has wrapped can refuse the cotangents that are not known to be zero.
-    return each_pattern(outputs, partial(_backward, call, residuals, True), exact=True)[0]
+    return each_pattern(outputs, partial(_backward, call, residuals, True), True, call.jaxpr)[0]
 
 
 def _backward(

@@ -22,6 +22,7 @@ from unjax.read.live.definitions import (
     Traced,
     each_pattern,
     emit_definition,
+    equations_of,
     first_line,
     for_a_rule,
     fresh,
@@ -113,14 +114,13 @@ def expansion(reader: Reader, eqn: Any, raw: RawEqn, function: Callable[..., Any
 
 
 def _is_itself(jaxpr: Any, eqn: Any) -> bool:
-    pending = [jaxpr.jaxpr]
-    while pending:
-        for inner in pending.pop().eqns:
-            same_types = [x.aval for x in inner.invars] == [x.aval for x in eqn.invars]
-            if inner.primitive is eqn.primitive and same_types and inner.params == eqn.params:
-                return True
-            pending += jax.extend.core.jaxprs_in_params(inner.params)
-    return False
+    avals = [x.aval for x in eqn.invars]
+    return any(
+        inner.primitive is eqn.primitive
+        and [x.aval for x in inner.invars] == avals
+        and inner.params == eqn.params
+        for inner in equations_of(jaxpr)
+    )
 
 
 def emit_call(
@@ -159,7 +159,9 @@ class Expanded:
         op, trace = ("vjp", self._vjp) if reverse_only else ("jvp", self._jvp)
 
         def rules() -> Sequence[Traced[Any]]:
-            return in_place_of(reader, self.eqn, lambda: each_pattern(self.inputs, trace, True))[0]
+            return in_place_of(
+                reader, self.eqn, lambda: each_pattern(self.inputs, trace, True, self.jaxpr)
+            )[0]
 
         attrs = {"name": self.name}
         return emit_definition(reader, builder, raw, f"custom_{op}_call", attrs, self._body, rules)
