@@ -103,3 +103,10 @@ def test_a_long_chain_and_deep_nesting_give_valid_python():
             source = unjax.trace(fn, 1.0).source(target)
             assert max(map(len, source.splitlines())) <= 100
             compile(source, "generated", "exec")
+
+
+def test_text_from_a_newer_release_runs_on_the_installed_jax():
+    program = unjax.parse(
+        "{ lambda ; a:f32[]. let b:f32[] = one_minus_square a; c:f32[] = log2 b in (b, c) }"
+    )
+    np.testing.assert_allclose(program.compile()(0.5), [0.75, np.log2(0.75)], rtol=1e-6)

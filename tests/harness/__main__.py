@@ -1,4 +1,4 @@
-"""Runs JAX's primitive test cases on a target: `python -m tests.harness --help`."""
+"""Runs JAX's primitive test cases through unjax: `python -m tests.harness --help`."""
 
 import collections
 import os
@@ -17,14 +17,20 @@ _CASES_BETWEEN_CLEARS = 200
 
 
 @click.command()
-@click.option("--target", type=click.Choice(TARGETS), default="jax")
-@click.option("--text", is_flag=True, help="Go through the printed jaxpr.")
+@click.option(
+    "--target",
+    "routes",
+    type=click.Choice([*TARGETS, "text"]),
+    multiple=True,
+    default=["jax"],
+    help="Repeatable. `text` goes through the printed jaxpr to the JAX target.",
+)
 @click.option("--x64", is_flag=True, help="Turn on 64-bit mode, which adds cases.")
 @click.option("--sample", type=int, help="Only this many cases, spread over the groups.")
 @click.option("--seed", default=0)
 @click.option("--match", default="", help="Only cases whose name this expression finds.")
 @click.option("--names", type=click.File(), help="Only the cases that an earlier output names.")
-def main(target, text, x64, sample, seed, match, names):
+def main(routes, x64, sample, seed, match, names):
     """Prints each case that does not match, and the totals. Fails if any is wrong."""
     os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
     jax.config.update("jax_enable_x64", x64)
@@ -33,19 +39,22 @@ def main(target, text, x64, sample, seed, match, names):
         (name, harness)
         for name, harness in cases.interleaved(seed)
         if re.search(match, name) and (wanted is None or name in wanted)
-    ]
-    totals = collections.Counter()
-    for position, (name, harness) in enumerate(chosen[:sample], 1):
-        if case := cases.build(name, harness):
-            status, detail = judge(case, target, text)
-            totals[status] += 1
+    ][:sample]
+    totals = {route: collections.Counter() for route in routes}
+    for position, (name, harness) in enumerate(chosen, 1):
+        case = cases.build(name, harness)
+        for route in routes if case else ():
+            status, detail = judge(case, "jax" if route == "text" else route, route == "text")
+            totals[route][status] += 1
             if status != "match":
-                print(status, name, detail, sep="\t", flush=True)
+                print(f"{route} {status}", name, detail, sep="\t", flush=True)
         if position % _CASES_BETWEEN_CLEARS == 0:
             jax.clear_caches()
-    counts = ", ".join(f"{count} {status}" for status, count in totals.most_common())
-    print(f"JAX {jax.__version__}, {target}: of {totals.total()} cases, {counts}")
-    sys.exit(totals["wrong"] > 0)
+            print(f"{position} of {len(chosen)}", file=sys.stderr)
+    for route, total in totals.items():
+        counts = ", ".join(f"{count} {status}" for status, count in total.most_common())
+        print(f"JAX {jax.__version__}, {route}: of {total.total()} cases, {counts}")
+    sys.exit(any(total["wrong"] for total in totals.values()))
 
 
 main()

@@ -5,6 +5,7 @@ from typing import Any
 from unjax.ir import Eqn, dtypes
 from unjax.ops.elementwise import ROW, ROWS
 from unjax.source.expr import Binary, Constant, Expr, unary
+from unjax.targets.jax.releases import lax_lacks
 from unjax.targets.jax.values import at_shape, broadcast_operands, promoted
 from unjax.targets.python.dialect import Rule
 from unjax.targets.python.spelling import broadcasting, comparison_function
@@ -33,7 +34,7 @@ _OPERATORS = {
 }
 
 
-def _row(writer: Writer, eqn: Eqn) -> Expr:
+def _row(writer: Writer, eqn: Eqn) -> Expr | None:
     row, inputs = ROW[eqn.op], eqn.inputs
     symbol, kinds = _OPERATORS.get(eqn.op, ("", ""))
     kind = inputs[0].type.dtype.kind
@@ -50,6 +51,8 @@ def _row(writer: Writer, eqn: Eqn) -> Expr:
     if accuracy is None and (row.jnp or eqn.op == "logistic"):
         function = f"jnp.{row.jnp}" if row.jnp else "jax.nn.sigmoid"
         return writer.module.lib(function)(*broadcast_operands(writer, inputs))
+    if lax_lacks(eqn.op):
+        return None
     if eqn.op.endswith("_to"):
         return writer.call(f"lax.{eqn.op}_p.bind", *inputs)
     return writer.call(
@@ -81,7 +84,9 @@ def _integer_pow(writer: Writer, eqn: Eqn) -> Expr:
     return Binary(writer.value(eqn.inputs[0]), "**", Constant(eqn.attrs["y"]))
 
 
-def _polynomial(writer: Writer, eqn: Eqn) -> Expr:
+def _polynomial(writer: Writer, eqn: Eqn) -> Expr | None:
+    if lax_lacks(eqn.op):
+        return None
     x, *coefficients = eqn.inputs
     return writer.call("lax.polynomial", x, coefficients, unroll=eqn.attrs["unroll"])
 
