@@ -5,11 +5,11 @@ hang, Python that does not compile, or a piece of the text that ends up as code.
 """
 
 import ast
-import itertools
 import random
 import re
 import signal
 import sys
+import threading
 import time
 import traceback
 import warnings
@@ -178,7 +178,11 @@ def main(seconds, seed, findings, folders):
     """Starts from the bundled texts and any in FOLDERS. Prints each kind of finding once."""
     totals, kinds = Counter(), set()
     texts = mutants(seed_texts(PRINTED, *folders), seed)
-    for text in itertools.takewhile(lambda _: time.process_time() < seconds, texts):
+    stopped = threading.Event()
+    for interruption in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(interruption, lambda *_: stopped.set())
+    while time.process_time() < seconds and not stopped.is_set():
+        text = next(texts)
         try:
             totals["decompiled" if decompiles(text) else "refused"] += 1
         except (Exception, Hang) as error:
@@ -191,7 +195,7 @@ def main(seconds, seed, findings, folders):
                 if findings:
                     findings.mkdir(parents=True, exist_ok=True)
                     (findings / f"{len(kinds)}.txt").write_bytes(text.encode())
-    print(f"of {totals.total()} mutants: {dict(totals)}")
+    print(f"of {totals.total()} mutants in {time.process_time():.0f} s: {dict(totals)}")
     sys.exit(bool(kinds))
 
 
