@@ -20,7 +20,7 @@ X, KEY = jnp.array([-1.0, 0.0, 2.0]), ARGUMENTS["key"]
 
 
 def gradient(fn):
-    return jax.grad(lambda x: fn(x).sum())(X)
+    return jax.grad(lambda x: jnp.sum(fn(x) * (X + 3)))(X)
 
 
 def named(name, fn):

@@ -103,8 +103,17 @@ def _logical(site: Site, eqn: Eqn) -> Atom | None:
     return None
 
 
+def _flag_behind(builder: Builder, index: Atom) -> Atom | None:
+    """The boolean of which an integer was made, as `vmap` does with the predicate of a `cond`."""
+    source = index.type.dtype.is_integer and made_by(builder, index, "convert_element_type")
+    return source.inputs[0] if source and source.inputs[0].type.dtype is dtypes.BOOL else None
+
+
 def _compare(site: Site, eqn: Eqn) -> Atom | None:
     x, y = eqn.inputs
+    flag = _flag_behind(site.builder, x) if eqn.op == "eq" else None
+    if flag and (is_number(y, 0) or is_number(y, 1)):
+        return flag if is_number(y, 1) else site.builder.emit("not", flag)
     if x.type.dtype is dtypes.BOOL and eqn.op in ("eq", "ne") and is_number(y, eqn.op == "eq"):
         return x
     outcome = site.ranges.decide(eqn.op, x, y) if x.type.dtype.is_integer else None
@@ -124,6 +133,8 @@ def _select(site: Site, eqn: Eqn) -> Atom | None:
         return _as_result(site, eqn, cases[0])
     if isinstance(which, Const) and not which.type.shape:
         return _as_result(site, eqn, cases[min(max(int(which.value), 0), len(cases) - 1)])
+    if len(cases) == 2 and (flag := _flag_behind(site.builder, which)):
+        return site.builder.emit("select_n", flag, *cases)
     if which.type.dtype is dtypes.BOOL and (negated := made_by(site.builder, which, "not")):
         return site.builder.emit("select_n", *negated.inputs, *reversed(cases))
     return None

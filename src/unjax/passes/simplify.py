@@ -12,7 +12,9 @@ from unjax.ops.rewrite import map_blocks, pass_on_names
 from unjax.ops.table import ARRAY_OPS, has_effects
 from unjax.passes.algebra import apply_identities, is_plain
 from unjax.passes.dce import eliminate_dead_code
+from unjax.passes.derivative import is_constant_call
 from unjax.passes.fold import fold
+from unjax.passes.names import with_inherited_names
 from unjax.passes.ranges import Range, Ranges, scan_ranges
 
 
@@ -77,7 +79,7 @@ class _Sweep(Builder):
             results = self.add(eqn)
             if results is not eqn.outputs:
                 replaced.update(zip(eqn.outputs, results, strict=True))
-        return self.finish(block.params, current(block.results))
+        return with_inherited_names(self.finish(block.params, current(block.results)), replaced)
 
     def emit(self, op: str, /, *inputs: Atom, **attrs: Any) -> Atom:
         scratch = Builder(self.origin)
@@ -127,6 +129,8 @@ class _Sweep(Builder):
         attrs = eqn.attrs
         if eqn.op == "call" and self._simplifier.keep_call is None:
             return self._inline(attrs["body"], eqn.inputs)
+        if is_constant_call(eqn):
+            return self._inline(attrs["body"], eqn.inputs) if attrs else eqn.inputs
         if eqn.op == "cond" and isinstance(index := eqn.inputs[0], Const):
             choice = min(max(int(index.value), 0), len(attrs["branches"]) - 1)
             return self._inline(attrs["branches"][choice], eqn.inputs[1:])

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from unjax.ir import Atom, Block, Type, dtypes
+from unjax.ir import Atom, Block, Const, Type, dtypes
 from unjax.ops import spec
 from unjax.ops.builder import Builder, build_block
 from unjax.ops.control import split_at
@@ -97,6 +97,11 @@ def _cond(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     source = builder.producer(index, "convert_element_type")
     if source and source.inputs[0].type.dtype is dtypes.BOOL and len(bodies) == 2:
         raw.inputs = [source.inputs[0], *operands]
+    clamp = builder.producer(index, "clamp")  # `lax.switch` makes it, and `cond` clamps anyway.
+    if clamp and index.type.dtype is dtypes.I32:
+        bounds = tuple(Const.of(bound, dtypes.I32) for bound in (0, len(bodies) - 1))
+        if clamp.inputs[::2] == bounds and not clamp.origin.tagged:
+            raw.inputs = [clamp.inputs[1], *operands]
     return emit_as("cond", builder, raw, ["linear"])
 
 

@@ -87,6 +87,12 @@ def _as_is(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     return emit_as(raw.primitive, builder, raw)
 
 
+def _stop_gradient(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
+    """An integer has no gradient to stop, and `vmap` of a `cond` leaves many of these."""
+    results = _as_is(builder, raw, reading)
+    return raw.inputs if results[0].type.dtype.kind in "biu" else results
+
+
 def _refused(cause: str, remedy: str) -> Translation:
     def translation(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
         raise CannotExpress(cause, remedy)
@@ -110,7 +116,8 @@ TRANSLATIONS: dict[str, Translation] = {
     "remat_opt": _without_rule("call", "", ""),
     "remat2": _remat,
     "custom_linear_solve": _linear_solve,
-    **dict.fromkeys(("name", "stop_gradient", "optimization_barrier"), _as_is),
+    **dict.fromkeys(("name", "optimization_barrier"), _as_is),
+    "stop_gradient": _stop_gradient,
     **dict.fromkeys(("custom_lin", "call_hi_primitive_linearized"), _HALF_A_DERIVATIVE),
     "unreachable": _refused("it marks code that must never run", "Remove that call."),
 }

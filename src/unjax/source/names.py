@@ -3,7 +3,8 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from unjax.ir import Function
 
@@ -44,6 +45,7 @@ class Namer:
         self._taken = set(taken)
         self._outer = outer
         self._counts: dict[str, int] = {}
+        self._journal: list[tuple[str, str, int]] = []
 
     def __contains__(self, name: str) -> bool:
         return name in self._taken
@@ -54,9 +56,19 @@ class Namer:
         while name in self._taken or name in self._outer:
             count += 1
             name = f"{base}_{count}" if base[-1].isdigit() else f"{base}{count}"
+        self._journal.append((name, base, self._counts.get(base, 1)))
         self._counts[base] = count
         self._taken.add(name)
         return name
+
+    @contextmanager
+    def inner_scope(self) -> Iterator[None]:
+        """The names that are handed out meanwhile belong to a nested function, and come free."""
+        start = len(self._journal)
+        yield
+        while len(self._journal) > start:
+            name, base, self._counts[base] = self._journal.pop()
+            self._taken.remove(name)
 
 
 def parameter_names(function: Function) -> list[str]:

@@ -8,19 +8,25 @@ from unjax.ops.elementwise import POINTWISE
 from unjax.ops.rewrite import rewrite
 from unjax.passes.algebra import is_plain
 from unjax.passes.dce import eliminate_dead_code
-from unjax.passes.idioms import arrays, indexing
+from unjax.passes.idioms import arrays, indexing, leftovers, signs, strides
 from unjax.passes.idioms.matcher import Idiom, Matcher
 
 # Each idiom is named after the operation that it gives.
 _IDIOMS: dict[str, dict[str, Idiom]] = {
-    "index": indexing.READS,
-    "index_update": indexing.UPDATES,
+    "index": {**indexing.READS, "index": strides.strided},
+    "index_update": {**indexing.UPDATES, "index_update": strides.strided},
     "wrapping_slice": indexing.WINDOWS,
     "reduction": arrays.REDUCTIONS,
     "eye": {"convert_element_type": arrays.converted_eye, "eq": arrays.eye},
     "stack": {"concatenate": arrays.stack},
     "dot_general": {"transpose": arrays.swapped_product},
-    "broadcast_in_dim": dict.fromkeys(sorted(POINTWISE), arrays.implicit_broadcast),
+    "broadcast_in_dim": {
+        **dict.fromkeys(sorted(POINTWISE), arrays.implicit_broadcast),
+        "reshape": leftovers.added_axes,
+    },
+    "reduce_sum": {"reduce_sum": leftovers.summed_again},
+    "stop_gradient": {"stop_gradient": leftovers.plain_maximum},
+    "sub": signs.TERMS,
 }
 
 
@@ -35,12 +41,22 @@ def apply_idioms(block: Block, wanted: Collection[str], narrows_indices: bool = 
             by_op.setdefault(op, []).append(idiom)
     matcher = Matcher(block, narrows_indices)
 
+    def improved(eqn: Eqn) -> Atom | None:
+        """What an idiom gives may suit another one. None of them undoes another's work."""
+        eqns = matcher.builder.eqns
+        for idiom in by_op.get(eqn.op, ()):
+            count = len(eqns)
+            if (result := idiom(matcher, eqn)) is not None:
+                is_new = len(eqns) > count and result in eqns[-1].outputs
+                return (is_new and improved(eqns[-1])) or result
+        return None
+
     def rule(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
         matcher.start(builder, eqn)
-        for idiom in by_op.get(eqn.op, ()):
-            if is_plain(eqn) and (result := idiom(matcher, eqn)) is not None:
-                matcher.replaced(eqn.output, result)
-                return [result]
-        return None
+        result = improved(eqn) if eqn.op in by_op and is_plain(eqn) else None
+        if result is None:
+            return None
+        matcher.replaced(eqn.output, result)
+        return [result]
 
     return eliminate_dead_code(rewrite(block, rule))

@@ -7,6 +7,8 @@ from unjax.ops.elementwise import broadcast_shape
 from unjax.passes.algebra import is_number
 from unjax.passes.idioms.matcher import Idiom, Matcher
 
+_INDICES = (dtypes.I32, dtypes.I64)
+
 
 def with_new_axes(builder: Builder, x: Atom, rank: int, axes: Shape) -> Atom:
     """`x` on these axes of an array whose other axes have size 1."""
@@ -51,7 +53,7 @@ def implicit_broadcast(matcher: Matcher, eqn: Eqn) -> Atom | None:
 def eye(matcher: Matcher, eqn: Eqn) -> Atom | None:
     counters = [matcher.made_by(x, "iota") for x in eqn.inputs]
     result = eqn.output.type
-    exact = all(x.type.shape == result.shape and x.type.dtype is dtypes.I32 for x in eqn.inputs)
+    exact = all(x.type.shape == result.shape and x.type.dtype in _INDICES for x in eqn.inputs)
     if exact and result.ndim == 2 and {x and x.attrs["dimension"] for x in counters} == {0, 1}:
         return matcher.builder.emit("eye", type=result.plain())
     return None

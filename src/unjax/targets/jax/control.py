@@ -7,6 +7,7 @@ from unjax.ir import Block, Eqn, dtypes
 from unjax.ops.control import split_at
 from unjax.source.expr import NONE, Expr, lambda_of, packed, tuple_of
 from unjax.source.names import is_identifier
+from unjax.targets.jax import loops
 from unjax.targets.jax.values import unless
 from unjax.targets.python.dialect import Rule
 from unjax.targets.python.functions import call_rule, local_function
@@ -18,7 +19,9 @@ def _bundle(values: Sequence[Expr]) -> Expr:
     return packed(values) if values else NONE
 
 
-def _scan(writer: Writer, eqn: Eqn) -> Sequence[Expr]:
+def _scan(writer: Writer, eqn: Eqn) -> Expr | Sequence[Expr]:
+    if writer.module.options.optimize and (simple := loops.simple_scan(writer, eqn)):
+        return simple
     attrs, count = eqn.attrs, eqn.attrs["num_carry"]
     consts, carry, xs = split_at(eqn.inputs, attrs["num_consts"], count)
     step = local_function(
@@ -41,7 +44,9 @@ def _scan(writer: Writer, eqn: Eqn) -> Sequence[Expr]:
     return writer.unpack(tuple(map(pattern_of, split_at(eqn.outputs, count))), call)
 
 
-def _while(writer: Writer, eqn: Eqn) -> Expr:
+def _while(writer: Writer, eqn: Eqn) -> Expr | Sequence[Expr]:
+    if writer.module.options.optimize and (simple := loops.counted_while(writer, eqn)):
+        return simple
     attrs = eqn.attrs
     for_cond, for_body, carry = split_at(eqn.inputs, attrs["cond_nconsts"], attrs["body_nconsts"])
     groups = [("state", len(carry))]

@@ -123,6 +123,8 @@ def _parts(writer: Writer, eqn: Eqn, parts: Expr) -> Expr:
 
 
 def _unstack(writer: Writer, eqn: Eqn) -> Expr:
+    if eqn.attrs["axis"] == 0 and len(eqn.outputs) > 1:
+        return writer.value(eqn.inputs[0])  # `a, b = x` is that already.
     parts = writer.call("jnp.unstack", *eqn.inputs, axis=unless(eqn.attrs["axis"], 0))
     return _parts(writer, eqn, parts)
 

@@ -7,6 +7,7 @@ from unjax.ir import Block, Eqn
 
 _SMALLEST_REPEATED = 3  # Equations in a function that is called from several places.
 _SMALLEST_SINGLE = 12  # Equations in one that is called once.
+_EQUATIONS_PER_VALUE = 4  # And for each of its parameters and results.
 
 
 def worth_a_function(block: Block) -> Callable[[Eqn], bool]:
@@ -19,7 +20,9 @@ def worth_a_function(block: Block) -> Callable[[Eqn], bool]:
         size, callee = sum(1 for _ in eqn.attrs["body"].walk()), _callee(eqn)
         if repeats[callee] > 1:
             return size >= _SMALLEST_REPEATED
-        return size >= _SMALLEST_SINGLE and callee not in wrappers
+        # The halves that `grad` makes of a function hand each other long lists of residuals.
+        is_tangled = size < _EQUATIONS_PER_VALUE * (len(eqn.inputs) + len(eqn.outputs))
+        return size >= _SMALLEST_SINGLE and not is_tangled and callee not in wrappers
 
     return keep
 

@@ -29,7 +29,8 @@ def local_function(
 ) -> Expr:
     """Defines a function here, or gives a lambda. It closes over its first parameters' values."""
     outer = [x if isinstance(x, Expr) else writer.variable(x) for x in captured]
-    with writer.indented() as body:
+    writer.open_section()
+    with writer.indented() as body, writer.namer.inner_scope():
         params, args = _receive(writer, block.params[len(outer) :], block, groups)
         value = results(write_block(writer, block, [*outer, *args], hint))
         if not body and not decorators and len(value.text) <= _LONGEST_LAMBDA:
@@ -87,7 +88,8 @@ def _receive(
     args: list[Expr] = []
     for hint, count in [("x", 1)] * len(variables) if groups is None else groups:
         members = variables[len(args) : len(args) + count]
-        names = [writer.fresh(x.name or hint) if x in uses else UNUSED for x in members]
+        hints = [x.name or (f"{hint}_{at}" if count > 1 else hint) for at, x in enumerate(members)]
+        names = [writer.fresh(name) if x in uses else UNUSED for x, name in zip(members, hints)]
         args += names
         if all(name is UNUSED for name in names):
             params.append(UNUSED if UNUSED not in params else writer.fresh("_unused"))

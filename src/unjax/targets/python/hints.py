@@ -83,6 +83,12 @@ _FROM_OPERAND = {
     "{}_spread": "broadcast_in_dim",
     "new_{}": "scatter index_update dynamic_update_slice wrapping_update_slice",
 }
+_LINEAR = frozenset(
+    (
+        *("add", "sub", "mul", "div", "select_n", "dot_general", "conv_general_dilated"),
+        *("reduce_sum", "index_update", "select_and_scatter_add"),
+    )
+)
 _SEVERAL = {
     "top_k": "top_values top_indices",
     "lu": "lu pivots permutation",
@@ -113,7 +119,8 @@ def hint_for(var: Var, eqn: Eqn | None) -> str:
         return "mask" if var.type.shape else "flag"
     if len(several := _SEVERAL.get(kind, "").split()) == len(eqn.outputs) and var in eqn.outputs:
         return several[eqn.outputs.index(var)]
-    return _from_operand(kind, eqn) or _by_kind(kind, eqn)
+    is_gradient = eqn.origin.backward and var.type.dtype.is_inexact and kind in _LINEAR
+    return _from_operand(kind, eqn) or ("grad" if is_gradient else _by_kind(kind, eqn))
 
 
 def body_hint(eqn: Eqn, position: int, default: str) -> str:
@@ -139,10 +146,13 @@ def _from_operand(kind: str, eqn: Eqn) -> str | None:
     if isinstance(operand, Const) and kind == "broadcast_in_dim" and not operand.value.shape:
         return {0: "zeros", 1: "ones"}.get(operand.value.item(), "filled")
     if operand is None or operand.name is None:
-        return None
+        is_counter = kind == "broadcast_in_dim" and eqn.outputs[0].type.dtype.is_integer
+        return "indices" if is_counter else None
     template = _TEMPLATES.get("square" if kind == "integer_pow" and eqn.attrs["y"] == 2 else kind)
     if kind == "convert_element_type":
         template = "{}_" + eqn.outputs[0].type.dtype.short
+    elif kind == "broadcast_in_dim" and eqn.outputs[0].type.shape == (*operand.type.shape, 1):
+        template = "{}_column"
     elif kind == "index" and all(type(entry) is int for entry in eqn.attrs["key"]):
         template = "_".join(["{}", *map(str, eqn.attrs["key"])])
     name = template and template.format(operand.name)

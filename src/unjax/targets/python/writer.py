@@ -50,6 +50,7 @@ class Writer:
         self.frame = Frame(Block((), (), ()), {})
         self._context: Settings = {}
         self._section: tuple[Any, ...] = ((), False)
+        self._heading = "", 0
 
     def call(self, function: str | Expr, /, *args: Any, **keywords: Any) -> Expr:
         """A call such as `call("jnp.sum", x, axis=0)`. Keywords that are None are left out."""
@@ -118,6 +119,10 @@ class Writer:
             self._mark_section(statement.sources)
         self.statements.append(statement)
 
+    def open_section(self) -> None:
+        """Puts the comment that the current equation needs here, before any nested statement."""
+        self._mark_section([self.frame.eqn] if self.frame.eqn else [])
+
     @contextmanager
     def indented(self) -> Iterator[list[Statement]]:
         """Collects what is written meanwhile as the body of a compound statement."""
@@ -145,7 +150,8 @@ class Writer:
         try:
             self._equations(block.eqns)
             self.frame.eqn = None
-            self._make_room(block.results, each_alone=len(block.results) == 1)
+            if len(block.results) > 1:
+                self._make_room(block.results)
             results = self.values(block.results) if finish is None else finish()
             outer.absorbed += self.frame.absorbed
             return results
@@ -209,14 +215,14 @@ class Writer:
                 name = frame.values[var] = self.target(var)
                 self.add(assign(name, expr) if uses else evaluate(expr))
 
-    def _make_room(self, atoms: Sequence[Atom], each_alone: bool = False) -> None:
+    def _make_room(self, atoms: Sequence[Atom]) -> None:
         """Gives the longest waiting operands a variable, until the rest fit in one line."""
         frame = self.frame
         widths = {
             x: len(frame.values[x].text) for x in atoms if type(x) is Var and x in frame.pending
         }
         room = max(WIDTH - len(INDENT) * self.depth - _NAME_AND_CALL, _NAME_AND_CALL)
-        excess = sum(widths.values()) - room - each_alone * _NAME_AND_CALL
+        excess = sum(widths.values()) - room
         if excess > 0:
             spilled = set()
             for var in sorted(widths, key=widths.__getitem__, reverse=True):
@@ -246,8 +252,10 @@ class Writer:
         if (scope and (scope, backward) != self._section) or (backward and not self._section[1]):
             label = "/".join(scope)
             label = (f"{label}, backward" if scope else "Backward pass") if backward else label
-            self.statements.append(Comment(label, starts_section=True))
-            self._section = (scope, backward)
+            # The results of a block come after its end, and may go on in its last section.
+            if self._heading != (label, self.depth):
+                self.statements.append(Comment(label, starts_section=True))
+            self._section, self._heading = (scope, backward), (label, self.depth)
 
 
 def pattern_of(variables: Sequence[Var]) -> Any:

@@ -23,6 +23,8 @@ def incoming(flow: Flow, run: Run) -> Any:
 
 def outgoing(flow: Flow) -> Iterator[tuple[Any, Any]]:
     """Each finished gradient, with the value that it belongs to, if that is clear."""
+    sums = (eqn for eqn in flow.eqns if eqn.primitive.name == "add_any")
+    terms = {var for eqn in sums for var in operands(eqn)}
     spans: dict[Any, list[Span]] = {}
     keys = [(x.place, role.batches, role.transposes) for x, role in zip(flow.stacks, flow.roles)]
     for key, group in groupby(range(len(keys)), keys.__getitem__):
@@ -37,7 +39,15 @@ def outgoing(flow: Flow) -> Iterator[tuple[Any, Any]]:
         everything = [] if paired else [x for span in forward for x in flow.inputs(*span)]
         by_form = _by_form(everything)
         for span, source in zip(backward, reversed(forward)):
-            yield from _owners(flow, span, _by_form(flow.inputs(*source)) if paired else by_form)
+            is_product = all(eqn.primitive.name == "mul" for eqn in flow.eqns[slice(*source)])
+            forms = _by_form(flow.inputs(*source)) if paired else by_form
+            for var in flow.outputs(*span):
+                is_wanted = var in flow.results or flow.last_use.get(var, -1) >= span[1]
+                candidates = forms.get(form(var), set())
+                if is_wanted and var not in terms and len(candidates) <= 2:
+                    owners = candidates - _other_factors(flow, var, span[0], is_product)
+                    if len(owners) == 1:
+                        yield var, *owners
 
 
 def _by_form(variables: list[Any]) -> dict[Any, set[Any]]:
@@ -47,20 +57,11 @@ def _by_form(variables: list[Any]) -> dict[Any, set[Any]]:
     return found
 
 
-def _owners(flow: Flow, span: Span, by_form: dict[Any, set[Any]]) -> Iterator[tuple[Any, Any]]:
-    for var in flow.outputs(*span):
-        candidates = by_form.get(form(var), set())
-        if (var in flow.results or var in flow.last_forward_use) and 0 < len(candidates) <= 2:
-            owners = candidates - _other_factors(flow, var, span[0])
-            if len(owners) == 1:
-                yield var, *owners
-
-
-def _other_factors(flow: Flow, gradient: Any, start: int) -> set[Any]:
+def _other_factors(flow: Flow, gradient: Any, start: int, is_product: bool) -> set[Any]:
     """The gradient of one factor of a product is made from the other."""
     while (at := flow.producers.get(gradient, -1)) >= start:
         eqn = flow.eqns[at]
-        if eqn.primitive.name in _PRODUCTS:
+        if eqn.primitive.name in _PRODUCTS or (is_product and eqn.primitive.name == "mul"):
             return set(operands(eqn))
         if eqn.primitive.name != "transpose":
             break

@@ -49,6 +49,7 @@ class Flow:
     def __init__(self, jaxpr: Any, stacks: Sequence[Stack], roles: Sequence[Role]) -> None:
         self.eqns, self.stacks, self.roles = jaxpr.eqns, stacks, roles
         self.results = {x for x in jaxpr.outvars if type(x) is not Literal}
+        self.only_forward = not any(role.transposes for role in roles)
         self.producers: dict[Any, int] = {}
         self.last_use: dict[Any, int] = {}
         self.last_forward_use: dict[Any, int] = {}

@@ -33,12 +33,22 @@ def assigned(flow: Flow, run: Run) -> list[Named]:
     (name,) = assignment.names
     if not role.differentiated:
         return [Named(x, name, assignment.by_user and len(wanted) == 1) for x in wanted]
+    if len(wanted) == 2 and used and _is_value_and_tangent(flow, run, *wanted):
+        return [Named(wanted[0], name, assignment.by_user), Named(wanted[1], f"{name}_dot", False)]
     if len(wanted) != 1:
         return []
     # Where only a tangent is wanted, the value itself is left over.
     rivals = (x for x in outputs if flow.is_dead(x) and _may_be_tangent(wanted[0], x))
     is_tangent = assignment.differentiated and next(rivals, None) is not None
     return [] if is_tangent else [Named(wanted[0], name, assignment.by_user)]
+
+
+def _is_value_and_tangent(flow: Flow, run: Run, first: Any, second: Any) -> bool:
+    """Forward mode gives these two, in this order, for one call of a function of JAX's."""
+    source = flow.producers[first]
+    is_direct = run.assignment.differentiated and flow.stacks[source].place == run.assignment.place
+    separate = source != flow.producers[second]
+    return is_direct and separate and flow.only_forward and _may_be_tangent(second, first)
 
 
 def _may_be_tangent(tangent: Any, value: Any) -> bool:

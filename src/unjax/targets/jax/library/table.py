@@ -110,7 +110,6 @@ _RANDOM = [
     _row("jax.random.permutation", A, g.first_size, via="shuffle()"),
     _row("jax.random.permutation", A, B, via="take():1 shuffle(), take()", axis=g.any_axis(0, 1)),
     _row("jax.random.permutation", A, B, named="shuffle"),
-    _row("jax.random.categorical", A, B, via="argmax add gumbel(), argmax add:1", axis=_LAST),
     _row(
         "jax.random.categorical",
         A,
@@ -118,6 +117,7 @@ _RANDOM = [
         via="argmax add gumbel(), argmax add:1 broadcast_in_dim",
         shape=g.shape,
     ),
+    _row("jax.random.categorical", A, B, via="argmax add gumbel(), argmax add:1", axis=_LAST),
 ]
 
 _ARRAYS = [

@@ -1,0 +1,77 @@
+"""The loops that `lax.fori_loop` and `lax.map` made, written as those again."""
+
+from collections.abc import Sequence
+
+from unjax.ir import Atom, Block, Const, Eqn, Var
+from unjax.ops.control import split_at
+from unjax.passes import eliminate_dead_code
+from unjax.passes.algebra import is_number
+from unjax.source.expr import UNUSED, Expr, packed
+from unjax.targets.python.functions import local_function
+from unjax.targets.python.hints import body_hint
+from unjax.targets.python.writer import Writer
+
+
+def _counts(body: Block, counter: Var) -> bool:
+    """Whether the first result is one more than this parameter, an integer scalar."""
+    step = body.producers().get(body.results[0]) if isinstance(body.results[0], Var) else None
+    if step is None or step.op != "add" or step.origin.tagged or counter.type.shape:
+        return False
+    is_index = counter.type.dtype.kind == "i" and counter.type.dtype.bits >= 32
+    return is_index and step.inputs[0] is counter and is_number(step.inputs[1], 1)
+
+
+def _fori_loop(
+    writer: Writer, eqn: Eqn, bounds: Sequence[Atom | Expr], body: Block, consts: Sequence[Atom]
+) -> Sequence[Expr]:
+    """`body` takes the constants, then perhaps a counter, then what it returns."""
+    count = len(body.results)
+    groups = [("i", len(body.params) - len(consts) - count), ("carry", count)]
+    hint = body_hint(eqn, eqn.op == "while", "step")
+    step = local_function(writer, eliminate_dead_code(body), hint, consts, groups)
+    call = writer.call("lax.fori_loop", *bounds, step, packed(writer.values(eqn.inputs[-count:])))
+    if count == 1:
+        return [*[UNUSED] * (len(eqn.outputs) - 1), call]
+    return writer.unpack(eqn.outputs[-count:], call)
+
+
+def simple_scan(writer: Writer, eqn: Eqn) -> Sequence[Expr] | Expr | None:
+    attrs, body = eqn.attrs, eqn.attrs["body"]
+    consts, carry, xs = split_at(eqn.inputs, attrs["num_consts"], attrs["num_carry"])
+    if attrs["reverse"] or attrs["unroll"] != 1 or not eqn.outputs:
+        return None
+    if xs and not carry:
+        step = local_function(writer, body, body_hint(eqn, 0, "step"), consts, [("item", len(xs))])
+        return writer.call("lax.map", step, packed(writer.values(xs)))
+    if xs or len(carry) < len(eqn.outputs):
+        return None
+    first, counter = carry[0], body.params[len(consts)]
+    is_spare = len(carry) > 1 and eqn.outputs[0] not in writer.frame.uses
+    if is_spare and isinstance(first, Const) and _counts(body, counter):
+        start, dtype = int(first.value), counter.type.dtype
+        if start + attrs["length"] <= dtype.limits[1]:
+            # A Python number would make the counter weak, and a JAX array would make it a `while`.
+            bounds = [writer.call(f"np.{dtype.name}", start + n) for n in (0, attrs["length"])]
+            return _fori_loop(
+                writer, eqn, bounds, Block(body.params, body.eqns, body.results[1:]), consts
+            )
+    bounds = [writer.spell(0), writer.spell(attrs["length"])]
+    return _fori_loop(writer, eqn, bounds, body, consts) if attrs["length"] < 2**31 else None
+
+
+def counted_while(writer: Writer, eqn: Eqn) -> Sequence[Expr] | None:
+    """A loop that carries its counter and then its bound, which nothing else reads."""
+    cond, body = eqn.attrs["cond"], eqn.attrs["body"]
+    for_cond, consts, carry = split_at(
+        eqn.inputs, eqn.attrs["cond_nconsts"], eqn.attrs["body_nconsts"]
+    )
+    if for_cond or len(carry) < 3 or len(cond.eqns) != 1:
+        return None
+    (test,), (counter, bound) = cond.eqns, body.params[len(consts) : len(consts) + 2]
+    compares = (test.op, test.inputs, test.outputs) == ("lt", cond.params[:2], cond.results)
+    stays = body.results[1] is bound and body.use_counts()[bound] == 1
+    is_spare = writer.frame.uses.keys().isdisjoint(eqn.outputs[:2])
+    if not (compares and stays and is_spare and _counts(body, counter)) or test.origin.tagged:
+        return None
+    params = tuple(param for param in body.params if param is not bound)
+    return _fori_loop(writer, eqn, carry[:2], Block(params, body.eqns, body.results[2:]), consts)
