@@ -12,9 +12,12 @@ import numpy as np
 import pytest
 
 import unjax
+from tests.c_runtime.standalone import run
 from tests.support import assert_same
 from unjax.errors import ArgumentError
 from unjax.ir import Type, dtypes
+from unjax.program import loaded_of
+from unjax.targets.base import Options, find_target
 from unjax.targets.c.load import load_kernel
 
 
@@ -26,8 +29,13 @@ X = np.arange(12, dtype=np.float32).reshape(3, 4)
 
 
 @pytest.fixture(scope="module")
-def compiled():
-    return unjax.trace(affine, X, np.float32(2), np.int32(1)).compile("c")
+def program():
+    return unjax.trace(affine, X, np.float32(2), np.int32(1))
+
+
+@pytest.fixture(scope="module")
+def compiled(program):
+    return program.compile("c")
 
 
 def misaligned(x):
@@ -89,9 +97,10 @@ def test_narrow_floats_and_keys():
         ((X, 1.0), "count"),
     ],
 )
-def test_wrong_arguments_are_named(compiled, args, message):
+def test_wrong_arguments_are_named(program, args, message):
+    kernel = find_target("c").load(loaded_of(program).function("c"), Options())
     with pytest.raises(ArgumentError, match=message):
-        compiled(*args)
+        kernel(*args)
 
 
 def test_a_call_holds_on_to_nothing(compiled):
@@ -151,6 +160,25 @@ def test_other_threads_run_during_a_call():
         finished.set()
     with pytest.raises(ArgumentError, match="changed in place"):
         wait([0, 1])
+
+
+FORKING = """
+import os, signal
+from unjax.targets.c.build import build_library
+count = build_library('''int count(void) { int n = 0;
+#pragma omp parallel for reduction(+ : n)
+for (int i = 0; i < 100; i++) n++;
+return n; }''').count
+count()
+if os.fork() == 0:
+    signal.alarm(20)
+    os._exit(count())
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+def test_parallel_loops_finish_in_a_forked_process():
+    assert run(sys.executable, "-c", FORKING).strip() == b"100"
 
 
 def test_a_status_raises_its_message():

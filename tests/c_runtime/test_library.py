@@ -54,6 +54,17 @@ def test_products_through_the_blas_of_a_wheel(monkeypatch):
     assert_matches(lambda a, b: (a @ b, a.mT @ a, b @ b.mT), a, b, target="c")
 
 
+def test_products_of_mixed_and_narrow_types():
+    def fn(a, small):
+        half = a.astype(jnp.bfloat16)
+        wider = [(half, np.float32), (small, np.int32), (a, np.float64)]
+        products = [jnp.dot(x, x, preferred_element_type=dtype) for x, dtype in wider]
+        rounded = lax.dot(a, a, precision=lax.DotAlgorithmPreset.BF16_BF16_F32)
+        return products, rounded, half @ half, lax.reduce_sum(jnp.tile(abs(half), 40), (0, 1))
+
+    assert_matches(fn, normal(30, 30), (normal(30, 30) * 40).astype(np.int8), target="c")
+
+
 def test_large_convolutions_and_their_gradients():
     def loss(image, kernel):
         first = lax.conv_general_dilated(image, kernel, (2, 1), [(1, 2), (-1, 3)], (1, 2), (2, 1))
@@ -157,3 +168,15 @@ def test_smallest_shapes():
         return [factor(a) for a in matrices for factor in factors], linalg.qr(jnp.ones((3, 0)))
 
     assert_sound(fn, np.ones((0, 3, 3)), np.ones((0, 0)), np.ones((1, 1)))
+
+
+def test_what_has_no_routine_is_refused_by_name():
+    def fn(a, key):
+        draws = jax.random.bits(key, (2,), np.uint64), lax.rng_uniform(0.0, 1.0, (2,))
+        return linalg.eig(a), linalg.qr(a, pivoting=True), linalg.schur(a), draws
+
+    program = unjax.trace(fn, np.eye(3), jax.random.key(0, impl="philox4x32"))
+    with pytest.raises(unjax.UnsupportedPrimitiveError) as caught:
+        program.source("c")
+    refused = {problem.primitive for problem in caught.value.problems}
+    assert refused == {"eig", "qr", "schur", "random_bits", "rng_uniform"}

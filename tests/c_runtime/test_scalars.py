@@ -101,6 +101,13 @@ def test_complex_functions(dtype):
     assert_sound(fn, lax.complex(*pairs(np.array([-2.5, -0.3, 1e-5, 0.4, 3], dtype))))
 
 
+def test_complex_branch_cuts():
+    def fn(z):
+        return [op(z) for op in (lax.sqrt, lax.asin, lax.acos, lax.asinh, lax.acosh, lax.log)]
+
+    assert_matches(fn, lax.complex(*pairs(np.float32([-2.5, -0.0, 0.0, 0.5, 3]))), target="c")
+
+
 def test_subnormal_numbers_count_as_zero():
     assert_matches(lambda x: (x > 0, x * 2), np.float32([1e-40, 1e-37]), target="c", tolerance=0)
     assert np.float32(1e-40) * 2 > 0, "the caller's mode must be restored"

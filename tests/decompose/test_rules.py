@@ -1,5 +1,7 @@
 """Each decomposition, evaluated in NumPy, against the operation in JAX."""
 
+import inspect
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -121,6 +123,18 @@ def test_random_bits_are_exact(impl, partitionable):
     # XLA 0.10 takes for ever to compile a chain of threefry4x32 calls, so JAX runs them singly.
     with jax.threefry_partitionable(partitionable):
         assert_decomposes(fn, np.int64(-(2**40) - 5), jit=impl != "threefry4x32")
+
+
+@pytest.mark.parametrize("partitionable", [True, False])
+def test_draws_from_several_streams(partitionable):
+    if "mode" not in inspect.signature(random.normal).parameters:
+        pytest.skip("this JAX draws from one stream only")
+
+    def fn(key):
+        return [random.normal(key, (5,), x, mode="highest") for x in (np.float32, np.float64)]
+
+    with jax.threefry_partitionable(partitionable):
+        assert_decomposes(fn, random.key(4))
 
 
 def test_draws_that_depend_on_the_release_are_refused():

@@ -11,6 +11,7 @@ import ml_dtypes
 from unjax.decompose import arrays as xp
 from unjax.decompose.arrays import where
 from unjax.decompose.value import Value, apply, constant, emit, formulas
+from unjax.errors import CannotExpress
 from unjax.ir import DType, dtypes
 
 _LN2 = math.log(2)
@@ -88,12 +89,7 @@ def _mulhi(a: Value, b: Value) -> Value:
 def _sine_and_cosine_pi(x: Value) -> tuple[Value, Value]:
     """Whole quarter turns are removed exactly, so that the zeros are exact too."""
     if x.dtype.kind == "c":
-        sine, cosine = _sine_and_cosine_pi(emit("real", x))
-        height = emit("imag", x) * math.pi
-        cosh, sinh = emit("cosh", height), emit("sinh", height)
-        return emit("complex", sine * cosh, cosine * sinh), emit(
-            "complex", cosine * cosh, -sine * sinh
-        )
+        raise CannotExpress("it is defined on real numbers only")
     turn = x - 2 * xp.rint(x * 0.5)
     size = abs(turn)
     sine = xp.sin(xp.minimum(size, 1 - size) * math.pi)
@@ -106,7 +102,7 @@ def _over_pi(op: str, *operands: Value) -> Value:
 
 
 def _exp2m1(x: Value) -> Value:
-    return where(abs(xp.real(x)) < 1, xp.expm1(x * _LN2), emit("exp2", x) - 1)
+    return where(abs(x) < 1, xp.expm1(x * _LN2), emit("exp2", x) - 1)
 
 
 def _log2p1(x: Value) -> Value:

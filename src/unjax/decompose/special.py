@@ -56,7 +56,7 @@ def _digamma(x: Value) -> Value:
     for k in reversed(range(_SHIFT)):
         value = value - 1 / (y + k)
     value = where(reflected, value - math.pi * emit("cospi", x) / emit("sinpi", x), value)
-    return where((x <= 0) & xp.is_whole(x), math.nan, value)
+    return where(x == 0, -1 / x, where(reflected & xp.is_whole(x), math.nan, value))
 
 
 def _zeta(s: Value, q: Value) -> Value:

@@ -12,7 +12,8 @@ _ACCUMULATING = frozenset(
     {"reduce_sum", "reduce_prod", "reduce_window_sum", "cumsum", "cumprod", "cumlogsumexp"}
     | {op.name for op in linalg.OPS if op.name != "ragged_dot_general"}
 )
-_PRESET_TYPES = {"F16": dtypes.F16, "BF16": dtypes.BF16, "F32": dtypes.F32, "F64": dtypes.F64}
+# On a CPU, XLA leaves out the rounding to bfloat16 that an algorithm may ask for.
+_PRESET_TYPES = {"F16": dtypes.F16, "F32": dtypes.F32, "F64": dtypes.F64}
 
 
 def _wide(dtype: DType) -> DType:
@@ -29,14 +30,13 @@ def needs_widening(eqn: Eqn) -> bool:
     return any(_wide(dtype) is not dtype for dtype in used)
 
 
-def _operand_rounding(eqn: Eqn) -> Sequence[DType]:
-    """The types to which the algorithm of a product rounds its operands, if it does."""
+def _operand_rounding(eqn: Eqn) -> DType | None:
+    """The type to which the algorithm of a product rounds its operands, if it does."""
     precision = eqn.attrs.get("precision")
     if isinstance(precision, str):
-        words = precision.split("_")
-        known = len(words) == 3 and words[0] in _PRESET_TYPES
-        return [_PRESET_TYPES[words[0]]] * 2 if known else ()
-    return precision[:2] if precision and len(precision) == 7 and precision[5] == 1 else ()
+        return _PRESET_TYPES.get(precision.split("_")[0])
+    has_types = precision is not None and precision[0] in _PRESET_TYPES.values()
+    return precision[0] if has_types else None
 
 
 def widen(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
@@ -45,7 +45,7 @@ def widen(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
         operands = list(map(Value, eqn.inputs))
         if eqn.op in _PRODUCTS:
             if rounding := _operand_rounding(eqn):
-                operands = [x.astype(dtype) for x, dtype in zip(operands, rounding)]
+                operands = [x.astype(rounding) for x in operands]
             used = [_wide(x.type.dtype) for x in (eqn.output, *operands)]
             same_kind = [dtype for dtype in used if dtype.kind == used[0].kind]
             common = max(same_kind, key=lambda dtype: dtype.bits)

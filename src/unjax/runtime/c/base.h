@@ -10,8 +10,10 @@
    telling. */
 #if defined(__GNUC__) && !defined(__clang__)
 #define UJ_UNROLL _Pragma("GCC unroll 32")
+#define UJ_UNROLL_4 _Pragma("GCC unroll 4")
 #else
 #define UJ_UNROLL
+#define UJ_UNROLL_4
 #endif
 
 #if defined(_OPENMP)

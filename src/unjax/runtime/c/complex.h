@@ -22,7 +22,8 @@ UJ_INLINE T uj_div_T(T x, T y) { return x / y; }
 
 UJ_INLINE T uj_square_T(T z) {
     R a = uj_real_T(z), b = uj_imag_T(z);
-    return uj_complex_R(LIBM(fabs)(a) == LIBM(fabs)(b) && a - a == 0 ? 0 : (a - b) * (a + b), a * b * 2);
+    bool cancels = LIBM(fabs)(a) == LIBM(fabs)(b) && uj_is_finite_R(a);
+    return uj_complex_R(cancels ? 0 : (a - b) * (a + b), a * b * 2);
 }
 
 UJ_INLINE T uj_sign_T(T z) { return z == 0 ? 0 : z / uj_abs_T(z); }
@@ -41,6 +42,9 @@ UJ_INLINE bool uj_ge_T(T x, T y) { return uj_le_T(y, x); }
 UJ_INLINE T uj_max_T(T x, T y) { return uj_gt_T(x, y) ? x : y; }
 
 UJ_INLINE T uj_min_T(T x, T y) { return uj_lt_T(x, y) ? x : y; }
+
+/* On the branch cuts of roots and of inverse sines and cosines, XLA reads -0 as 0. */
+UJ_INLINE T uj_plus_zero_T(T z) { return uj_complex_R(uj_real_T(z) + 0, uj_imag_T(z) + 0); }
 
 UJ_INLINE T uj_rsqrt_T(T z) { return 1 / LIBM(csqrt)(z); }
 

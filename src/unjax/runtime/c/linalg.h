@@ -97,8 +97,12 @@ static void uj_triangular_solve_T(size_t n, size_t width, bool lower, bool unit_
         const T *known = x + first * width, *factors = a + i * n + first;
         T *row = x + i * width;
         for (size_t j = 0; j < width; j++) row[j] = b[i * width + j];
-        if (width == 1 && sizeof(T) == sizeof(R)) *row -= uj_dot_T(step, factors, known);
-        else for (size_t j = 0; j < step; j++) uj_add_scaled_T(width, -factors[j], known + j * width, row);
+        if (width == 1 && sizeof(T) == sizeof(R)) {
+            *row -= uj_dot_T(step, factors, known);
+        } else {
+            for (size_t j = 0; j < step; j++)
+                uj_add_scaled_T(width, -factors[j], known + j * width, row);
+        }
         for (size_t j = 0; j < width && !unit_diagonal; j++) row[j] /= a[i * n + i];
     }
 }

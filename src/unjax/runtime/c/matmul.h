@@ -87,8 +87,10 @@ static void uj_multiply_block_T(size_t rows, size_t columns, size_t k, uj_matrix
             size_t depth = uj_smaller(UJ_PANEL_DEPTH, k - p), width = uj_smaller(step, columns - j);
             uj_matrix_T slab = uj_from_corner_T(a, 0, p);
             uj_pack_T((T *)panel, step, uj_from_corner_T(b, p, j), depth, width);
-            if (full) uj_sweep_T(UJ_TILE_VECTORS, rows, width, depth, slab, panel, c, c_down, p > 0);
-            else uj_sweep_T(1, rows, width, depth, slab, panel, c + j, c_down, p > 0);
+            if (full)
+                uj_sweep_T(UJ_TILE_VECTORS, rows, width, depth, slab, panel, c, c_down, p > 0);
+            else
+                uj_sweep_T(1, rows, width, depth, slab, panel, c + j, c_down, p > 0);
         }
     }
 }
@@ -151,8 +153,8 @@ UJ_INLINE size_t uj_lattice_offset(uj_lattice lattice, size_t index) {
 }
 
 /* A convolution as products of patches and a kernel[tap_count * run, features]. The patch at one of
-   the `places` holds `run` neighbours from each of the `taps`. The scratch holds `tap_count` offsets
-   and `chunk` patches. */
+   the `places` holds `run` neighbours from each of the `taps`. The scratch holds `tap_count`
+   offsets and `chunk` patches. */
 static void uj_convolve_T(const T *image, const T *kernel, T *out, uj_lattice places,
                           size_t place_count, uj_lattice taps, size_t tap_count, size_t run,
                           size_t features, size_t chunk, void *scratch) {

@@ -97,3 +97,13 @@ UJ_INLINE float uj_erf_inv_ratio_f32(float w) {
     float outer = uj_horner_f32(tail, UJ_COUNT(tail), sqrtf(fabsf(w)) - 3);
     return w < 5 ? inner : outer;
 }
+
+/* By way of double, whose spare digits absorb the error of the logarithm. */
+UJ_INLINE float uj_pow_f32(float x, float y) {
+    float size = (float)uj_exp_f64((double)y * uj_log_f64(fabs((double)x)));
+    bool whole = floorf(y) == y, odd = whole & (floorf(y * 0.5f) != y * 0.5f);
+    bool is_one = (y == 0) | (x == 1) | ((x == -1) & whole);
+    bool undefined = (x < 0) & (x > -INFINITY) & !whole;
+    size = uj_select_f32(is_one, 1, uj_select_f32(undefined, NAN, size));
+    return uj_select_f32(odd, copysignf(size, x), size);
+}

@@ -77,8 +77,8 @@ UJ_INLINE bool uj_deflates_T(const R *d, R *e, ptrdiff_t i) {
     return e[i] == 0;
 }
 
-/* Diagonalises a tridiagonal matrix, and rotates the rows of `vectors` along. The order of the steps
-   is that of LAPACK's steqr, which decides the signs. Returns whether it converged. */
+/* Diagonalises a tridiagonal matrix, and rotates the rows of `vectors` along. The order of the
+   steps is that of LAPACK's steqr, which decides the signs. Returns whether it converged. */
 static bool uj_diagonalize_T(size_t n, R *d, R *e, T *vectors) {
     size_t sweeps_left = 30 * n;
     for (ptrdiff_t first = 0, last = 0; first < (ptrdiff_t)n; first = ++last) {
@@ -113,7 +113,10 @@ static void uj_eigh_T(size_t n, const T *a, T *vectors, R *values, void *scratch
         for (size_t j = i; j-- > 0;)
             uj_reflect_T(n - 1 - j, taus[j], vectors + j * n + j + 1, rows + i * n + j + 1);
     }
-    if (size != size || !uj_diagonalize_T(n, values, e, rows)) uj_fill_nan_T(n * n, rows), size = NAN;
+    if (size != size || !uj_diagonalize_T(n, values, e, rows)) {
+        uj_fill_nan_T(n * n, rows);
+        size = NAN;
+    }
     for (size_t i = 0; i < n; i++) {
         size_t least = i;
         for (size_t j = i + 1; j < n; j++) least = values[j] < values[least] ? j : least;
@@ -133,7 +136,8 @@ static bool uj_orthogonalize_T(size_t m, size_t n, T *w, T *v, R *squares) {
         for (size_t i = 0; i < n; i++) squares[i] = uj_real_T(uj_dot_T(m, w + i * m, w + i * m));
         for (size_t i = 0; i < n; i++) {
             size_t longest = i;
-            for (size_t j = i + 1; j < n; j++) longest = squares[j] > squares[longest] ? j : longest;
+            for (size_t j = i + 1; j < n; j++)
+                if (squares[j] > squares[longest]) longest = j;
             uj_exchange_R(1, squares + i, squares + longest);
             uj_exchange_T(m, w + i * m, w + longest * m);
             if (v) uj_exchange_T(n, v + i * n, v + longest * n);

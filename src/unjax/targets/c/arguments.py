@@ -21,6 +21,8 @@ def to_dense(label: str, expected: Type, argument: Any) -> NDArray[Any]:
         return np.zeros(expected.shape, storage)
     elif expected.dtype.kind in _KINDS_TAKING.get(type(argument), ""):
         array = _from_number(label, expected, argument)
+        if not expected.shape:
+            return array
     else:
         array = _from_array(label, expected, argument)
     if array.dtype != storage or array.shape != expected.storage_shape:

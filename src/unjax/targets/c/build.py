@@ -2,8 +2,9 @@
 
 import ctypes
 import importlib.util
+import os
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from unjax.targets.c.cache import cached
@@ -24,7 +25,17 @@ def build_library(source: str) -> ctypes.CDLL:
     flags = [*BASE_FLAGS, *native_flags(compiler), *user_flags()]
     if "UNJAX_CBLAS" in source and not any("UNJAX_CBLAS" in flag for flag in flags):
         flags += blas_flags()
-    return load_library(compiler, source, [*flags, "-lm"])
+    library = load_library(compiler, source, [*flags, "-lm"])
+    if limit_threads := getattr(library, "omp_set_num_threads", None):
+        _stay_single_after_fork(ctypes.cast(limit_threads, ctypes.c_void_p).value)
+    return library
+
+
+@cache
+def _stay_single_after_fork(set_num_threads: int) -> None:
+    """In a forked process, GNU OpenMP would wait for ever for threads that were not copied."""
+    function = ctypes.CFUNCTYPE(None, ctypes.c_int)(set_num_threads)
+    os.register_at_fork(after_in_child=partial(function, 1))
 
 
 def load_library(compiler: Compiler, source: str, flags: Sequence[str]) -> ctypes.CDLL:

@@ -37,7 +37,8 @@ _EQUALITY = _infix(eq="==", ne="!=")
 _ORDER = _EQUALITY | _infix(lt="<", le="<=", gt=">", ge=">=")
 _BITWISE = _infix(and_="&", or_="|", xor="^")
 _CLAMP = {"clamp": "uj_min_{type}(uj_max_{type}({1}, {0}), {2})"}
-_LIBM = "sqrt tan asin acos atan sinh cosh asinh acosh atanh"
+_CUT_ON_AN_AXIS = "sqrt asin acos asinh acosh"
+_LIBM = "tan atan sinh cosh atanh"
 # These have a vectorisable form. On one value at a time libm is faster, and compiles faster.
 _VECTORISED = "exp expm1 log log1p sin cos tanh erf erfc"
 
@@ -63,7 +64,9 @@ _REAL = {
     **_ORDER,
     **_CLAMP,
     **_infix(add="+", sub="-", mul="*", div="/"),
-    **_calls("@{f}", f"{_LIBM} floor ceil cbrt exp2 log2 atan2 pow nextafter fma"),
+    **_calls(
+        "@{f}", f"{_LIBM} {_CUT_ON_AN_AXIS} floor ceil cbrt exp2 log2 atan2 pow nextafter fma"
+    ),
     **_runtime(f"{_VECTORISED} square rsqrt sign max min is_finite logistic erf_inv complex"),
     "neg": "(-{0})",
     "abs": "fabs{f}({0})",
@@ -76,6 +79,7 @@ _COMPLEX = {
     **_CLAMP,
     **_infix(add="+", sub="-", div="/"),
     **_calls("c@{f}", f"{_LIBM} exp log sin cos tanh"),
+    **{op: f"c{op}{{f}}(uj_plus_zero_{{type}}({{0}}))" for op in _CUT_ON_AN_AXIS.split()},
     **_runtime("mul square abs sign real imag conj lt le gt ge max min"),
     **_runtime("rsqrt logistic pow expm1 log1p atan2"),
     "neg": "(-{0})",
@@ -129,6 +133,8 @@ def spell(
         row = _WRAPPING.get(op, row)
     if wide.kind == "f" and not vector:
         row = _ONE_AT_A_TIME.get(op, row)
+    elif op == "pow" and wide is dtypes.F32:
+        row = "uj_pow_f32({operands})"
     text = row.format(
         *operands,
         operands=", ".join(operands),
@@ -160,6 +166,8 @@ def cost(op: str, dtype: DType) -> int:
     wide = computed_as(dtype)
     if wide.kind == "c":
         return 4 if op in ("add", "sub", "mul", "neg", "real", "imag", "conj") else _LIBM_CALL
+    if op == "pow" and wide is dtypes.F32:
+        return 80
     if wide.kind == "f" and op in _REAL and "{f}" in _REAL[op]:
         return _COSTS.get(op, 1) if op in ("sqrt", "abs", "floor", "ceil", "fma") else _LIBM_CALL
     if wide.is_integer and op in ("div", "rem"):
