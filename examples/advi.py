@@ -48,7 +48,7 @@ def batch(index):
 
 
 def main():
-    params, losses = train(train_step, initial_params(), batch, steps=100)
+    params, losses = train(train_step, initial_params(), batch, steps=60)
     print(f"# Posterior mean {params['mean']}; the data were drawn with {TRUE_WEIGHTS}.")
     return params, losses
 

@@ -9,7 +9,7 @@ import numpy as np
 
 import unjax
 
-PIXELS, HIDDEN, CLASSES = 28 * 28, 64, 10
+PIXELS, HIDDEN, CLASSES = 28 * 28, 32, 10
 LEARNING_RATE = 0.1
 
 
@@ -51,7 +51,7 @@ def batch(index):
     return synthetic_digits(64, seed=index)
 
 
-def train(step, params, batch, steps=40):
+def train(step, params, batch, steps=20):
     """Decompiles `step`, checks the output against it, and trains with the output alone."""
     program = unjax.trace(step, params, *batch(0))
     program.check(params, *batch(0))

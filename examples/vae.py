@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from classifier import PIXELS, dense_layer, descend, synthetic_digits, train
 
-HIDDEN, LATENT = 48, 8
+HIDDEN, LATENT = 32, 8
 
 
 def initial_params():
@@ -37,7 +37,7 @@ def negative_elbo(params, images, key):
 
 def train_step(params, images, key):
     loss, grads = jax.value_and_grad(negative_elbo)(params, images, key)
-    return descend(params, grads, rate=0.02), loss
+    return descend(params, grads, rate=0.01), loss
 
 
 def batch(index):

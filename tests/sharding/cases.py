@@ -1,6 +1,7 @@
 """Programs with named axes, shardings and compiler hints. Each takes one f32[8, 4] array."""
 
 from contextlib import nullcontext
+from functools import cache
 from typing import Any, NamedTuple
 
 import jax
@@ -291,3 +292,10 @@ if hasattr(xla_metadata, "xla_metadata_call"):
     HINTS["metadata_call"] = Case(xla_metadata.xla_metadata_call(lambda x: jnp.sin(x) * x, group=3))
 
 CASES = {**COLLECTIVES, **SHARDINGS, **HINTS}
+
+
+@cache
+def expected_of(name):
+    case = CASES[name]
+    with case.context():
+        return jax.jit(case.fn)(case.argument())

@@ -3,20 +3,18 @@ import pytest
 
 import unjax
 from tests.sharding.processes import example
-from tests.support import assert_same, for_target, saved_function
+from tests.support import assert_matches, assert_same
 
 
 @pytest.mark.parametrize("name", ["classifier", "data_parallel", "vae", "advi", "private_sgd"])
 def test_example_learns_with_its_decompiled_step(name, monkeypatch, capsys):
     module = example(name, monkeypatch)
-    params, losses = module.main()
+    params, losses = module.main()  # It checks the JAX output against the original.
     assert losses[-1] < 0.75 * losses[0]
     assert "def train_step(params, " in capsys.readouterr().out
 
     args = (params, *module.batch(0))
-    program, expected = unjax.trace(module.train_step, *args), jax.jit(module.train_step)(*args)
-    for target in ("jax", "numpy"):
-        assert_same(saved_function(program, target)(*for_target(args, target)), expected, 1e-4)
+    assert_matches(module.train_step, *args, target="numpy", tolerance=1e-4)
 
 
 def test_data_parallel_step_is_the_plain_step(monkeypatch):

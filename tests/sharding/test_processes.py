@@ -10,7 +10,7 @@ import jax
 import pytest
 
 import unjax
-from tests.sharding.cases import COLLECTIVES
+from tests.sharding.cases import COLLECTIVES, expected_of
 from tests.sharding.processes import example, finish, start
 from tests.support import assert_same
 
@@ -30,8 +30,11 @@ def training_step(monkeypatch):
     return module.train_step, (module.initial_params(), *module.batch(0))
 
 
+WITHOUT_AMBIENT = [name for name, case in COLLECTIVES.items() if case.ambient is None]
+
+
 def every_collective(x):
-    return {name: case.fn(x) for name, case in COLLECTIVES.items() if case.ambient is None}
+    return {name: COLLECTIVES[name].fn(x) for name in WITHOUT_AMBIENT}
 
 
 RUN_ALL = """
@@ -57,8 +60,7 @@ def test_every_collective_and_a_training_step_on_four_ranks(tmp_path, monkeypatc
     no_threads = "import threading; threading.Thread.start = None\n"
     status, output = mpi(tmp_path, 4, no_threads + RUN_ALL)
     assert (status, output) == (0, ""), output
-    cases = {name: case for name, case in COLLECTIVES.items() if case.ambient is None}
-    expected = {name: jax.jit(case.fn)(x) for name, case in cases.items()}, jax.jit(step)(*args)
+    expected = {name: expected_of(name) for name in WITHOUT_AMBIENT}, jax.jit(step)(*args)
     for rank in range(4):
         assert_same(pickle.loads((tmp_path / f"rank{rank}.pickle").read_bytes()), expected)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import unjax
-from tests.sharding.cases import CASES
+from tests.sharding.cases import CASES, expected_of
 from tests.support import assert_same, saved_function
 
 every_case = pytest.mark.parametrize("name", CASES)
@@ -41,13 +41,6 @@ def output_of(name):
     return saved_function(program_of(name))
 
 
-@cache
-def expected_of(name):
-    case = CASES[name]
-    with case.context():
-        return jax.jit(case.fn)(case.argument())
-
-
 @every_case
 def test_jax_output_has_the_same_values_and_placement(name):
     got, expected = output_of(name)(np.asarray(CASES[name].argument())), expected_of(name)
@@ -65,10 +58,13 @@ def test_numpy_output_has_the_same_values(name):
 
 @cache
 def transformed(name, fn):
-    """All at once, as compiling is what takes time."""
+    """All at once and unfused, as compiling is what takes time."""
     case = CASES[name]
     with case.context():
-        every = jax.jit(lambda x: {key: TRANSFORMS[key](fn, x) for key in case.transforms})
+        every = jax.jit(
+            lambda x: {key: TRANSFORMS[key](fn, x) for key in case.transforms},
+            compiler_options={"xla_disable_hlo_passes": "fusion,fusion-wrapper"},
+        )
         return every(case.argument())
 
 
