@@ -37,7 +37,7 @@ def negative_elbo(params, images, key):
 
 def train_step(params, images, key):
     loss, grads = jax.value_and_grad(negative_elbo)(params, images, key)
-    return descend(params, grads, rate=0.01), loss
+    return descend(params, grads, rate=0.02), loss
 
 
 def batch(index):
@@ -46,7 +46,7 @@ def batch(index):
 
 
 def main():
-    return train(train_step, initial_params(), batch)
+    return train(train_step, initial_params(), batch, steps=50)
 
 
 if __name__ == "__main__":

@@ -247,7 +247,10 @@ COLLECTIVES = {
     "extremes_pmap": Case(over_slices(jax.pmap, extremes)),
     "extremes_vmap": Case(over_slices(jax.vmap, extremes)),
     "untiled_all_to_all": Case(on_line(lambda x: lax.all_to_all(x, "i", 1, 0)), ("jvp", "vmap")),
-    "groups": Case(on_line(grouped, check_vma=False)),
+    # JAX 0.10 cannot batch all of these.
+    "groups": Case(
+        on_line(grouped, check_vma=False), ALL if jax.__version_info__ > (0, 11) else ALL[:3]
+    ),
     "several_axes": Case(on_grid(several_axes)),
     "transposed_specs": Case(on_grid(lambda x: x * lax.axis_index("x"), P(None, ("y", "x")))),
     "invariant_gather": Case(

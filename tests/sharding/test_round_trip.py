@@ -58,13 +58,10 @@ def test_numpy_output_has_the_same_values(name):
 
 @cache
 def transformed(name, fn):
-    """All at once and unfused, as compiling is what takes time."""
+    """All at once, as compiling is what takes time."""
     case = CASES[name]
     with case.context():
-        every = jax.jit(
-            lambda x: {key: TRANSFORMS[key](fn, x) for key in case.transforms},
-            compiler_options={"xla_disable_hlo_passes": "fusion,fusion-wrapper"},
-        )
+        every = jax.jit(lambda x: {key: TRANSFORMS[key](fn, x) for key in case.transforms})
         return every(case.argument())
 
 
