@@ -60,7 +60,7 @@ def print_alone(equations, path):
 
 def in_new_process(*arguments):
     command = [sys.executable, __file__, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 def main():

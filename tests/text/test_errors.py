@@ -2,6 +2,8 @@
 
 import pytest
 
+import unjax
+from tests.support import TARGETS
 from tests.text.helpers import PRINTED, refusal
 from unjax.read.text import limits, pasted, read_text
 
@@ -110,6 +112,14 @@ def test_nesting_is_limited():
     assert "nest deeper than the limit" in refusal(text)
     assert "nest deeper than the limit" in refusal(with_shared(2000, lambda g: jaxpr(call(g))))
     assert "nest deeper than the limit" in refusal(WHOLE.replace("(0,)", "(" * 100_000))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_nesting_up_to_the_limit_works(target):
+    text = jaxpr("b:f32[] = sin a")
+    for _ in range(limits.MAX_NESTING - 1):
+        text = jaxpr(f"b:f32[] = scan[jaxpr={text} length=2 num_carry=1 num_consts=0] a")
+    assert "sin" in unjax.parse(text).source(target)
 
 
 def test_expansion_is_limited():

@@ -32,6 +32,15 @@ def test_keywords_and_numbers_as_names():
     assert meaning(" ".join(text.split())) == meaning(text)
 
 
+@pytest.mark.parametrize("name", ["inf", "nan", "infj", "nanj", "in", "let", "e", "j", "or", "sin"])
+def test_any_name_can_be_bound_and_used(name):
+    text = f"""{{ lambda ; a:f32[]. let
+        {name}:f32[] = sin a
+        b:f32[] = add {name} {name}
+      in (b, {name}) }}"""
+    assert_same(run(text, X[0]), (np.sin(X[0]) * 2, np.sin(X[0])))
+
+
 def test_a_program_long_enough_to_reach_those_names():
     def fn(x):
         for _ in range(2300):

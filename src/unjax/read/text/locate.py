@@ -37,7 +37,8 @@ def select(text: str, index: int | None) -> tuple[str, int]:
         raise TextError(_listing(text, spans))
     span = spans[position]
     following = spans[position + 1].start if position + 1 < len(spans) else len(text)
-    if stray := _STRAY_END.search(text, span.end, following):
+    may_be_inner = text.endswith("=", 0, span.start)  # As in `jaxpr={ lambda`.
+    if may_be_inner and (stray := _STRAY_END.search(text, span.end, following)):
         cause = "this ends a jaxpr whose beginning is missing"
         raise error_at(text, stray.start(), cause, f"{CUT_REMEDY}, from its first `{{ lambda`")
     return _without_prefixes(text, span), span.start

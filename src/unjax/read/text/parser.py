@@ -16,6 +16,7 @@ from unjax.read.text.scanner import ELISION, GAP, NAME, NUMBER, TYPE, Scanner, p
 from unjax.read.text.syntax import (
     DROPPED,
     ELIDED_ARRAY,
+    LIKE_LITERALS,
     UNIT,
     Binder,
     Equation,
@@ -53,7 +54,7 @@ _ELISION = pattern(ELISION)
 _SEPARATORS = pattern(r"(?:[\s;]++|#[^\r\n]*+)*+")
 _BREAK = re.compile(r"[\r\n]")
 # Names are handed out in alphabetical order, so these come just before the ambiguous ones.
-_NAME_BEFORE = {"inf": "ine", "nan": "nam"}
+_NAME_BEFORE = {name: name[:-1] + chr(ord(name[-1]) - 1) for name in LIKE_LITERALS}
 
 
 def parse(text: str, start: int) -> Jaxpr:

@@ -14,13 +14,12 @@ from collections.abc import Callable, Iterable, Sequence
 
 from unjax.ir import Atom, Type, Var
 from unjax.read.text.context import Text
-from unjax.read.text.syntax import Equation, Literal, Operand
+from unjax.read.text.syntax import LIKE_LITERALS, Equation, Literal, Operand
 
 Operands = Sequence[Atom | Literal]
 _Option = tuple[Atom | Literal, bool]  # A value, and whether no other of its type has that name.
 
 _READINGS_TRIED = 32
-_LIKE_LITERALS = ("inf", "nan")
 
 
 class Scope:
@@ -39,7 +38,7 @@ class Scope:
             by_type = self._rivals.setdefault(name, {_kind_of(first.type): [first]})
             by_type.setdefault(_kind_of(value.type), []).append(value)
             self._ambiguous.add(name)
-        elif name in _LIKE_LITERALS and not self._text.survey.has_typed_literals:
+        elif name in LIKE_LITERALS and not self._text.survey.has_typed_literals:
             self._ambiguous.add(name)
         self._values[name] = value
 
@@ -90,7 +89,7 @@ class Scope:
     def _count_uses(self, equation: Equation, chosen: Operands) -> None:
         """A variable is used at least once, so only a second `inf` or `nan` may be the number."""
         for name, value in zip(equation.operands, chosen):
-            if isinstance(name, str) and name in _LIKE_LITERALS and isinstance(value, Var):
+            if isinstance(name, str) and name in LIKE_LITERALS and isinstance(value, Var):
                 self._uses[name] += 1
                 if self._uses[name] == 2:
                     self._text.reading.warn(

@@ -10,6 +10,7 @@ from unjax.ops.state import View
 UNIT = "*"  # The empty value of early releases.
 ELIDED_ARRAY = "[...]"
 DROPPED = "_"
+LIKE_LITERALS = ("inf", "nan", "infj", "nanj")  # A long jaxpr has variables with these names.
 
 
 class SymbolicType(NamedTuple):

@@ -49,6 +49,7 @@ _FREE_TEXT = {
 }
 _WRAPPED_FUNCTION = pattern(r"Wrapped function:(?s:.{0,10000}?)Core: [^\r\n]*+")
 _NAMES_OF_FUNCTIONS = frozenset({"name", "target_name", "jvp", "fwd", "bwd", "fmt"})
+_HOLD_JAXPRS = ("jaxpr", "call", "callee")  # A word there is the name of a shared one.
 _UNSTRUCTURED = object()
 
 
@@ -85,7 +86,7 @@ class Parameters:
         if key == "branches" and scanner.take_mark("("):
             return self._branches()
         value = self._value(in_container=False)
-        if key.endswith(("jaxpr", "call", "callee")) and isinstance(value, str | Struct):
+        if key.endswith(_HOLD_JAXPRS) and isinstance(value, str | Struct):
             return self._shared(scanner.text[start : scanner.position].strip(), start)
         return value
 
