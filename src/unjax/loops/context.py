@@ -38,6 +38,8 @@ Rule = Callable[["Context", Eqn], Sequence[View]]
 _CHEAP = 4  # An element that costs no more than this is recomputed wherever it is used.
 _CHEAP_IF_EXPANDED = 12
 _MOST_NODES = 600  # Larger expressions are stored before they are indexed anew.
+_MOST_WORK = 800
+_TOO_LONG = "its expression is very long"
 _EXPANDED_SIZE = 1 << 16
 _EXPANSION = 8  # An expanded value is this many times larger than all that it is computed from.
 _RECOMPUTE_COST = 150
@@ -70,6 +72,7 @@ class Context:
         self._rules = rules
         self._recompute = recompute
         self._views: dict[Var, View] = {}
+        self._work: dict[Var, int] = {}
         self._constants: dict[Const, View] = {}
         self.producers: dict[Var, Eqn] = {}
         self._pinned: ChainMap[Expr, Expr] | None = ChainMap()
@@ -84,6 +87,7 @@ class Context:
             self.producers.update(dict.fromkeys(eqn.outputs, eqn))
             self._views.update(zip(eqn.outputs, self._lowered(eqn), strict=True))
             for var in eqn.outputs:
+                self._limit_work(var, eqn)
                 if var in sharing.shared and var in sharing.compared:
                     self._settle(var)
                 if var in sharing.shared:
@@ -137,7 +141,7 @@ class Context:
         """An operand whose elements are each read about once, in a new order."""
         view = self.view(atom)
         if not view.items and sum(1 for _ in walk([view.element], view.axes)) > _MOST_NODES:
-            return self._keep(atom, "its expression is very long", _CHEAP)
+            return self._keep(atom, _TOO_LONG, _CHEAP)
         return view
 
     def reread(self, atom: Atom, times: int = _MANY_READS) -> View:
@@ -171,6 +175,21 @@ class Context:
         if expanded and affordable and view.element.op == "load":
             self.expanded.add(view.element.buffer)
         return view
+
+    def _limit_work(self, var: Var, eqn: Eqn) -> None:
+        """Stores a value once its expression is too long to compile quickly."""
+        view = self._views[var]
+        if view.items or view.element.op == "load":
+            return
+        # The sum counts shared work again, so the true cost is taken only when that looks high.
+        bound = self.backend.cost(eqn.op, view.dtype)
+        bound += sum(self._work.get(x, 1) for x in eqn.inputs if isinstance(x, Var))
+        if (
+            bound > _MOST_WORK
+            and (bound := cost_of([view.element], self.backend.cost)) > _MOST_WORK
+        ):
+            bound = cost_of([self._keep(var, _TOO_LONG, _CHEAP).element], self.backend.cost)
+        self._work[var] = bound
 
     def _settle(self, var: Var) -> None:
         """Makes sure that all users see the same bits, though a compiler may fuse `a * b + c`."""

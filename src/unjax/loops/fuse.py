@@ -19,14 +19,18 @@ from unjax.loops.statements import (
     Switch,
     accesses,
     bodies,
+    cost_of,
     everything,
+    operands,
     read,
     work,
     written,
 )
 
 _REACH = 100  # How many statements back a loop looks for a partner.
-_LARGEST_BODY = 1500  # The time to vectorise a loop grows with the square of its work.
+# Limits on code, in additions: the time to compile a loop grows with the square of its length.
+_LARGEST_BODY = 1500
+_LARGEST_NEST = 3000
 _LOST_VECTOR = 4  # A loop may give up its vectors to join one that does this much more work.
 
 
@@ -37,7 +41,12 @@ class _Item:
     writes: set[Leaf]
     aligned: dict[Buffer, set[int]]  # For a loop, the axes that its variable always indexes.
     work: int = 0  # Of one iteration.
+    size: int = 0  # Of its code.
     innermost: bool = False
+
+    def must_precede(self, later: "_Item") -> bool:
+        apart = self.writes.isdisjoint(later.reads) and self.writes.isdisjoint(later.writes)
+        return not (apart and self.reads.isdisjoint(later.writes))
 
     def conflicts(self, later: "_Item") -> set[Leaf]:
         return self.writes & later.reads | self.writes & later.writes | self.reads & later.writes
@@ -55,6 +64,7 @@ def _describe(statement: Statement, cost: Cost) -> _Item:
             axes = _indexed_by(access, statement.variable)
             item.aligned[access.buffer] = axes & item.aligned.get(access.buffer, axes)
         item.work, item.innermost = work(statement.body, cost), statement.is_innermost
+        item.size = cost_of([x for s in inside for x in operands(s)], cost) + len(inside)
     return item
 
 
@@ -81,19 +91,31 @@ def fuse(body: list[Statement], cost: Cost) -> list[Statement]:
 
 def _merge_last(items: list[_Item]) -> None:
     """Merges the last loop with as many earlier ones as it can."""
-    position = len(items) - 1
-    if not isinstance(items[position].statement, Loop):
-        return
-    candidate = position - 1
-    while candidate >= max(position - _REACH, 0):
-        first, second = items[candidate], items[position]
-        if _pays(first, second) and _is_legal(first, second):
-            around = _move_aside(first, items[candidate + 1 : position], second)
-            if around is not None:
-                before, after = around
-                items[candidate : position + 1] = [*before, _merged(first, second), *after]
-                position = candidate = candidate + len(before)
-        candidate -= 1
+    position: int | None = len(items) - 1
+    while position is not None and isinstance(items[position].statement, Loop):
+        position = _merge_backwards(items, position)
+
+
+def _merge_backwards(items: list[_Item], position: int) -> int | None:
+    """Merges a loop with the nearest one that will have it, and says where they are now.
+
+    Of the statements in between, those that the later loop needs go before both; the rest after.
+    """
+    second, before, after = items[position], list[_Item](), list[_Item]()
+    needed = _Item(second.statement, set(), set(), {})
+    for candidate in reversed(range(max(position - _REACH, 0), position)):
+        first = items[candidate]
+        if first.must_precede(needed):
+            before.append(first)
+        elif _pays(first, second) and _is_legal(first, second):
+            items[candidate : position + 1] = [*before[::-1], _merged(first, second), *after[::-1]]
+            return candidate + len(before)
+        else:
+            (before if first.must_precede(second) else after).append(first)
+        if before and before[-1] is first:
+            needed.reads |= first.reads
+            needed.writes |= first.writes
+    return None
 
 
 def _pays(first: _Item, second: _Item) -> bool:
@@ -102,14 +124,14 @@ def _pays(first: _Item, second: _Item) -> bool:
         return False
     if (a.order == "fixed") != (b.order == "fixed"):
         return False
-    if first.innermost and second.innermost and first.work + second.work > _LARGEST_BODY:
+    if first.size + second.size > (_LARGEST_BODY if first.innermost else _LARGEST_NEST):
         return False
     if first.innermost == second.innermost:
         common = first.aligned.keys() & second.aligned.keys()
         return any(buffer.size > 1 for buffer in common)
     # A vectorised loop follows the rows that it depends on, so that later rows can follow too.
     small = second.innermost and second.work * _LOST_VECTOR <= first.work
-    return small and bool(first.conflicts(second))
+    return small and first.must_precede(second)
 
 
 def _is_legal(first: _Item, second: _Item) -> bool:
@@ -117,25 +139,6 @@ def _is_legal(first: _Item, second: _Item) -> bool:
         isinstance(leaf, Buffer) and first.aligned[leaf] & second.aligned[leaf]
         for leaf in first.conflicts(second)
     )
-
-
-def _move_aside(
-    first: _Item, between: list[_Item], second: _Item
-) -> tuple[list[_Item], list[_Item]] | None:
-    """What lies between two statements, as what can go before both and what must go after."""
-    before: list[_Item] = []
-    after: list[_Item] = []
-    needed = _Item(second.statement, set(second.reads), set(second.writes), {})
-    for item in reversed(between):
-        if not item.conflicts(needed):
-            after.append(item)
-        elif first.conflicts(item):
-            return None
-        else:
-            before.append(item)
-            needed.reads |= item.reads
-            needed.writes |= item.writes
-    return before[::-1], after[::-1]
 
 
 def _merged(first: _Item, second: _Item) -> _Item:
@@ -149,6 +152,7 @@ def _merged(first: _Item, second: _Item) -> _Item:
     first.reads |= second.reads
     first.writes |= second.writes
     first.work += second.work
+    first.size += second.size
     return first
 
 

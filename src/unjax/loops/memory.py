@@ -5,6 +5,7 @@ copy become one buffer wherever they are never needed apart, which makes the upd
 loop, a copy whose source is done with becomes a swap of two pointers.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from unjax.loops.expr import Buffer, walk
@@ -23,7 +24,8 @@ from unjax.loops.statements import (
 ALIGNMENT = 64
 _LARGEST_ON_STACK = 512
 _LARGEST_LOCAL_ON_STACK = 4096
-_STACK_BYTES = 1 << 16
+_STACK_BYTES = 1 << 14  # For the function, and again for each loop.
+_MOST_STACK_ARRAYS = 100
 _PAGE = 4096
 _STAGGER = 5 * ALIGNMENT  # Arrays that lie whole pages apart contend for the same cache sets.
 
@@ -64,12 +66,9 @@ def plan_memory(body: list[Statement]) -> Memory:
             for s in statements
             if not isinstance(s, Copy) or memory.home[s.target] is not memory.home[s.source]
         ]
-    local = {b for loop in everything(body) if isinstance(loop, Loop) for b in loop.locals}
-    temporaries = [g for g in dict.fromkeys(groups.values()) if g.home.role == "temporary"]
-    scratch = {s.scratch for s in everything(body) if isinstance(s, Call)}
-    untyped = [group for group in temporaries if group.home in scratch]
-    typed = [group for group in temporaries if group.home not in scratch]
-    _place(untyped + _off_stack(typed, local), memory)
+    temporaries = {g.home: g for g in groups.values() if g.home.role == "temporary"}
+    stack = _on_stack(body, list(temporaries))
+    _place([group for home, group in temporaries.items() if home not in stack], memory)
     return memory
 
 
@@ -119,16 +118,24 @@ def _coalesce(body: list[Statement], groups: dict[Buffer, _Group], liveness: Liv
             merge(copy)
 
 
-def _off_stack(groups: list[_Group], local: set[Buffer]) -> list[_Group]:
-    room, others = _STACK_BYTES, []
-    for group in sorted(groups, key=lambda group: group.home.nbytes):
-        size = group.home.nbytes
-        limit = _LARGEST_LOCAL_ON_STACK if group.home in local else _LARGEST_ON_STACK
-        if size <= min(limit, room) or group.home.size <= 1:
-            room -= size
-        else:
-            others.append(group)
-    return others
+def _on_stack(body: list[Statement], buffers: list[Buffer]) -> set[Buffer]:
+    """The small buffers, which a compiler can then keep in registers."""
+
+    def smallest(candidates: Iterable[Buffer], largest: int) -> Iterator[Buffer]:
+        room = _STACK_BYTES
+        for position, buffer in enumerate(sorted(candidates, key=lambda buffer: buffer.nbytes)):
+            room -= buffer.nbytes
+            fits = buffer.nbytes <= largest and room >= 0 and position < _MOST_STACK_ARRAYS
+            if fits or buffer.size <= 1:
+                yield buffer
+
+    present = set(buffers) - {s.scratch for s in everything(body) if isinstance(s, Call)}
+    loops = [s for s in everything(body) if isinstance(s, Loop)]
+    outside = present.difference(*(loop.locals for loop in loops))
+    chosen = set(smallest((b for b in buffers if b in outside), _LARGEST_ON_STACK))
+    for loop in loops:
+        chosen.update(smallest((b for b in loop.locals if b in present), _LARGEST_LOCAL_ON_STACK))
+    return chosen
 
 
 def padded_bytes(buffer: Buffer) -> int:
