@@ -246,3 +246,15 @@ print(program.check(target="c"), *map(program.source, ["jax", "numpy", "c"]))
     }
     assert len(outputs) == 1
     assert "agrees with the numpy target" in outputs.pop()
+
+
+@pytest.mark.skipif(not hasattr(jax.config, "jax_random_normal_mode"), reason="a flag of JAX 0.12")
+def test_a_sampler_under_another_flag_is_refused():
+    program = unjax.trace(jax.random.gamma, jax.random.key(0), normal(2))
+    jax.config.update("jax_random_normal_mode", "high")
+    try:
+        with pytest.raises(unjax.UnsupportedPrimitiveError, match="jax_random_normal_mode"):
+            unjax.trace(jax.random.gamma, jax.random.key(0), normal(2)).source("numpy")
+    finally:
+        jax.config.update("jax_random_normal_mode", "low")
+    assert "def gamma(" in program.source("numpy")

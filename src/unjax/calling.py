@@ -170,6 +170,8 @@ def with_signature(
             leaves = [for_target(x, type, target) for x, type in zip(leaves, types)]
         try:
             return rebuild(flat(*leaves))
+        except ArgumentError:
+            raise
         except TypeError as error:
             # Generated code cannot raise our errors, nor name the argument.
             if mismatch := _first_mismatch(function, leaves):

@@ -53,5 +53,7 @@ OPS = [
         _stated,
         {"kind": spec.text, "axes": spec.naturals, "keepdims": spec.off, **_TYPE},
     ),
+    # x // n for "div" and x % n for "rem", on integers, rounding down.
+    Op("floored", _stated, {"kind": spec.choice("div", "rem"), **_TYPE}),
     Op("eye", _stated, _TYPE),
 ]

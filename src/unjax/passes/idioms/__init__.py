@@ -8,7 +8,7 @@ from unjax.ops.elementwise import POINTWISE
 from unjax.ops.rewrite import rewrite
 from unjax.passes.algebra import is_plain
 from unjax.passes.dce import eliminate_dead_code
-from unjax.passes.idioms import arrays, indexing, leftovers, signs, strides
+from unjax.passes.idioms import arrays, division, indexing, leftovers, signs, strides
 from unjax.passes.idioms.matcher import Idiom, Matcher
 
 # Each idiom is named after the operation that it gives.
@@ -18,6 +18,7 @@ _IDIOMS: dict[str, dict[str, Idiom]] = {
     "wrapping_slice": indexing.WINDOWS,
     "reduction": arrays.REDUCTIONS,
     "eye": {"convert_element_type": arrays.converted_eye, "eq": arrays.eye},
+    "floored": {"select_n": division.floored},
     "stack": {"concatenate": arrays.stack},
     "dot_general": {"transpose": arrays.swapped_product},
     "broadcast_in_dim": {

@@ -10,6 +10,7 @@ from unjax.read.live import (
     foreign,
     highlevel,
     pallas,
+    random,
     state,
 )
 from unjax.read.live.foreign import read_unknown
@@ -19,6 +20,7 @@ __all__ = ["LIVE_RULES", "read_unknown"]
 
 _FAMILIES = (
     control,
+    random,
     collective,
     derivative,
     checkpoint,

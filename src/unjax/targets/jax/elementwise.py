@@ -84,6 +84,11 @@ def _integer_pow(writer: Writer, eqn: Eqn) -> Expr:
     return Binary(writer.value(eqn.inputs[0]), "**", Constant(eqn.attrs["y"]))
 
 
+def _floored(writer: Writer, eqn: Eqn) -> Expr:
+    left, right = promoted(writer, eqn.inputs)
+    return Binary(left, "//" if eqn.attrs["kind"] == "div" else "%", right)
+
+
 def _polynomial(writer: Writer, eqn: Eqn) -> Expr | None:
     if lax_lacks(eqn.op):
         return None
@@ -138,6 +143,7 @@ RULES: dict[str, Rule] = {
     "clamp": _clamp,
     "pow": _pow,
     "integer_pow": _integer_pow,
+    "floored": _floored,
     "polynomial": _polynomial,
     "round": _round,
     "reduce_precision": _reduce_precision,
