@@ -7,6 +7,7 @@ from unjax.ir import Block, Type, dtypes
 from unjax.ops.sharding import ANNOTATIONS, TUNED_CALLS, Mesh, Spec, mesh, names, spec
 from unjax.ops.spec import (
     Default,
+    Kind,
     Op,
     block,
     choice,
@@ -148,7 +149,7 @@ def _named_map(
     ]
 
 
-_GROUPED = {"axes": _axes, "groups": optional(_groups)}
+_GROUPED: dict[str, Kind | Default] = {"axes": _axes, "groups": optional(_groups)}
 _mapped_axes = tuple_of(optional(natural).kind)
 
 # Each runs along the named `axes`. Where it has a `size`, that many shards take part.

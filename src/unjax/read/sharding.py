@@ -86,7 +86,8 @@ def _jit(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
 
 
 def _device_put(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
-    count, results = len(raw.inputs), []
+    count = len(raw.inputs)
+    results: list[Atom] = []
     require(len(raw.declared) == count, "device_put has one result for each operand")
     places, copies = _one_each(raw, "devices", count), _one_each(raw, "copy_semantics", count)
     for x, declared, place, copy in zip(raw.inputs, raw.declared, places, copies):

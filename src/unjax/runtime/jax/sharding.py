@@ -24,7 +24,8 @@ def find_devices(count: int) -> list[Any]:
 
 def on_device(position: int, memory_kind: str | None = None) -> Any:
     device = find_devices(position + 1)[position]
-    return jax.sharding.make_single_device_sharding(device, memory_kind=memory_kind)
+    make: Any = jax.sharding.make_single_device_sharding
+    return make(device, memory_kind=memory_kind)
 
 
 def make_mesh(
