@@ -30,7 +30,7 @@ def simulate(state, force):
 
 def regulator_gain():
     """The linear-quadratic regulator for the upright pole, by iterating Riccati's equation."""
-    a, b = map(np.asarray, jax.jacfwd(simulate, (0, 1))(jnp.zeros(4), 0.0))
+    a, b = map(np.asarray, jax.jit(jax.jacfwd(simulate, (0, 1)))(jnp.zeros(4), 0.0))
     state_cost, force_cost = np.diag([5.0, 10.0, 1.0, 1.0]), 0.1
     cost = state_cost
     for _ in range(2000):

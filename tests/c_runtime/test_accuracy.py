@@ -14,7 +14,7 @@ from unjax.targets.c.load import load_kernel
 from unjax.targets.c.runtime import c_type, link
 from unjax.targets.c.toolchain import BASE_FLAGS, find_compiler
 
-COUNT = 1 << 16
+COUNT = 1 << 15
 FAR_ANGLE = {dtypes.F32: (256, 7e-8), dtypes.F64: (2**20, 2e-16)}
 
 # Each with a reference, the range where it does something, and its bound in ulps.

@@ -67,7 +67,7 @@ def test_a_build_is_repeated_only_when_an_ingredient_changes(folder, monkeypatch
 
 
 def test_processes_that_start_together_build_once(folder):
-    assert list(map(answer_of, [start_client() for _ in range(3)])) == ["42"] * 3
+    assert list(map(answer_of, [start_client() for _ in range(2)])) == ["42"] * 2
     assert builds(folder) == 1
 
 

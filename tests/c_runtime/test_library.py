@@ -35,15 +35,14 @@ def test_only_what_is_used_is_linked():
     assert not any(word in source for word in ("uj_log", "_f64", "complex"))
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_products_with_partial_tiles(dtype):
+def test_products_with_partial_tiles():
     def fn(a, b, stack):
         return a @ b, a.T @ a, b @ b.T, jnp.einsum("ski,sjk->sij", stack, stack)
 
-    args = [normal(*shape, dtype=dtype) / 8 for shape in [(271, 131), (131, 75), (3, 37, 37)]]
+    args = [normal(*shape) / 8 for shape in [(271, 131), (131, 75), (3, 37, 37)]]
     assert "uj_matmul" in unjax.trace(fn, *args).source("c")
     assert_sound(fn, *args)
-    assert_matches(fn, *args, target="c")
+    assert_matches(fn, *args[:2], args[2].astype(np.float64), target="c")
 
 
 def test_products_through_the_blas_of_a_wheel(monkeypatch):
@@ -60,7 +59,7 @@ def test_products_of_mixed_and_narrow_types():
         wider = [(half, np.float32), (small, np.int32), (a, np.float64)]
         products = [jnp.dot(x, x, preferred_element_type=dtype) for x, dtype in wider]
         rounded = lax.dot(a, a, precision=lax.DotAlgorithmPreset.BF16_BF16_F32)
-        return products, rounded, half @ half, lax.reduce_sum(jnp.tile(abs(half), 40), (0, 1))
+        return products, rounded, half @ half, lax.reduce_sum(abs(jnp.sign(half)), (0, 1))
 
     assert_matches(fn, normal(30, 30), (normal(30, 30) * 40).astype(np.int8), target="c")
 

@@ -14,7 +14,7 @@ from unjax.ir.dtypes import U32, U64
 Words = Sequence[Value]
 
 _PARITY = 0x1BD11BDA
-_ROTATIONS = {
+_ROTATIONS: dict[int, list[Shape]] = {
     2: [(13,), (15,), (26,), (6,), (17,), (29,), (16,), (24,)],
     4: [(10, 26), (11, 21), (13, 27), (23, 5), (6, 20), (17, 11), (25, 10), (18, 20)],
 }

@@ -135,7 +135,7 @@ class _UnsafeXlaGenerator(_XlaGenerator):
         return list(rows.reshape((*key[0].shape, *shape, 4)).moveaxis(-1, 0))
 
     def fold_in(self, key: Words, data: Value) -> Words:
-        seeded = xp.broadcast_arrays(*self.seed(*_zeros(1), data))
+        seeded = xp.broadcast_arrays(*self.seed(xp.full((), 0, U32), data))
         masks = self.bits(seeded, (10, 4), 32)[..., -1, :].moveaxis(-1, 0)
         return [word ^ mask for word, mask in zip(key, masks)]
 
@@ -162,7 +162,7 @@ def _keys(words: Words, dtype: DType) -> Value:
 
 
 def _seed(seeds: Value, *, impl: DType) -> Value:
-    high = (seeds.astype(U64) >> 32).astype(U32) if seeds.dtype.bits == 64 else _zeros(1)[0]
+    high = (seeds.astype(U64) >> 32).astype(U32) if seeds.dtype.bits == 64 else xp.full((), 0, U32)
     return _keys(_generator(impl).seed(high, seeds.astype(U32)), impl)
 
 

@@ -63,7 +63,7 @@ def _one_gamma(draws: _Draws, key: Value, alpha: Value, log_space: bool) -> Valu
 
     def attempt(key: Value, *_: Value) -> list[Value]:
         key, x_key, u_key = draws.split(key, 3)
-        _, x, v = while_loop(lambda key, x, v: v <= 0, propose, [x_key, zero, zero])
+        x, v = while_loop(lambda key, x, v: v <= 0, propose, [x_key, zero, zero])[1:]
         square, cube, u = x * x, v * v * v, draws.uniform(u_key)
         bound = square * 0.5 + d * (1 - cube + xp.log(cube))
         return [key, cube, (u >= 1 - 0.0331 * (square * square)) & (xp.log(u) >= bound)]

@@ -35,8 +35,7 @@ def _operand_rounding(eqn: Eqn) -> DType | None:
     precision = eqn.attrs.get("precision")
     if isinstance(precision, str):
         return _PRESET_TYPES.get(precision.split("_")[0])
-    has_types = precision is not None and precision[0] in _PRESET_TYPES.values()
-    return precision[0] if has_types else None
+    return precision[0] if precision and precision[0] in _PRESET_TYPES.values() else None
 
 
 def widen(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
@@ -46,7 +45,7 @@ def widen(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
         if eqn.op in _PRODUCTS:
             if rounding := _operand_rounding(eqn):
                 operands = [x.astype(rounding) for x in operands]
-            used = [_wide(x.type.dtype) for x in (eqn.output, *operands)]
+            used = [_wide(eqn.output.type.dtype), *(_wide(x.dtype) for x in operands)]
             same_kind = [dtype for dtype in used if dtype.kind == used[0].kind]
             common = max(same_kind, key=lambda dtype: dtype.bits)
             operands = [x.astype(common) for x in operands]

@@ -58,7 +58,7 @@ def load_kernel(
     """
     library = build_library(source)
     labels = labels or [f"argument {index}" for index in range(len(inputs))]
-    allocators = [allocator(type) for type in outputs]
+    allocators: list[Any] = [allocator(type) for type in outputs]
     if workspace_bytes:
         allocators.append(allocator(Type(dtypes.U8, (workspace_bytes + ALIGNMENT,))))
     plan = _Plan(
