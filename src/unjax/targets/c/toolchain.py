@@ -21,6 +21,7 @@ OPTIONAL_FLAGS = (
     ("-mprefer-vector-width=512",),
     ("-fopenmp", "-fopenmp-simd"),
     ("-fvect-cost-model=dynamic",),
+    ("-fpeel-loops",),  # Short vector loops then keep their accumulators in registers.
 )
 _SHARED = ("-shared", "-fPIC", "-pipe")
 if sys.platform == "darwin":
