@@ -90,7 +90,7 @@ class Costs:
         return table
 
     def _bodies(self, eqn: Eqn) -> tuple[Sequence[Block], int]:
-        """The blocks that run, and how often. A `while` counts once, a `cond` its dearest branch."""
+        """The blocks that run, and how often: a `while` once, and a `cond`'s dearest branch."""
         attrs = eqn.attrs
         if "branches" in attrs:
             return [max(attrs["branches"], key=self._weight)], 1

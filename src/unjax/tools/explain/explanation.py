@@ -84,8 +84,9 @@ class Explanation:
 
     def _figures(self) -> list[tuple[str, str]]:
         cost = total(self._costs.by_primitive(self._function.body).values())
+        count = sum(row.eqn is not None for row in self._rows)
         return [
-            (f"{sum(row.eqn is not None for row in self._rows):,}", "equations"),
+            (f"{count:,}", "equation" if count == 1 else "equations"),
             (amount(cost.flops), "FLOPs"),
             (amount(cost.bytes, "B"), "read and written"),
             (amount(max(self._live_bytes()), "B"), "peak memory"),

@@ -103,11 +103,9 @@ def _placed(own: Origin, outer: Origin) -> Origin:
 
 
 def _settings(eqn: Eqn) -> str:
-    shown_elsewhere = ("name", "branches") if eqn.blocks() else ()
+    hidden = ("name", "branches", "num_consts") if eqn.blocks() else ()
     attrs = {
-        key: x
-        for key, x in eqn.attrs.items()
-        if not isinstance(x, Block) and key not in shown_elsewhere
+        key: x for key, x in eqn.attrs.items() if not isinstance(x, Block) and key not in hidden
     }
     text = format_eqn(Eqn("", (), (), attrs), str)
     return text if len(text) <= _LONGEST_SETTINGS else text[: _LONGEST_SETTINGS - 2] + "…]"

@@ -43,7 +43,7 @@ class Numbering:
     def _add(self, eqn: Eqn) -> Eqn:
         attrs = {key: self._copy(x) if isinstance(x, Block) else x for key, x in eqn.attrs.items()}
         if "branches" in attrs:
-            attrs["branches"] = tuple(map(self._copy, attrs["branches"]))
+            attrs["branches"] = tuple(map(self._copy, eqn.attrs["branches"]))
         number, origin = len(self.eqns), eqn.origin
         if origin.line is not None:
             line = _Line(origin.line)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unjax.ir import Atom, Block, Const, Eqn, Function, Parameter, Tree, Var
+from unjax.ops.spec import require
 from unjax.passes import eliminate_dead_code
 from unjax.source.names import Namer
 
@@ -43,9 +44,9 @@ class Case:
     def inputs(self) -> dict[Var, NDArray[Any]]:
         return dict(zip(self.block.params, self.args))
 
-    def with_block(self, block: Block, more: Values | None = None) -> "Case":
-        """`block` has the same parameters, and may use `more` as well."""
-        return Case.of({**self.inputs, **(more or {})}, block.eqns, block.results)
+    def with_block(self, block: Block) -> "Case":
+        """`block` has the same parameters."""
+        return Case.of(self.inputs, block.eqns, block.results)
 
     def function(self, name: str = "f") -> Function:
         namer = Namer([name])
@@ -63,6 +64,16 @@ class Case:
             sum(x.type.size + x.type.ndim for x in arrays),
             sum(map(roughness, self.args)),
         )
+
+
+def substituted(eqns: Sequence[Eqn], new: Mapping[Any, Atom]) -> list[Eqn]:
+    """The equations with some operands replaced by others of the same type."""
+    for old in (x for eqn in eqns for x in eqn.inputs if x in new):
+        require(new[old].type.matches(old.type), "an operand has changed its type")
+    return [
+        Eqn(eqn.op, tuple(new.get(x, x) for x in eqn.inputs), eqn.outputs, eqn.attrs, eqn.origin)
+        for eqn in eqns
+    ]
 
 
 def is_numeric(atom: Atom) -> bool:

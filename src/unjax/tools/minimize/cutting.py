@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from unjax.ir import Atom, Block, Const, Eqn, Var
+from unjax.ir import Atom, Const, Eqn, Var
 from unjax.ops.builder import Builder
 from unjax.ops.rewrite import rewrite
-from unjax.tools.minimize.case import Case, is_numeric, plainer_values
+from unjax.tools.minimize.case import Case, is_numeric, plainer_values, substituted
 from unjax.tools.minimize.recording import ones
 from unjax.tools.minimize.search import Search
 
@@ -44,28 +44,27 @@ def drop_results(search: Search) -> None:
 def pass_values_in(search: Search) -> None:
     """Replaces equations by arguments that hold what they computed."""
 
-    def without(dropped: Sequence[Eqn]) -> Case:
-        case, values, gone = search.case, search.values, set(dropped)
-        uses, more = case.block.use_counts(), {}
+    search.remove_chunks(lambda: search.case.block.eqns, partial(_passed_in, search))
 
-        def replace(_: Builder, eqn: Eqn) -> Sequence[Atom] | None:
-            if eqn.outputs not in replaced:
-                return None
-            params = [Var(var.type.plain(), var.name) for var in eqn.outputs]
-            more.update(zip(params, (values[var] for var in eqn.outputs)))
-            return params
 
-        def can_be_argument(var: Var) -> bool:
-            is_array = is_numeric(var) or (var.type.dtype.kind == "k" and not var.type.ref)
-            return var not in uses or (is_array and search.failure.admits(values[var]))
+def _passed_in(search: Search, dropped: Sequence[Eqn]) -> Case:
+    case, values = search.case, search.values
+    uses = case.block.use_counts()
 
-        replaced = {eqn.outputs for eqn in gone if eqn.outputs}
-        replaced = {outputs for outputs in replaced if all(map(can_be_argument, outputs))}
-        eqns = tuple(eqn for eqn in case.block.eqns if eqn.outputs or eqn not in gone)
-        block = Block(case.block.params, eqns, case.block.results)
-        return case.with_block(rewrite(block, replace, nested=False), more)
+    def can_be_argument(var: Var) -> bool:
+        is_array = is_numeric(var) or (var.type.dtype.kind == "k" and not var.type.ref)
+        return var not in uses or (is_array and search.failure.admits(values[var]))
 
-    search.remove_chunks(lambda: search.case.block.eqns, without)
+    gone = {eqn for eqn in dropped if all(map(can_be_argument, eqn.outputs))}
+    params = {
+        var: Var(var.type.plain(), var.name)
+        for eqn in dropped
+        if eqn in gone
+        for var in eqn.outputs
+    }
+    kept = substituted([eqn for eqn in case.block.eqns if eqn not in gone], params)
+    more = {param: values[var] for var, param in params.items()}
+    return Case.of(case.inputs | more, kept, case.block.results)
 
 
 def pass_constants_in(search: Search) -> None:
@@ -78,10 +77,7 @@ def pass_constants_in(search: Search) -> None:
         if x.type.shape and is_numeric(x) and search.failure.admits(x.value)
     }
     if lifted:
-        eqns = [
-            Eqn(x.op, tuple(lifted.get(a, a) for a in x.inputs), x.outputs, x.attrs, x.origin)
-            for x in case.block.eqns
-        ]
+        eqns = substituted(case.block.eqns, lifted)
         inputs = case.inputs | {lifted[x]: x.value for x in constants if x in lifted}
         search.attempt(lambda: Case.of(inputs, eqns, case.block.results), may_grow=True)
 

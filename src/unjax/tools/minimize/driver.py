@@ -13,7 +13,7 @@ from rich.console import Console
 from unjax.calling import as_arguments
 from unjax.errors import UnjaxError
 from unjax.files import write_files
-from unjax.ir import Atom, Block, Function, Var
+from unjax.ir import Atom, Function, Var
 from unjax.ops.builder import Builder
 from unjax.program import Program, leaves_of, loaded_of, program_of
 from unjax.read.loaded import Loaded
@@ -53,8 +53,7 @@ class Minimized:
 
     def source(self) -> str:
         """The script. If its arrays are large it reads them from a file, which `save` writes."""
-        path = Path("repro.py")
-        return str(self._failure.files(self._case, path)[path])
+        return self._failure.source(self._case)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the script, and large arrays in an .npz beside it."""
@@ -115,7 +114,7 @@ def _first_case(function: Function, arrays: Sequence[Any]) -> Case:
         builder.emit("random_unwrap", x) if x.type.dtype.kind == "k" else x
         for x in builder.inline(block, params)
     ]
-    return Case(Block(tuple(params), (), ()), tuple(arrays)).with_block(builder.finish((), results))
+    return Case.of(dict(zip(params, arrays)), builder.eqns, results)
 
 
 def _short(label: str) -> str:

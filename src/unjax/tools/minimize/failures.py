@@ -48,6 +48,10 @@ class Failure(ABC):
     def close(self) -> None:  # noqa: B027
         pass
 
+    def source(self, case: Case) -> str:
+        path = Path("repro.py")
+        return str(self.files(case, path)[path])
+
     def files(self, case: Case, path: Path) -> dict[Path, str | bytes]:
         return script.script_files(case, self.summary, self.ending, path)
 
@@ -66,7 +70,7 @@ class Predicate(Failure):
     def __init__(self, predicate: Callable[..., Any], timeout: float) -> None:
         super().__init__(timeout)
         self._predicate = predicate
-        self.summary = f"{getattr(predicate, '__name__', 'The predicate')} holds for f."
+        self.summary = "The predicate holds for f and these arguments."
 
     def start(self, case: Case) -> None:
         if not self._ask(case):
@@ -151,8 +155,11 @@ class Ends(_InAnotherProcess):
     def start(self, case: Case) -> None:
         self._first = self._outcome(case)
         if not self._is_same(self._first):
-            raise no_failure(f"the program {self._first}")
+            raise no_failure(self._instead())
         self.summary = self.summary or f"This script {self._first}"
+
+    def _instead(self) -> str:
+        return f"the program {self._first}"
 
     def close(self) -> None:
         self._worker.close()
@@ -172,3 +179,7 @@ class Mismatch(Ends):
         super().__init__("error", timeout, re.compile(r"^AssertionError: \s*Not equal to tol"))
         self.ending = script.comparing(names, tolerance)
         self.summary = "The {} and the {} results of f differ.".format(*map(self._SIDES.get, names))
+
+    def _instead(self) -> str:
+        agree = self._first.kind == "success"
+        return "the results agree within the tolerance" if agree else super()._instead()

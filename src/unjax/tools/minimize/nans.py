@@ -22,8 +22,8 @@ from unjax.tools.nan.marks import POSITION_BITS, Fault, Marked, Site
 from unjax.tools.nan.search import OnlyWhenCompiled, first_fault, search
 from unjax.tools.nan.tracer import Tracer, steppable
 
-# The infinity that a NaN is made from is born inside too, unless that takes more equations.
-_WORTH_KEEPING = 3
+# The infinity that a NaN is made from is born inside too, if the result stays within these.
+_MOST_EQUATIONS, _MOST_LINES = 3, 25
 
 
 class BornInside(Failure):
@@ -50,7 +50,9 @@ class BornInside(Failure):
             raise no_failure(f"no result holds {what}")
         site = found.fault.birth.site
         if site is None:
-            raise no_failure(f"{what} is not born in the program: {found.report.cause}")
+            raise no_failure(
+                f"the program gives {found.report.cause}; it is not born in the program"
+            )
         origin = site.origin._replace(file=site.origin.file and os.path.basename(site.origin.file))
         self.summary = f"f gives {what}, from {site.eqn.op} at {origin.place}."
         self._births, self.arithmetic = _births(found.fault), found.arithmetic
@@ -76,10 +78,14 @@ class BornInside(Failure):
             # The search has relied on a difference between NumPy's rounding and XLA's.
             self._asks_jax, self.arithmetic = True, WithJax()
             return first
-        if len(self._births) > 1 and best.size.equations > _WORTH_KEEPING:
+        if len(self._births) > 1 and not self._is_short(best):
             self._births, self._admits_infinities = self._births[:1], True
             return best
         return None
+
+    def _is_short(self, case: Case) -> bool:
+        few = case.size.equations <= _MOST_EQUATIONS
+        return few and self.source(case).count("\n") <= _MOST_LINES
 
     def _confirm(self, case: Case) -> bool:
         """Whether JAX gives it too. The script is then made to run in the same way."""

@@ -6,9 +6,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import ml_dtypes
+import numpy as np
 
 from unjax.errors import UnsupportedPrimitiveError
-from unjax.ir import Block, Const
+from unjax.ir import Atom, Block, Const, Eqn, Origin, Type
+from unjax.ops.builder import Builder
+from unjax.ops.rewrite import rewrite
 from unjax.ops.table import has_effects
 from unjax.source.expr import TRUE, Constant, Expr, Name, packed, starred, tuple_of
 from unjax.source.layout import Page
@@ -27,7 +30,7 @@ from unjax.targets.jax.dialect import JaxDialect
 from unjax.targets.python.entry import write_entry
 from unjax.targets.python.module import Module
 from unjax.targets.python.writer import Writer
-from unjax.tools.minimize.case import Case
+from unjax.tools.minimize.case import Case, is_numeric
 
 # Writes the end of a script, given the function and the name of its arguments' tuple.
 Ending = Callable[[Module, Expr, Expr], list[Statement]]
@@ -41,6 +44,14 @@ class _ScriptDialect(JaxDialect):
     def check_arguments(self, module: Module, block: Block, arguments: Sequence[Expr]) -> Expr:
         return packed(list(arguments))
 
+    def constant(self, module: Module, constant: Const) -> Expr:
+        value, type = constant.value, constant.type
+        first = np.asarray(value.flat[0]) if value.size > 1 and is_numeric(constant) else None
+        if first is None or value.tobytes() != first.tobytes() * value.size:
+            return super().constant(module, constant)
+        element = super().constant(module, Const(first, Type(type.dtype)))
+        return module.lib("jnp.full")(module.literal(type.shape), element)
+
     def results(self, writer: Writer, block: Block) -> list[Expr]:
         return writer.values(block.results)
 
@@ -50,7 +61,8 @@ def script_files(case: Case, summary: str, ending: Ending, path: Path) -> dict[P
     constants = {x for eqn in case.block.walk() for x in eqn.inputs if isinstance(x, Const)}
     arrays = [*case.args, *(constant.value for constant in constants)]
     stem = path.stem if sum(x.nbytes for x in arrays) > _MOST_EMBEDDED_BYTES else None
-    module = Module(case.function(), Options(stem), _ScriptDialect())
+    plain = Case(rewrite(case.block, _without_scopes), case.args)
+    module = Module(plain.function(), Options(stem), _ScriptDialect())
     _define(module)
     args = module.global_name("args")
     given = [Const(value, x.type.plain()) for x, value in case.inputs.items()]
@@ -65,6 +77,14 @@ def script_files(case: Case, summary: str, ending: Ending, path: Path) -> dict[P
     return files
 
 
+def _without_scopes(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
+    """The comments and blocks that name the parts of the original mean nothing here."""
+    context = eqn.origin.context if eqn.origin.tagged else None
+    origin = Origin(eqn.origin.file, eqn.origin.line, context=context)
+    builder.append(Eqn(eqn.op, eqn.inputs, eqn.outputs, eqn.attrs, origin))
+    return eqn.outputs
+
+
 def _define(module: Module) -> None:
     write_entry(module, module.dialect.prepare(module))
     if module.problems:
@@ -77,9 +97,7 @@ def _define(module: Module) -> None:
 def _does_nothing(statement: Statement) -> bool:
     if not isinstance(statement, Simple) or statement.keyword != "=":
         return False
-    return bool(statement.target and statement.value) and (
-        statement.target.text == statement.value.text  # type: ignore[union-attr]
-    )
+    return len({side.text for side in (statement.target, statement.value) if side}) == 1
 
 
 def _settings(module: Module) -> list[Statement]:

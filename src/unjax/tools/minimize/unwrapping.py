@@ -9,7 +9,7 @@ from unjax.ir import Atom, Block, Eqn, Var
 from unjax.ops.builder import Builder, build_block
 from unjax.ops.control import split_at
 from unjax.ops.rewrite import rewrite
-from unjax.tools.minimize.case import Case
+from unjax.tools.minimize.case import Case, substituted
 from unjax.tools.minimize.recording import Recording
 from unjax.tools.minimize.search import Search
 from unjax.tools.nan import shards
@@ -58,6 +58,7 @@ def _edits(search: Search, eqn: Eqn) -> Iterator[Edit]:
         yield lambda builder, eqn, _: builder.inline(taken, eqn.inputs[1:])
     elif eqn.op == "while":
         yield partial(_counted, search)
+        yield lambda builder, eqn, _: builder.inline(eqn.attrs["body"], _of_body(eqn))
     elif eqn.op == "scan":
         length = eqn.attrs["length"]
         if length > 1:
@@ -79,13 +80,7 @@ def _edited(case: Case, target: Eqn, edit: Edit) -> Case:
     builder = Builder(target.origin)
     results = edit(builder, target, more)
     new: dict[Atom, Atom] = dict(zip(target.outputs, results))
-    later = []
-    for eqn in eqns[position + 1 :]:
-        inputs = tuple(new.get(x, x) for x in eqn.inputs)
-        if not all(a.type.matches(b.type) for a, b in zip(inputs, eqn.inputs)):
-            raise CannotExpress("a later equation needs the whole result")
-        later.append(Eqn(eqn.op, inputs, eqn.outputs, eqn.attrs, eqn.origin))
-    eqns = (*eqns[:position], *builder.eqns, *later)
+    eqns = (*eqns[:position], *builder.eqns, *substituted(eqns[position + 1 :], new))
     return Case.of(case.inputs | more, eqns, [new.get(x, x) for x in case.block.results])
 
 
@@ -109,7 +104,11 @@ def _counted(search: Search, builder: Builder, eqn: Eqn, _: dict[Var, Any]) -> S
         raise CannotExpress(str(error)) from None
     body, count = eqn.attrs["body"], eqn.attrs["body_nconsts"]
     attrs = {"body": body, "length": length, "num_consts": count, "num_carry": len(eqn.outputs)}
-    return builder.emit_all("scan", eqn.inputs[eqn.attrs["cond_nconsts"] :], attrs)
+    return builder.emit_all("scan", _of_body(eqn), attrs)
+
+
+def _of_body(loop: Eqn) -> Sequence[Atom]:
+    return loop.inputs[loop.attrs["cond_nconsts"] :]
 
 
 def _part_of_loop(
@@ -176,12 +175,10 @@ def _one_shard(
         return [_argument(search, var, values[var], more) for var in inner.outputs]
 
     alone = rewrite(body, received, nested=False)
-    given = [*alone.params, *more]
-    args = [
-        *(_argument(search, x, values[x], more) for x in alone.params),
-        *given[len(body.params) :],
-    ]
-    return builder.inline(Block(tuple(given), alone.eqns, alone.results), args)
+    exchanged = tuple(more)
+    parts = [_argument(search, x, values[x], more) for x in alone.params]
+    closed = Block((*alone.params, *exchanged), alone.eqns, alone.results)
+    return builder.inline(closed, [*parts, *exchanged])
 
 
 def _without_notes(block: Block) -> Block:

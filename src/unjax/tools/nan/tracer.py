@@ -55,7 +55,9 @@ class Stopped(UnjaxError):
 def steppable(block: Block) -> Block:
     """The block in the operations that a `Tracer` runs. Writes to references become results."""
     block = lower(rewrite(block, _plain_call), _is_known)
-    references = {x: Var(x.type.plain(), x.name) for x in block.params if x.type.ref}
+    references: dict[Atom, Var] = {
+        x: Var(x.type.plain(), x.name) for x in block.params if x.type.ref
+    }
     written: list[Atom] = []
 
     def copy(_: Builder, eqn: Eqn) -> Sequence[Atom] | None:

@@ -38,7 +38,7 @@ function reveal(pane, target, sideways = false) {
   if (!target) return;
   const [outer, inner] = [pane.getBoundingClientRect(), target.getBoundingClientRect()];
   if (inner.top < outer.top || inner.bottom > outer.bottom - 12) {
-    pane.scrollTop += inner.top - outer.top - outer.height / 3;
+    pane.scrollTop += inner.top - outer.top - outer.height * 0.6;
   }
   const margin = inner.width < outer.width / 4 ? outer.width / 4 : 0;
   if (sideways && (inner.left < outer.left || inner.right > outer.right - margin)) {
