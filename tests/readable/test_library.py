@@ -157,9 +157,9 @@ def test_a_printed_relu_gets_its_rule_back_and_the_warning_stays():
 
 
 def test_without_jax_a_text_is_written_out_in_full():
-    text = str(jax.make_jaxpr(lambda a: a // 3)(jnp.arange(3)))
+    text = str(jax.make_jaxpr(lambda a: jax.nn.silu(a))(X))
     script = "import sys; sys.modules['jax'] = None; import unjax\n"
     script += "print(unjax.parse(sys.stdin.read()).source())"
     run = subprocess.run([sys.executable, "-c", script], input=text, capture_output=True, text=True)
-    assert "lax.div(" in run.stdout, run.stderr
-    assert "a // 3" in unjax.parse(text).source()
+    assert "a * jax.nn.sigmoid(a)" in run.stdout, run.stderr
+    assert "jax.nn.silu(a)" in unjax.parse(text).source()

@@ -227,3 +227,22 @@ def test_writing_one_target_does_not_rename_another():
     first = program.source("numpy")
     program.source("jax")
     assert program.source("numpy") == first
+
+
+def test_a_cached_function_of_jax_does_not_keep_the_names_of_its_first_caller():
+    @jax.custom_vjp
+    def clipped(x):
+        return x
+
+    clipped.defvjp(lambda x: (x, None), lambda _, g: (jnp.where(g > 1, 1 - g, g),))
+
+    def first(x):
+        def inner(x):
+            stale = clipped(x)
+            return stale.sum()
+
+        return jax.grad(inner)(x)
+
+    x = jnp.ones((3, 11, 2))  # A shape of its own, so that this is the first trace.
+    jax.make_jaxpr(first)(x)
+    assert "stale" not in unjax.trace(lambda x: jnp.where(x > 0, -x, x) + 1, x).source()

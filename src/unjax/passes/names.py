@@ -10,9 +10,10 @@ def with_inherited_names(block: Block, replaced: Mapping[Var, Atom]) -> Block:
     params = set(block.params)
     heirs: dict[Atom, Var] = {}
     for old, new in replaced.items():
-        if old.name and type(new) is Var and new not in params and new not in heirs:
-            if new.name is None or (old.chosen and not new.chosen):
-                heirs[new] = Var(new.type, old.name, old.chosen)
+        if not old.name or type(new) is not Var or new in params or new in heirs:
+            continue
+        if new.name is None or (old.chosen and not new.chosen):
+            heirs[new] = Var(new.type, old.name, old.chosen)
     if not heirs:
         return block
 

@@ -11,7 +11,7 @@ def _positive(matcher: Matcher, x: Atom) -> Atom | None:
     """`-x`, if `x` is a negative number or has a minus in front."""
     if not isinstance(x, Const):
         negation = matcher.absorbable(x, "neg")
-        return negation and negation.inputs[0]
+        return negation.inputs[0] if negation else None
     dtype = x.type.dtype
     if x.type.shape or dtype.kind not in "if" or not x.value < 0:
         return None

@@ -83,9 +83,8 @@ def name_constants(block: Block, held: Sequence[Held]) -> None:
     by_shape: dict[Any, list[Held]] = {}
     for name, array in held:
         by_shape.setdefault(array.shape, []).append((name, array))
-    groups = (x for inner in block.nested() for x in (*inner.eqns, inner)) if held else ()
-    for group in groups:
-        for atom in group.results if isinstance(group, Block) else group.inputs:
+    for inner in block.nested() if held else ():
+        for atom in (*(x for eqn in inner.eqns for x in eqn.inputs), *inner.results):
             if type(atom) is Const and atom.type.shape and atom.name is None:
                 alike = by_shape.get(atom.type.shape, [])[:_MOST_ALIKE]
                 atom.name = next((name for name, x in alike if _is_held_by(atom, x)), None)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from unjax.ir import Atom, Parameter, Tree, Var
+from unjax.read.live.frames import HIDDEN, file_kind
 from unjax.read.live.names import cotangents
 from unjax.read.live.names.flow import Flow, Role, Run, form
 from unjax.read.live.names.stacks import Stack, Stacks
@@ -15,7 +16,9 @@ from unjax.source.names import path_name
 class Naming:
     def __init__(self) -> None:
         self._stacks = Stacks()
-        self._role = Role()  # Of the equation that is being read.
+        self._eqn: Any = None  # The equation that is being read.
+        self._role = Role()
+        self._within_jax = False
         self._named_forms: set[Any] = set()  # Each assignment's place, and what it held.
         self._program: tuple[Any, list[str], list[str | None]] = None, [], []
 
@@ -30,21 +33,33 @@ class Naming:
         self, jaxpr: Any, params: Sequence[Var], values: Mapping[Any, Atom]
     ) -> Iterator[Any]:
         """The equations of a jaxpr. After the last one, it names the `values` made of them."""
-        outer = self._role
-        stacks = [self._stacks.of(eqn.source_info.traceback) for eqn in jaxpr.eqns]
+        outer, caller, within = self._role, self._eqn, self._within_jax
+        # JAX caches its own functions, at times with the traceback of whoever called them first.
+        is_own = within or _is_jax_function(jaxpr, caller)
+        tracebacks = (None if is_own else eqn.source_info.traceback for eqn in jaxpr.eqns)
+        stacks = list(map(self._stacks.of, tracebacks))
         roles = [outer.of(eqn) for eqn in jaxpr.eqns]
         self._name_params(jaxpr, params, stacks)
-        for eqn, self._role in zip(jaxpr.eqns, roles):
+        for eqn, role in zip(jaxpr.eqns, roles):
+            self._role, self._eqn, self._within_jax = role, eqn, is_own
             yield eqn
-        self._role = outer
-        given = set(params)
+        self._role, self._eqn, self._within_jax = outer, caller, within
+        self._name_values(jaxpr, set(params), values, stacks, roles)
 
+    def _name_values(
+        self,
+        jaxpr: Any,
+        given: set[Var],
+        values: Mapping[Any, Atom],
+        stacks: Sequence[Stack],
+        roles: Sequence[Role],
+    ) -> None:
         def apply(var: Any, name: str, chosen: bool) -> None:
             atom = values[var]
             if type(atom) is Var and atom not in given and not atom.chosen:
                 atom.name, atom.chosen = name, chosen
 
-        turns = not outer.transposes and any(role.transposes for role in roles)
+        turns = not self._role.transposes and any(role.transposes for role in roles)
         if turns or any(stack.assignments for stack in stacks):
             flow = Flow(jaxpr, stacks, roles)
             forward, backward = self._assigned(flow)
@@ -95,6 +110,11 @@ class Naming:
         if var is None or _form_at(flow, run, var) not in self._named_forms:
             return []
         return [Named(var, f"{assignment.names[0]}_grad", assignment.by_user)]
+
+
+def _is_jax_function(jaxpr: Any, caller: Any) -> bool:
+    is_called = caller is not None and caller.primitive.name == "jit"
+    return is_called and file_kind(jaxpr.debug_info.func_filename or "") == HIDDEN
 
 
 def _form_at(flow: Flow, run: Run, var: Any) -> Any:

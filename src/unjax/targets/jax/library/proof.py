@@ -92,7 +92,7 @@ def _dtype(dtype: DType) -> Any:
 
 
 def _abstract(type: Type) -> Any:
-    return jax.ShapeDtypeStruct(type.shape, _dtype(type.dtype))
+    return jax.ShapeDtypeStruct(type.shape, _dtype(type.dtype))  # type: ignore[no-untyped-call]
 
 
 def _resolved(function: str) -> Any:
