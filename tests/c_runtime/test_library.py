@@ -14,6 +14,7 @@ from tests.c_runtime.standalone import STRICT, assert_sound, require, run, run_s
 from tests.harness.uniqueness import assert_equivalent
 from tests.numpy_target.checks import normal
 from tests.support import assert_matches, assert_same
+from unjax.targets.c import library
 from unjax.targets.c.build import blas_flags
 from unjax.targets.c.runtime import definitions, link
 
@@ -27,6 +28,11 @@ def test_every_definition_compiles_without_warnings(compiler, flags):
     source = link(" ".join(definitions())).encode()
     options = [*STRICT, *flags, "-Wno-unused-function", "-fsyntax-only"]
     run(require(compiler), *options, "-xc", "-", input=source)
+
+
+def test_a_loop_that_clang_cannot_vectorise_draws_no_warning():
+    source = unjax.trace(lambda z: jnp.exp(z) * z, np.ones(64, np.complex64)).source("c").encode()
+    run(require("clang"), *STRICT, "-O2", "-fopenmp", "-S", "-o-", "-xc", "-", input=source)
 
 
 def test_only_what_is_used_is_linked():
@@ -48,9 +54,10 @@ def test_products_with_partial_tiles():
 def test_products_through_the_blas_of_a_wheel(monkeypatch):
     if not blas_flags():
         pytest.skip("no wheel with a BLAS is installed")
-    monkeypatch.setenv("UNJAX_CFLAGS", "-DUJ_BLAS_FROM=0")
+    monkeypatch.setattr(library, "BLAS_FROM", 0)
     a, b = normal(2, 40, 30), normal(2, 30, 50)
-    assert_matches(lambda a, b: (a @ b, a.mT @ a, b @ b.mT), a, b, target="c")
+    program = assert_matches(lambda a, b: (a @ b, a.mT @ a, b @ b.mT), a, b, target="c")
+    assert "cblas_sgemm" in program.source("c")
 
 
 def test_products_of_mixed_and_narrow_types():
@@ -59,7 +66,7 @@ def test_products_of_mixed_and_narrow_types():
         wider = [(half, np.float32), (small, np.int32), (a, np.float64)]
         products = [jnp.dot(x, x, preferred_element_type=dtype) for x, dtype in wider]
         rounded = lax.dot(a, a, precision=lax.DotAlgorithmPreset.BF16_BF16_F32)
-        return products, rounded, half @ half, lax.reduce_sum(abs(jnp.sign(half)), (0, 1))
+        return products, rounded, half @ half, lax.reduce_sum(abs(jnp.sign(half)).ravel(), (0,))
 
     assert_matches(fn, normal(30, 30), (normal(30, 30) * 40).astype(np.int8), target="c")
 

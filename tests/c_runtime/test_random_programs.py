@@ -17,7 +17,7 @@ from tests.test_random_programs import without_signed_zeros
 COUNT = int(os.environ.get("UNJAX_RANDOM_PROGRAMS", "12"))
 TOGETHER = 6  # Starting a compiler costs more than one small program does.
 # Optimisers find warnings of their own, so the two take turns.
-OPTIMISED = [(compiler, ("-O2", "-march=native")) for compiler in ("gcc", "clang")]
+OPTIMISED = [(compiler, ("-O2", "-march=native", "-fopenmp-simd")) for compiler in ("gcc", "clang")]
 
 
 def assert_agrees(got, fn, args):

@@ -95,32 +95,10 @@ static void uj_multiply_block_T(size_t rows, size_t columns, size_t k, uj_matrix
     }
 }
 
-/* The multiplications in a product from which a BLAS is the faster. */
-#ifndef UJ_BLAS_FROM
-#define UJ_BLAS_FROM 1e9
-#endif
-
-/* With UNJAX_CBLAS defined, a CBLAS library does the large products. Returns whether it did. */
-#if defined(UNJAX_CBLAS)
-void CBLAS(gemm)(int, int, int, int, int, int, T, const T *, int, const T *, int, T, T *, int);
-UJ_INLINE bool uj_blas_multiply_T(size_t m, size_t n, size_t k, const T *a, bool flip_a,
-                                  const T *b, bool flip_b, T *c) {
-    enum { by_rows = 101, as_stored = 111 };
-    if ((double)m * n * k < UJ_BLAS_FROM || (m | n | k) > INT32_MAX) return false;
-    CBLAS(gemm)(by_rows, as_stored + flip_a, as_stored + flip_b, (int)m, (int)n, (int)k, 1, a,
-                (int)(flip_a ? m : k), b, (int)(flip_b ? k : n), 0, c, (int)n);
-    return true;
-}
-#else
-#define uj_blas_multiply_T(...) false
-#endif
-
 /* c[m, n] = a[m, k] b[k, n], for `count` sets of matrices and k > 0. A flipped operand is stored
    transposed. The order of each sum does not depend on the number of threads. */
 static void uj_matmul_T(size_t count, size_t m, size_t n, size_t k, const T *a, bool flip_a,
                         const T *b, bool flip_b, T *c) {
-    while (count > 0 && uj_blas_multiply_T(m, n, k, a, flip_a, b, flip_b, c))
-        count--, a += m * k, b += k * n, c += m * n;
     const size_t width = UJ_TILE_VECTORS * UJ_LANES_T, strips = (n + width - 1) / width;
     const size_t bands = (m + UJ_BLOCK_ROWS - 1) / UJ_BLOCK_ROWS, height = (m + bands - 1) / bands;
     const size_t blocks = count * bands * strips;
@@ -137,6 +115,21 @@ static void uj_matmul_T(size_t count, size_t m, size_t n, size_t k, const T *a, 
                                 c + (set * m + i) * n + j, n);
         uj_restore_subnormals(mode);
     }
+}
+
+/* The same, by a CBLAS library if UNJAX_CBLAS is defined. Each size fits an int. */
+static void uj_large_matmul_T(size_t count, int m, int n, int k, const T *a, bool flip_a,
+                              const T *b, bool flip_b, T *c) {
+#if defined(UNJAX_CBLAS)
+    (void)uj_matmul_T;
+    void CBLAS(gemm)(int, int, int, int, int, int, T, const T *, int, const T *, int, T, T *, int);
+    enum { by_rows = 101, as_stored = 111 };
+    for (size_t set = 0; set < count; set++)
+        CBLAS(gemm)(by_rows, as_stored + flip_a, as_stored + flip_b, m, n, k, 1, a + set * m * k,
+                    flip_a ? m : k, b + set * k * n, flip_b ? k : n, 0, c + set * m * n, n);
+#else
+    uj_matmul_T(count, m, n, k, a, flip_a, b, flip_b, c);
+#endif
 }
 
 /* Points in memory: each axis is a count and then a step, the slowest first. */

@@ -9,6 +9,7 @@ from unjax.decompose.reduce import is_plain_key
 from unjax.ir import Eqn, Shape, Type, dtypes
 from unjax.targets.c.convolution import has_plain_form
 
+BLAS_FROM = 10**9  # Multiplications in a product. Below, waking a BLAS does not pay.
 _MOST_INSERTED = 64  # A larger top-k is a sort.
 _LARGEST_RADIX = 31  # As in fft.h.
 _PATCH_BYTES = 1 << 19
@@ -61,10 +62,12 @@ def _dot_general(eqn: Eqn) -> Call | None:
         return None
     (left,), (right,) = attrs["lhs_contracting"], attrs["rhs_contracting"]
     sizes = (math.prod(result.shape[:-2]), *result.shape[-2:], lhs.shape[left])
+    is_large = math.prod(sizes[1:]) >= BLAS_FROM and max(sizes[1:]) < 2**31
+    function = _typed("large_matmul" if is_large else "matmul", eqn)
 
     def render(inputs: Sequence[str], outputs: Sequence[str], _: str) -> list[str]:
         operands = (inputs[0], left == len(batch), inputs[1], right != len(batch))
-        return [_statement(_typed("matmul", eqn), *sizes, *operands, *outputs)]
+        return [_statement(function, *sizes, *operands, *outputs)]
 
     return Call(0, render)
 

@@ -35,7 +35,7 @@ HEADERS: dict[str, list[DType]] = {
 
 _STANDARD_HEADERS = ("float.h", "math.h", "stdbool.h", "stddef.h", "stdint.h", "string.h")
 _COMPLEX_HEADER = "#include <complex.h>\n#undef I\n#undef complex\n"
-_COMPARISONS = """\
+_QUIET_WARNINGS = """\
 /* A program may well compare a value with itself, or an unsigned one with zero. It joins
    conditions with & and |, which do not branch. */
 #if defined(__GNUC__)
@@ -43,6 +43,7 @@ _COMPARISONS = """\
 #pragma GCC diagnostic ignored "-Wtype-limits"
 #endif
 #if defined(__clang__)
+#pragma GCC diagnostic ignored "-Wpass-failed" /* `omp simd` is only a hint. */
 #if __has_warning("-Wbitwise-instead-of-logical")
 #pragma GCC diagnostic ignored "-Wbitwise-instead-of-logical"
 #endif
@@ -88,7 +89,7 @@ def link(text: str) -> str:
     includes = "".join(f"#include <{header}>\n" for header in _STANDARD_HEADERS)
     if any("_Complex" in part or "__builtin_complex" in part for part in parts):
         includes += _COMPLEX_HEADER
-    return "\n".join([includes, _COMPARISONS, *(f"{part}\n" for part in parts)])
+    return "\n".join([includes, _QUIET_WARNINGS, *(f"{part}\n" for part in parts)])
 
 
 @cache
