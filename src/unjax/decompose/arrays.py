@@ -14,8 +14,7 @@ def _elementwise(op: str) -> Callable[..., Value]:
 
 
 exp, expm1, log, log1p = map(_elementwise, ("exp", "expm1", "log", "log1p"))
-sin, cos, tan, atan2 = map(_elementwise, ("sin", "cos", "tan", "atan2"))
-sqrt, rsqrt, floor, sign = map(_elementwise, ("sqrt", "rsqrt", "floor", "sign"))
+sin, sqrt, floor, sign = map(_elementwise, ("sin", "sqrt", "floor", "sign"))
 maximum, minimum, isfinite = map(_elementwise, ("max", "min", "is_finite"))
 lgamma, digamma = map(_elementwise, ("lgamma", "digamma"))
 
@@ -99,20 +98,10 @@ def pad(x: Value, fill: Operand, config: Sequence[tuple[int, int, int]]) -> Valu
     return emit("pad", *typed(x, fill), padding_config=tuple(config))
 
 
-def _starts(x: Value, start: Value, axis: int) -> list[Value]:
-    return [start if i == axis % x.ndim else constant(0, start.dtype) for i in range(x.ndim)]
-
-
 def dynamic_index(x: Value, index: Value, axis: int = 0) -> Value:
     """The slice at a scalar index, which is clamped, without that axis."""
     axis %= x.ndim
     before, after = x.shape[:axis], x.shape[axis + 1 :]
-    part = emit("dynamic_slice", x, *_starts(x, index, axis), slice_sizes=(*before, 1, *after))
+    starts = [index if i == axis else constant(0, index.dtype) for i in range(x.ndim)]
+    part = emit("dynamic_slice", x, *starts, slice_sizes=(*before, 1, *after))
     return part.reshape(before + after)
-
-
-def dynamic_update(x: Value, part: Value, index: Value, axis: int = 0) -> Value:
-    """The inverse of `dynamic_index`."""
-    axis %= x.ndim
-    part = part.reshape((*x.shape[:axis], 1, *x.shape[axis + 1 :]))
-    return emit("dynamic_update_slice", x, part, *_starts(x, index, axis))

@@ -20,12 +20,6 @@ def trace(body: Body, types: Sequence[Type]) -> tuple[Block, list[Value]]:
     return block, [value for value, _ in captured]
 
 
-def call(block: Block, *args: Value) -> list[Value]:
-    """Copies the equations of a block to here."""
-    scope = current_scope()
-    return list(map(Value, scope.builder.inline(block, [scope.atom(x) for x in args])))
-
-
 def while_loop(test: Callable[..., Value], body: Body, start: Sequence[Value]) -> list[Value]:
     """`test` and `body` take the state as separate arguments."""
     types = [x.type for x in start]
