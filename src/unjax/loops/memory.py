@@ -27,7 +27,7 @@ _LARGEST_LOCAL_ON_STACK = 4096
 _STACK_BYTES = 1 << 14  # For the function, and again for each loop.
 _MOST_STACK_ARRAYS = 100
 _PAGE = 4096
-_STAGGER = 5 * ALIGNMENT  # Arrays that lie whole pages apart contend for the same cache sets.
+_STAGGER = 9 * ALIGNMENT  # Arrays that lie whole pages apart contend for the same cache sets.
 
 
 @dataclass(slots=True)

@@ -132,7 +132,7 @@ def _folded(op: str, dtype: DType, args: Sequence[Expr]) -> Expr | None:
     if first.dtype is dtypes.BOOL:
         return _folded_logic(op, dtype, args)
     if first.dtype.is_integer:
-        indices = [known for arg in args if (known := as_index(arg)) is not None]
+        indices = [i for i in map(as_index, args) if i is not None]
         return _folded_indices(op, dtype, indices) if len(indices) == len(args) else None
     return None
 

@@ -139,7 +139,7 @@ def _progression(data: NDArray[np.integer], axes: index.Index) -> Expr | None:
         int(data.take(1, axis).flat[0]) - first if extent > 1 else 0
         for axis, extent in enumerate(data.shape)
     ]
-    grids = np.indices(data.shape, sparse=True)
-    if not (data == first + sum(step * grid for step, grid in zip(steps, grids))).all():
+    grids = np.ix_(*(np.arange(extent) * step for extent, step in zip(data.shape, steps)))
+    if not np.array_equal(data, sum(grids, np.asarray(first))):
         return None
     return axes[0].pool.linear([(1, first), *zip(steps, axes)])
