@@ -1,5 +1,6 @@
 """Every case, through saved source: its values on each target, its transformations on JAX."""
 
+import functools
 import warnings
 
 import jax
@@ -14,6 +15,11 @@ CASES = {**derivative_cases.CASES, **state_cases.CASES, **library_cases.CASES}
 every_case = pytest.mark.parametrize("name", CASES)
 
 
+@functools.cache
+def values_of(name):
+    return jax.jit(CASES[name].fn)(X)
+
+
 @every_case
 def test_jax_output_transforms_as_the_original(name):
     assert_transforms_alike(quietly_saved(CASES[name].fn, X), CASES[name])
@@ -21,8 +27,7 @@ def test_jax_output_transforms_as_the_original(name):
 
 @every_case
 def test_numpy_output_has_the_values(name):
-    fn = CASES[name].fn
-    assert_same(quietly_saved(fn, X, target="numpy")(X), jax.jit(fn)(X))
+    assert_same(quietly_saved(CASES[name].fn, X, target="numpy")(X), values_of(name))
 
 
 @pytest.mark.parametrize("cases", [derivative_cases, state_cases, library_cases])
@@ -30,7 +35,7 @@ def test_c_output_has_the_values(cases):
     def together(x):
         return [case.fn(x) for case in cases.CASES.values()]
 
-    assert_same(quietly_saved(together, X, target="c")(X), jax.jit(together)(X))
+    assert_same(quietly_saved(together, X, target="c")(X), list(map(values_of, cases.CASES)))
 
 
 @pytest.mark.parametrize("name", derivative_cases.CASES)
@@ -40,4 +45,4 @@ def test_printed_text_has_the_values(name):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", unjax.UnjaxWarning)
         program = unjax.parse(str(jaxpr))
-    assert_same(program.compile("numpy")(*jaxpr.consts, X), jax.jit(fn)(X))
+    assert_same(program.compile("numpy")(*jaxpr.consts, X), values_of(name))

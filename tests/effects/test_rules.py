@@ -48,6 +48,24 @@ def test_rules_that_never_repeat_raise_beyond_the_kept_order():
         nth_derivative(generated, 4)(X[1])
 
 
+def test_large_rules_that_never_repeat_are_cut_sooner():
+    traced = []
+
+    def make(level):
+        def slope(t, y, x):
+            traced.append(level)
+            return t * sum(make(level + 1)(x * k) for k in range(30))
+
+        function = jax.custom_jvp(lambda x: x + level)
+        function.defjvp(lambda x, t: (x[0] + level, slope(t[0], None, x[0])))
+        return function
+
+    with pytest.warns(unjax.UnjaxWarning, match="ever more rules"):
+        program = unjax.trace(lambda x: make(0)(x), X[1])
+        assert jax.grad(program.compile())(np.float32(1)) == sum(range(1, 31))
+    assert len(traced) < 100  # There are 931 within three orders.
+
+
 def test_functions_that_differ_only_in_a_nested_rule_stay_apart():
     def make(scale):
         inner, outer = jax.custom_jvp(lambda x: x), jax.custom_jvp(lambda x: x * 2)

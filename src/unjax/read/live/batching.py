@@ -17,6 +17,7 @@ from unjax.read.live.definitions import (
     emit_definition,
     fresh,
     in_place_of,
+    is_small,
     read_rule,
     rearranged,
     scope_of,
@@ -81,7 +82,7 @@ def _custom_vmap(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Seq
     def rules() -> Sequence[Traced[BatchRule]]:
         candidates = (True,) * len(raw.inputs)
         found, complete = in_place_of(
-            reader, eqn, lambda: each_pattern(candidates, trace, True, call)
+            reader, eqn, lambda: each_pattern(candidates, trace, True, is_small(call))
         )
         if not all(uniform):
             raise CannotExpress("it depends on the size of the batch")

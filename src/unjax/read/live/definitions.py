@@ -2,7 +2,7 @@
 
 JAX traces a rule on demand, so the chain has no end: the rule of `relu` calls `relu`. A call that
 has the body and the rules of a function that is being defined is a call of that function. Any other
-chain is cut after `MAX_ORDER` rules, and the output raises an error there.
+chain is cut after `MAX_ORDER` rules, or sooner if they are large. There the output raises an error.
 """
 
 import dataclasses
@@ -18,7 +18,7 @@ import jax
 import numpy as np
 from jax.extend.core import jaxprs_in_params
 
-from unjax.errors import CannotExpress, UnjaxError
+from unjax.errors import CannotExpress
 from unjax.ir import Atom, Block, Const, Var
 from unjax.ir.compare import Fingerprints
 from unjax.ops.builder import Builder
@@ -30,6 +30,9 @@ from unjax.read.live.sharding import notes
 from unjax.read.raw import RawEqn
 
 MAX_ORDER = 3
+# By order: how many equations of rules one function may have brought in before another is read.
+_BUDGETS = {1: 1500, 2: 500}
+_COST_OF_A_TRACE = 5
 # A larger function has its rule traced for one pattern only: that of all its operands.
 MAX_EXACT_OPERANDS, MAX_EXACT_EQUATIONS = 3, 60
 
@@ -45,6 +48,7 @@ class _Catalogue:
     fingerprints: Fingerprints = field(default_factory=Fingerprints)
     labels: dict[Hashable, int] = field(default_factory=dict)
     rules: dict[int, Hashable] = field(default_factory=dict)
+    spent: int = 0
 
     def label(self, key: Hashable) -> int:
         return self.labels.setdefault(key, len(self.labels))
@@ -86,14 +90,31 @@ def for_a_rule(reader: Reader) -> Reader:
     return RuleReader(reader, Scope(scope.enclosing, scope.order + 1))
 
 
+def charge(reader: Reader, jaxpr: Any) -> None:
+    """Counts a trace against the budget. It has a cost of its own, however little it gives."""
+    if reader.reading.keep_rules and scope_of(reader).order:
+        _catalogue(reader).spent += _COST_OF_A_TRACE + sum(1 for _ in equations_of(jaxpr))
+
+
+def is_affordable(reader: Reader) -> bool:
+    """Whether to read one more rule here. The rules of a solver's rules multiply at every order."""
+    order = scope_of(reader).order
+    return order == 0 or (order < MAX_ORDER and _catalogue(reader).spent < _BUDGETS[order])
+
+
 @dataclass
 class Definition:
     reader: Reader
     op: str
     name: str
     body: Traced[Block]
-    rules: Sequence[Traced[Any]]
+    trace_rules: Callable[[], Sequence[Traced[Any]]]
     label: int = 0
+    calls_itself: bool = False
+
+    @cached_property
+    def rules(self) -> Sequence[Traced[Any]]:
+        return self.trace_rules()
 
     @cached_property
     def _plain(self) -> Reader:
@@ -115,24 +136,36 @@ class Definition:
             and self._plain_rules == other._plain_rules
         )
 
-    def read(self) -> dict[str, Any]:
-        """The attributes of the call. Functions that are alike at every depth share a label."""
+    def read(self) -> dict[str, Any] | None:
+        """The attributes of the call; None if the chain of rules is cut here.
+
+        Functions that are alike at every depth share a label.
+        """
         catalogue, scope = _catalogue(self.reader), scope_of(self.reader)
         for outer in scope.enclosing:
             if self.is_like(outer):
+                outer.calls_itself = True
                 return {"body": self.body(self._plain), "label": outer.label}
-        if scope.order >= MAX_ORDER:
-            raise CannotExpress(f"only {MAX_ORDER} levels of nested rules are kept")
+        if not is_affordable(self.reader):
+            return None
+        spent = catalogue.spent = catalogue.spent if scope.order else 0
         attrs = self._read_as(catalogue.label((self._plain_body, len(scope.enclosing))))
         content = catalogue.fingerprints.of_attr(tuple(attrs.values()))
-        if catalogue.rules.setdefault(self.label, content) != content:
-            attrs = self._read_as(catalogue.label(content))
-        return attrs
+        if catalogue.rules.setdefault(self.label, content) == content:
+            return attrs
+        if not self.calls_itself:
+            return {**attrs, "label": catalogue.label(content)}
+        catalogue.spent = spent
+        return self._read_as(catalogue.label(content))
 
     def _read_as(self, label: int) -> dict[str, Any]:
         self.label = label
         enclosing, order, differentiated = scope_of(self.reader)
-        differentiated &= self.op != "custom_vjp_call"
+        # JAX enters such a body only to transpose it, which it cannot do to an open-ended loop.
+        loops = any(eqn.op == "while" for eqn in self.body(self._plain).walk())
+        differentiated &= not (
+            self.op == "custom_vjp_call" or (self.op == "custom_jvp_call" and loops)
+        )
         inner = RuleReader(self.reader, Scope((*enclosing, self), order, differentiated))
         deeper = for_a_rule(inner)
         rules = tuple(rule(deeper) for rule in self.rules)
@@ -152,44 +185,36 @@ def emit_definition(
     if op != "custom_vmap_call" and not scope_of(reader).differentiated:
         op, attrs = "call", {"name": attrs["name"]}
     elif reader.reading.keep_rules:
-        attrs = {**attrs, **_with_rules(reader, raw, op, attrs["name"], body, trace_rules)}
+        definition = Definition(reader, op, attrs["name"], body, trace_rules)
+        attrs = {**attrs, **_with_rules(definition, raw.origin.place)}
     if "body" not in attrs:
         attrs["body"] = body(reader)
     builder.origin = raw.origin
     return builder.emit_all(op, raw.inputs, attrs, raw.declared)
 
 
-def _with_rules(
-    reader: Reader,
-    raw: RawEqn,
-    op: str,
-    name: str,
-    body: Traced[Block],
-    trace_rules: Callable[[], Sequence[Traced[Any]]],
-) -> dict[str, Any]:
+def _with_rules(definition: Definition, place: str) -> dict[str, Any]:
+    reader = definition.reader
+    rule = f"the {definition.op.removesuffix('_call')} rule of {definition.name or 'a function'}"
     try:
-        rules = trace_rules()
+        attrs = definition.read()
     except Exception as error:
-        cause = first_line(error)
+        cause = first_line(error).rstrip(".")
         if _is_deliberate(error):  # The original raises it too, so nothing is lost.
             return {"failure": cause}
         if isinstance(error, jax.errors.UnexpectedTracerError):
             cause = "it closes over a traced value, which should be passed as an argument"
-    else:
-        try:
-            return Definition(reader, op, name, body, rules).read()
-        except UnjaxError as error:
-            cause = first_line(error)
-    rule = f"the {op.removesuffix('_call')} rule of {name or 'a function'}"
-    message = f"{rule} could not be kept: {cause.rstrip('.')}"
-    if scope_of(reader).order < MAX_ORDER:
-        reader.reading.warn(f"{raw.origin.place}: {message}. The output raises if it is needed.")
-    else:
+        message = f"{rule} could not be kept: {cause}"
+        reader.reading.warn(f"{place}: {message}. The output raises if it is needed.")
+        return {"failure": message}
+    if attrs is None:
+        scope = scope_of(reader)
+        outermost = scope.enclosing[0].name if scope.enclosing else ""
         reader.reading.warn(
-            f"{raw.origin.place}: rules that never repeat are kept up to order {MAX_ORDER}. "
-            "Beyond that the output raises an error."
+            f"the rules of {outermost or 'a function'} lead to ever more rules, which are kept up "
+            f"to order {MAX_ORDER} while they stay small. Beyond that the output raises an error."
         )
-    return {"failure": message}
+    return attrs or {"failure": f"{rule} could not be kept beyond order {scope_of(reader).order}"}
 
 
 def _is_deliberate(error: Exception) -> bool:
@@ -238,8 +263,12 @@ def equations_of(jaxpr: Any) -> Iterator[Any]:
             pending += jaxprs_in_params(eqn.params)
 
 
+def is_small(jaxpr: Any) -> bool:
+    return next(itertools.islice(equations_of(jaxpr), MAX_EXACT_EQUATIONS, None), None) is None
+
+
 def each_pattern(
-    candidates: Mask, trace: Callable[[Mask], _Result], exact: bool, body: Any
+    candidates: Mask, trace: Callable[[Mask], _Result], exact: bool, small: bool
 ) -> tuple[list[_Result], bool]:
     """Traces a rule for the patterns that it accepts. Says whether no other was left untried."""
     positions = [at for at, wanted in enumerate(candidates) if wanted]
@@ -254,10 +283,6 @@ def each_pattern(
         return found
 
     errors: list[Exception] = []
-    small = (
-        len(list(itertools.islice(equations_of(body), MAX_EXACT_EQUATIONS + 1)))
-        <= MAX_EXACT_EQUATIONS
-    )
     complete = len(positions) <= (MAX_EXACT_OPERANDS if small else 1)
     sizes = range(1, len(positions) + 1) if exact and complete else [len(positions)]
     found = attempts([group for n in sizes for group in itertools.combinations(positions, n)])
@@ -279,6 +304,7 @@ def read_rule(reader: Reader, jaxpr: Any, consts: Sequence[Any] | None = None) -
     if consts and not jaxpr.constvars:  # Where constants are only the first parameters.
         jaxpr = jaxpr.with_consts(consts)
     block = reader.block(jaxpr, consts)
+    charge(reader, jaxpr)
     for eqn in block.walk():
         if eqn.op == "foreign" and eqn.attrs["handler"] is None:
             raise CannotExpress(f"it uses {eqn.attrs['primitive']}, and {eqn.attrs['cause']}")

@@ -24,6 +24,7 @@ from unjax.read.live.definitions import (
     for_a_rule,
     fresh,
     in_place_of,
+    is_small,
     may_be_perturbed,
     no_tangent,
     read_rule,
@@ -87,7 +88,7 @@ class _Call:
         return self.builder.emit_all("call", inputs, attrs, self.raw.declared)
 
     def patterns(self, candidates: Mask, trace: Callable[[Mask], Traced[Any]]) -> list[Traced[Any]]:
-        rules, complete = each_pattern(candidates, trace, self.symbolic, self.jaxpr)
+        rules, complete = each_pattern(candidates, trace, self.symbolic, is_small(self.jaxpr))
         if not complete:
             self.reader.reading.warn(
                 f"{self.raw.origin.place}: a large rule with `symbolic_zeros` is kept "
@@ -201,7 +202,9 @@ def _backward_rules(
         if call.symbolic:
             raise
     # A rule that `vmap` has wrapped can refuse the cotangents that are not known to be zero.
-    return each_pattern(outputs, partial(_backward, call, residuals, True), True, call.jaxpr)[0]
+    return each_pattern(
+        outputs, partial(_backward, call, residuals, True), True, is_small(call.jaxpr)
+    )[0]
 
 
 def _backward(

@@ -18,8 +18,8 @@ from unjax.ops.builder import Builder, build_block
 from unjax.ops.derivative import LinearRule, Mask, ReverseRule, chosen
 from unjax.ops.spec import require_types
 from unjax.read.live.definitions import (
-    MAX_ORDER,
     Traced,
+    charge,
     each_pattern,
     emit_definition,
     equations_of,
@@ -27,6 +27,8 @@ from unjax.read.live.definitions import (
     for_a_rule,
     fresh,
     in_place_of,
+    is_affordable,
+    is_small,
     may_be_perturbed,
     read_rule,
     rearranged,
@@ -153,14 +155,16 @@ class Expanded:
         reader, builder, raw = self.reader, self.builder, self.raw
         if reader.reading.keep_rules and not scope_of(reader).order:
             in_place_of(reader, self.eqn, self._warn_if_it_sees_the_batch)
+        charge(reader, self.jaxpr)
         differentiable = self.eqn.primitive in ad.primitive_jvps and any(self.outputs)
         if not (reader.reading.keep_rules and differentiable and any(self.inputs)):
             return emit_call(reader, builder, raw, self.name, self.jaxpr)
         op, trace = ("vjp", self._vjp) if reverse_only else ("jvp", self._jvp)
 
         def rules() -> Sequence[Traced[Any]]:
+            small = is_small(self.jaxpr) and not scope_of(reader).order
             return in_place_of(
-                reader, self.eqn, lambda: each_pattern(self.inputs, trace, True, self.jaxpr)
+                reader, self.eqn, lambda: each_pattern(self.inputs, trace, True, small)
             )[0]
 
         attrs = {"name": self.name}
@@ -176,10 +180,13 @@ class Expanded:
 
     def _body(self, reader: Reader) -> Block:
         block = reader.block(self.jaxpr)
-        if (
-            not reader.reading.keep_rules
-            or scope_of(reader).order >= MAX_ORDER
-            or not self._transposes
+        # The first reverse pass transposes what the first rule holds, however much that is.
+        wanted = scope_of(reader).order <= 1 or is_affordable(reader)
+        if not (
+            reader.reading.keep_rules
+            and scope_of(reader).differentiated
+            and wanted
+            and self._transposes
         ):
             return block
         rules = []
