@@ -12,6 +12,8 @@ from jax import lax
 
 import unjax
 from tests.support import assert_matches
+from unjax.loops import context, fuse
+from unjax.targets.c import printer
 
 STRICT = ["-O2", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 MAIN = """
@@ -127,4 +129,17 @@ def test_the_layers_of_a_deep_network_share_their_functions():
 
     weights = list(np.random.default_rng(0).normal(0, 0.1, (50, 20, 20)).astype(np.float32))
     source = assert_matches(network, weights[0][0], weights, target="c").source("c")
-    assert 0 < source.count("UJ_NEST void") < 8
+    assert 0 < source.count("UJ_APART void") < 8
+
+
+def test_a_long_chain_of_functions_is_cut_and_calls_them(monkeypatch):
+    def chain(x):
+        for _ in range(20):
+            x = jnp.tanh(x) + jnp.exp(-x)
+        return x
+
+    monkeypatch.setattr(context, "_MOST_WORK", 100)
+    monkeypatch.setattr(fuse, "_LARGEST_BODY", 200)
+    monkeypatch.setattr(printer, "_MOST_INLINED_MATH", 100)
+    source = assert_matches(chain, np.linspace(0, 3, 50, dtype=np.float32), target="c").source("c")
+    assert source.count("uj_apart_tanh_f32(") > 10

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from unjax.ir import DType, dtypes
 from unjax.loops.expr import INDEX, Buffer, Expr
-from unjax.targets.c.scalars import c_type, literal, spell
+from unjax.targets.c.scalars import c_type, cost, literal, spell
 
 _LOOSE, _TEST, _SUM, _PRODUCT, _UNARY, _ATOM = range(6)
 _BINDING = {"*": _PRODUCT, "/": _PRODUCT, "%": _PRODUCT, "+": _SUM, "-": _SUM}
+_COST_OF_LONG_MATH = range(16, 100)
 _INFIX = re.compile(r"\(\{0\} (\S+) \{1\}\)")
 _PREFIX = re.compile(r"\((-|\(\w+\))\{0\}\)")
 _OPERAND = re.compile(r"(\w\(|, )?\{(\d)\}(?=([,)])?)")
@@ -45,6 +46,26 @@ def _filled(pattern: str, args: list[_Text]) -> _Text:
     return _Text(_OPERAND.sub(operand, pattern))
 
 
+def is_long_math(node: Expr) -> bool:
+    """Whether a loop would inline a long polynomial for it, as for `exp` and `sin`."""
+    real = node.dtype in (dtypes.F32, dtypes.F64) and len(node.args) == 1
+    return real and cost(node.op, node.dtype) in _COST_OF_LONG_MATH
+
+
+def _apart(pattern: str) -> str:
+    return re.sub(r"^uj_", "uj_apart_", pattern)
+
+
+def math_apart(text: str) -> list[str]:
+    """For the calls in a text, functions that are compiled once and still take whole vectors."""
+    return [
+        f"UJ_OMP(omp declare simd notinbranch)\n"
+        f"UJ_APART {type} uj_apart_{name}({type} x) {{ return uj_{name}(x); }}\n"
+        for name in dict.fromkeys(re.findall(r"\buj_apart_(\w+)", text))
+        for type in ["float" if name.endswith("f32") else "double"]
+    ]
+
+
 def _constant(node: Expr) -> _Text:
     text = str(node.attr) if node.dtype is INDEX else literal(node.value, node.dtype)
     negative = re.fullmatch(r"\((-[\w.+-]+)\)", text)
@@ -60,6 +81,7 @@ class Expressions:
         self.index_type = "int64_t" if wide else "int"
         self.in_loop = False
         self.in_simd = False
+        self.inlines_math = True  # Otherwise loops call the functions that `math_apart` defines.
 
     def type(self, dtype: DType) -> str:
         return self.index_type if dtype is INDEX else c_type(dtype)
@@ -108,7 +130,10 @@ class Expressions:
             case "to_index" | "from_index":
                 return _Text(f"({self.type(node.dtype)}){args[0].at_least(_ATOM)}", _UNARY)
         types = [arg.dtype for arg in node.args]
-        return _filled(spell(node.op, types, node.dtype, dict(node.attr), self.in_loop), args)
+        pattern = spell(node.op, types, node.dtype, dict(node.attr), self.in_loop)
+        return _filled(
+            pattern if self.inlines_math or not is_long_math(node) else _apart(pattern), args
+        )
 
     def _select(self, node: Expr, args: list[_Text]) -> _Text:
         test, yes, no = args

@@ -5,22 +5,25 @@ from collections.abc import Sequence
 from unjax.ir import Origin, Var
 from unjax.loops import Schedule
 from unjax.loops.explain import computed_by, stored_buffers
-from unjax.loops.expr import Buffer, Expr
-from unjax.loops.statements import Let, Loop, blocks, everything, written
+from unjax.loops.expr import Buffer, Expr, walk
+from unjax.loops.statements import Let, Loop, blocks, everything, operands, written
 from unjax.targets.base import Options
+from unjax.targets.c.expressions import is_long_math, math_apart
 from unjax.targets.c.interface import Interface, wrapped_call, wrapped_items
 from unjax.targets.c.naming import Names
-from unjax.targets.c.scalars import c_type, literal
+from unjax.targets.c.scalars import c_type, cost, literal
 from unjax.targets.c.writer import INDENT, Writer
 
 # A compiler's time grows faster than a function does. Beyond this many loop nests each becomes a
 # function, and those that are alike, as the layers of a network are, become the same one.
 _MOST_INLINE_NESTS = 64
+# Each inlined `sin` takes some 30 ms to compile. Past this total cost nests call it instead.
+_MOST_INLINED_MATH = 2000
 _NOINLINE = """\
 #if defined(__GNUC__)
-#define UJ_NEST static __attribute__((noinline))
+#define UJ_APART static __attribute__((noinline))
 #else
-#define UJ_NEST static
+#define UJ_APART static
 #endif
 """
 
@@ -38,6 +41,7 @@ class Printer(Writer):
         self._outlines = nests > _MOST_INLINE_NESTS
         lets = (s for s in everything(self._schedule.body) if isinstance(s, Let))
         self._tables = {s.symbol for s in lets if s.value.op == "table"}
+        self._inlined_math = 0
         self._helpers: dict[tuple[tuple[str, ...], tuple[str, ...]], str] = {}
         # For a line of the text, counted from 0, the equations that its loop computes.
         self.sources: dict[int, list[tuple[Origin, Sequence[Var]]]] = {}
@@ -55,9 +59,10 @@ class Printer(Writer):
             self.statements(self._schedule.body, temporaries)
         self.line("return 0;")
         helpers = [
-            "\n".join([f"{wrapped_call(f'UJ_NEST void {name}', parameters)} {{", *body, "}\n"])
+            "\n".join([f"{wrapped_call(f'UJ_APART void {name}', parameters)} {{", *body, "}\n"])
             for (parameters, body), name in self._helpers.items()
         ]
+        helpers[:0] = math_apart("\n".join([*helpers, *self.lines]))
         signature = self._interface.signature(prefix, "restrict ")
         head = "\n".join([*constants, *[_NOINLINE] * bool(helpers), *helpers, f"{signature} {{\n"])
         self.sources = {line + head.count("\n"): found for line, found in self.sources.items()}
@@ -83,26 +88,38 @@ class Printer(Writer):
         self.sources[len(self.lines)] = [(eqn.origin, eqn.outputs) for eqn in eqns]
         inside = (s for s in everything([loop]) if isinstance(s, Loop))
         explained = any(buffer in self._notes for inner in inside for buffer in inner.locals)
+        self.text.inlines_math = self._inlined_math <= _MOST_INLINED_MATH
         if self._outlines and not explained:
             self._call_helper(loop)
         else:
+            self._inlined_math += _math_in(loop)
             super().nest(loop)
+        self.text.inlines_math = True
 
     def _call_helper(self, loop: Loop) -> None:
-        helper = _Helper(self._schedule, loop, self._tables)
-        helper.in_time_loop = self.in_time_loop
-        helper.nest(loop)
-        parameters = list(helper.parameters.values())
+        helper = self._written_apart(loop, inlines_math=True)
+        if helper.key not in self._helpers and not self.text.inlines_math:
+            helper = self._written_apart(loop, inlines_math=False)
+        if helper.key not in self._helpers:
+            self._helpers[helper.key] = self.names.fresh(f"nest{len(self._helpers) + 1}")
+            self._inlined_math += _math_in(loop)
         values = [
             self.address(x) if isinstance(x, Buffer) else self.name(x) for x in helper.parameters
         ]
-        if "workspace" in helper.named:
-            parameters.append(f"void *{helper.named['workspace']}")
-            values.append(self._interface.workspace)
-        key = tuple(parameters), tuple(helper.lines)
-        if key not in self._helpers:
-            self._helpers[key] = self.names.fresh(f"nest{len(self._helpers) + 1}")
-        self.line(f"{self._helpers[key]}({', '.join(values)});")
+        values += [self._interface.workspace] * ("workspace" in helper.named)
+        self.line(f"{self._helpers[helper.key]}({', '.join(values)});")
+
+    def _written_apart(self, loop: Loop, inlines_math: bool) -> "_Helper":
+        helper = _Helper(self._schedule, loop, self._tables)
+        helper.in_time_loop, helper.text.inlines_math = self.in_time_loop, inlines_math
+        helper.nest(loop)
+        return helper
+
+
+def _math_in(loop: Loop) -> int:
+    """The cost of the functions that a nest inlines, such as `exp` and `sin`."""
+    nodes = walk(expr for s in everything([loop]) for expr in operands(s))
+    return sum(cost(node.op, node.dtype) for node in nodes if is_long_math(node))
 
 
 class _Helper(Writer):
@@ -117,6 +134,12 @@ class _Helper(Writer):
         self._written = {home[x] for s in inside for x in written(s) if isinstance(x, Buffer)}
         self._tables = tables
         self.parameters: dict[Expr | Buffer, str] = {}
+
+    @property
+    def key(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Its parameters and its lines."""
+        workspace = [f"void *{self.named['workspace']}"] if "workspace" in self.named else []
+        return (*self.parameters.values(), *workspace), tuple(self.lines)
 
     def name(self, thing: Expr | Buffer) -> str:
         if isinstance(thing, Buffer):
