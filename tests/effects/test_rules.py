@@ -170,6 +170,14 @@ def test_batching_rule_that_depends_on_the_size_is_a_hook(rule):
         jax.vmap(generated)(batch)
 
 
+def test_batching_rule_that_calls_its_function_on_the_batch():
+    function, batch = jax.custom_batching.custom_vmap(lambda x: jnp.sin(x)), np.stack([X, -X])
+    function.def_vmap(lambda size, batched, xs: (function(xs) * 2, True))
+    with pytest.warns(unjax.UnjaxWarning, match="second `jax.vmap`"):
+        generated = saved_function(unjax.trace(lambda x: function(x), X))
+    assert_same(jax.vmap(generated)(batch), np.sin(batch) * 2)
+
+
 def lowered(fn):
     return jax.jit(fn).lower(X).as_text()
 

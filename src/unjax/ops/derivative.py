@@ -5,7 +5,7 @@ batched) operands. No pass may change the parameters or results of a block that 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from unjax.ir import Block, Type, dtypes
 from unjax.ops import spec
@@ -119,10 +119,10 @@ def _rules(cls: type) -> Default:
     return Default(spec.tuple_of(spec.instance(cls)), ())
 
 
-_CALL = {"body": spec.block, "name": Default(spec.text, "")}
+_CALL: dict[str, Any] = {"body": spec.block, "name": Default(spec.text, "")}
 # Equations with one `label` call one function. Inside its own rules, it is called with no rules.
 # With no label the rules were not read. `failure` says why there are none although they were.
-_DEFINITION = {
+_DEFINITION: dict[str, Any] = {
     **_CALL,
     "num_consts": Default(spec.natural, 0),  # The leading operands, whose tangents are ignored.
     "label": spec.optional(spec.natural),

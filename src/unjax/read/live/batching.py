@@ -23,6 +23,7 @@ from unjax.read.live.definitions import (
     scope_of,
 )
 from unjax.read.live.derivative import name_of
+from unjax.read.live.foreign import emit_call
 from unjax.read.live.reader import LiveRule, Reader
 from unjax.read.raw import RawEqn
 
@@ -39,9 +40,22 @@ def _flat_rule(params: dict[str, Any]) -> Callable[..., tuple[list[Any], list[bo
     return flat
 
 
+def _is_on_the_batch(reader: Reader, raw: RawEqn) -> bool:
+    """Such a function would have to be defined anew for every size."""
+    inside = any(outer.op == "custom_vmap_call" for outer in scope_of(reader).enclosing)
+    sizes = {size for atom in raw.inputs for size in atom.type.shape}
+    return inside and not sizes.isdisjoint(SAMPLE_BATCH_SIZES)
+
+
 def _custom_vmap(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
     call, rule = eqn.params["call"], _flat_rule(eqn.params)
     name = name_of(call)
+    if _is_on_the_batch(reader, raw):
+        reader.reading.warn(
+            f"{raw.origin.place}: a custom_vmap rule calls a custom_vmap function on the whole "
+            "batch. That call loses its rule, which only a second `jax.vmap` would use."
+        )
+        return emit_call(reader, builder, raw, name, call)
 
     def trace(given: Mask) -> Traced[BatchRule]:
         produced: list[Mask] = []

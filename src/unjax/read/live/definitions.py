@@ -240,7 +240,8 @@ def in_place_of(reader: Reader, eqn: Any, work: Callable[[], _Result]) -> _Resul
             return work()
         variables = (*eqn.invars, *eqn.outvars)
         # A `shard_map` that checks which values vary sets this switch, which has no public name.
-        with jax.config._value_holders["check_vma"](any(notes(x.aval)[0] for x in variables)):
+        check_vma: Any = jax.config._value_holders["check_vma"]
+        with check_vma(any(notes(x.aval)[0] for x in variables)):
             jax.make_jaxpr(lambda: results.append(work()), axis_env=axes)()
     return results[0]
 

@@ -211,7 +211,8 @@ def _backward(
     call: _Call, residuals: Sequence[Any], symbolic: bool, given: Mask
 ) -> Traced[LinearRule]:
     """A residual that is a literal is passed as it is: a rule may branch on it."""
-    bwd, produced = call.eqn.params["bwd"], []
+    bwd = call.eqn.params["bwd"]
+    produced: list[bool] = []
     avals = [var.aval.to_ct_aval() for var in call.eqn.outvars]
 
     def run(saved: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:

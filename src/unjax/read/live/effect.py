@@ -41,7 +41,7 @@ def name_of(function: Any) -> str:
 
 def _module_of(function: Any) -> str | None:
     """The public module that has this very function under its own name."""
-    module = "numpy" if isinstance(function, np.ufunc) else None
+    module = "numpy" if isinstance(function, np.ufunc) else ""
     module = getattr(function, "__module__", None) or module
     name = name_of(function)
     if not _PUBLIC_PATH.fullmatch(f"{module}.{name}") or module.partition(".")[0] == "unjax":

@@ -245,7 +245,7 @@ class Expanded:
         return read
 
     def _vjp(self, given: Mask) -> Traced[ReverseRule]:
-        layouts = []
+        layouts: list[Any] = []
 
         def forward(*operands: Any) -> Any:
             function = self._of(given, operands)

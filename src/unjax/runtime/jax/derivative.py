@@ -43,7 +43,7 @@ def call_for_nonzero(
     for position in case:
         if zeros[position]:
             listed[position] = ad.zeros_like_aval(listed[position].aval)
-    return rules[case](first, layout.unflatten(listed))
+    return rules[case](first, jax.tree.unflatten(layout, listed))
 
 
 def define_jvps(function: Any, rules: Mapping[Positions, Rule], skip: int = 0) -> None:
@@ -132,7 +132,7 @@ def with_transposes(function: Rule, transposes: Mapping[int, Rule], *operands: A
     ad.primitive_jvps[primitive] = jvp
     ad.primitive_transposes[primitive] = transpose
     batching.primitive_batchers[primitive] = batch
-    return layout.unflatten(primitive.bind(*operands))
+    return jax.tree.unflatten(layout, primitive.bind(*operands))
 
 
 def over_batch(reduce: Rule, x: Any) -> Any:
