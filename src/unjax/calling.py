@@ -81,7 +81,7 @@ def _children(tree: Tree, value: Any) -> Sequence[Any] | None:
 
 def build_arguments(loaded: Loaded, function: Function, leaves: Sequence[Any]) -> tuple[Any, ...]:
     """Positional arguments around flat values: the inverse of `flatten_call`."""
-    treedef = loaded.live and loaded.live.argument_treedef
+    treedef = loaded.live.argument_treedef if loaded.live else None
     remaining = iter(leaves)
     values = (
         treedef.unflatten(leaves)

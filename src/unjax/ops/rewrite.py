@@ -71,4 +71,5 @@ def _map(value: Any, change: Callable[[Block], Block]) -> Any:
     items = [item if type(item) is int else _map(item, change) for item in value]
     if all(new is old for new, old in zip(items, value)):
         return value
-    return tuple(items) if type(value) is tuple else type(value)(*items)
+    named: Any = type(value)
+    return tuple(items) if named is tuple else named(*items)

@@ -88,7 +88,7 @@ def _mul(site: Site, eqn: Eqn) -> Atom | None:
 
 def _involution(site: Site, eqn: Eqn) -> Atom | None:
     source = made_by(site.builder, eqn.inputs[0], eqn.op)
-    return source and source.inputs[0]
+    return source.inputs[0] if source else None
 
 
 def _logical(site: Site, eqn: Eqn) -> Atom | None:

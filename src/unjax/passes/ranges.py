@@ -106,8 +106,8 @@ def _arithmetic(op: str, operands: list[Range]) -> Range | None:
     if op == "neg":
         return -operands[0][1], -operands[0][0]
     if op == "clamp":
-        low, x, high = operands
-        return min(max(low[0], x[0]), high[0]), min(max(low[1], x[1]), high[1])
+        floor, x, ceiling = operands
+        return min(max(floor[0], x[0]), ceiling[0]), min(max(floor[1], x[1]), ceiling[1])
     if op == "and" and (masks := [high for low, high in operands if low >= 0]):
         return 0, min(masks)
     if op in ("div", "rem") and operands[0][0] >= 0 and operands[1][0] > 0:

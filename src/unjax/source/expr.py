@@ -119,6 +119,7 @@ class Bracketed(Expr):
 
 class Binary(Expr):
     __slots__ = ("left", "operator", "right")
+    operator: str
 
     def __init__(self, left: Expr, operator: str, right: Expr) -> None:
         level = _BINARY[operator]

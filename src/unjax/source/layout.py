@@ -168,7 +168,7 @@ def _opened(expr: Expr, indent: str, before: str, after: str) -> list[str]:
         return wrap(expr.owner, indent, before, f".{expr.name}{after}")
     if not isinstance(expr, Bracketed):
         return [indent + before + expr.text + after]
-    opening, closing = expr.brackets
+    opening, closing = expr.brackets[0], expr.brackets[1]
     if expr.owner is None:
         head = [indent + before + opening]
     else:
@@ -193,6 +193,10 @@ def _is_string(expr: Expr) -> bool:
 def _items(group: Bracketed, indent: str) -> list[str]:
     if len(indent + group.inside) <= WIDTH:
         return [indent + group.inside]
+    # Among other items, the pieces of a long string would look like a missing comma.
+    is_collection = group.owner is None and (group.brackets != "()" or group.is_tuple)
+    if is_collection and any(map(_is_string, group.items)):
+        return [line for item in group.items for line in wrap(item, indent, "", ",")]
     if len(group.items) == 1:
         return _inside(group.items[0], indent, "," * group.comma)
     if len(group.items) < 8 or any(len(item.text) > _SHORT_ITEM for item in group.items):

@@ -130,7 +130,7 @@ class _File:
 
     @cached_property
     def imports(self) -> dict[str, Import]:
-        found = {}
+        found: dict[str, Import] = {}
         for node in self._body:
             if isinstance(node, ast.Import):
                 found |= {(x.asname or x.name): Import(x.name) for x in node.names}

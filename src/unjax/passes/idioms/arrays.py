@@ -37,8 +37,10 @@ def unstretched(matcher: Matcher, x: Atom) -> Atom:
 
 
 def implicit_broadcast(matcher: Matcher, eqn: Eqn) -> Atom | None:
-    shape = eqn.output.type.shape
-    inputs = list(eqn.inputs)
+    sources = [matcher.builder.producer(x) for x in eqn.inputs]
+    if not any(source and source.op in ("broadcast_in_dim", "iota") for source in sources):
+        return None
+    shape, inputs = eqn.output.type.shape, list(eqn.inputs)
     for position, x in enumerate(inputs if len(inputs) > 1 and shape else ()):
         small = unstretched(matcher, x)
         if small is not x:

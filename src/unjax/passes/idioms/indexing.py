@@ -135,7 +135,7 @@ def _squeezed(matcher: Matcher, eqn: Eqn) -> Atom | None:
             key[axis] = source.attrs["start_indices"][axis]
         return matcher.builder.emit("index", *source.inputs, key=key, type=type)
     source = matcher.absorbable(x, "wrapping_slice") or matcher.absorbable(x, "dynamic_slice")
-    return source and _row(matcher, source, axes, type)
+    return _row(matcher, source, axes, type) if source else None
 
 
 def _row(matcher: Matcher, window: Eqn, axes: Shape, type: Type) -> Atom | None:

@@ -22,11 +22,13 @@ _SCOPE_LITERAL = re.compile(r"""named_scope\(\s*f?["']([^"'{]+)(\{?)""")
 def context_of(eqn: Any) -> tuple[tuple[str, ...], bool, Context | None]:
     """The scopes of libraries, whether this is a backward pass, and what the output rebuilds."""
     stack = eqn.source_info.name_stack.stack
+    settings = _settings(eqn.ctx, jax.sharding.get_abstract_mesh())
+    if not stack:
+        return (), False, settings
     backward = any(_is_transform(entry) and entry.name == "transpose" for entry in stack)
     names = [str(entry.name) for entry in stack if not _is_transform(entry)]
     names = [name for name in names if name not in _OPENED_BY_TRANSFORMS]
     own, others = _split_scopes(names, eqn.source_info.traceback) if names else ((), ())
-    settings = _settings(eqn.ctx, jax.sharding.get_abstract_mesh())
     return others, backward, (settings or Context())._replace(scopes=own) if own else settings
 
 

@@ -6,8 +6,9 @@ from typing import Any
 import jax
 
 from unjax.errors import CannotExpress, IllTypedError, Problem, UnsupportedPrimitiveError
-from unjax.ir import Atom, Block, Const, Opaque, Type, Var
+from unjax.ir import Atom, Block, Const, Eqn, Opaque, Type, Var
 from unjax.ops.builder import Builder
+from unjax.ops.elementwise import POINTWISE
 from unjax.read.arrays import DRAWS
 from unjax.read.live.names import Naming
 from unjax.read.live.origins import origin_of
@@ -31,6 +32,7 @@ class Reader:
         self._unknown = unknown
         # JAX shares one jaxpr among calls. Holding it keeps its id from being used again.
         self._blocks: dict[tuple[int, ...], tuple[Any, Block]] = {}
+        self._models: dict[tuple[Any, ...], tuple[Any, Eqn]] = {}
         self._literals: dict[tuple[int, int], tuple[Any, Const]] = {}
 
     def block(self, jaxpr: Any, consts: Sequence[Any] | None = None) -> Block:
@@ -82,7 +84,25 @@ class Reader:
 
     def _equation(self, builder: Builder, eqn: Any, inputs: list[Atom]) -> Sequence[Atom]:
         name = eqn.primitive.name
-        builder.origin = origin = origin_of(eqn)
+        builder.origin = origin_of(eqn)
+        if name not in POINTWISE or eqn.params.get("accuracy") is not None:
+            return self._translated(builder, eqn, inputs)
+        # Long programs are mostly these, on few types, so one that was read before is copied.
+        key = name, id(eqn.outvars[0].aval), *[x.type for x in inputs], *eqn.params.items()
+        if key in self._models:
+            _, model = self._models[key]
+            outputs = (Var(model.outputs[0].type),)
+            builder.append(Eqn(model.op, tuple(inputs), outputs, model.attrs, builder.origin))
+            return outputs
+        count = len(builder.eqns)
+        results = self._translated(builder, eqn, inputs)
+        last = builder.eqns[-1] if len(builder.eqns) == count + 1 else None
+        if last and last.op == name and last.inputs == tuple(inputs):
+            self._models[key] = eqn, last
+        return results
+
+    def _translated(self, builder: Builder, eqn: Any, inputs: list[Atom]) -> Sequence[Atom]:
+        name, origin = eqn.primitive.name, builder.origin
         try:
             declared = [read_type(var.aval) for var in eqn.outvars]
         except CannotExpress as reason:
@@ -97,19 +117,15 @@ class Reader:
             raw = RawEqn(name, inputs, {}, declared, origin)
             return (rule or Reader.translate)(self, builder, eqn, raw)
         except (CannotExpress, IllTypedError) as error:
-            reason = (
-                error if isinstance(error, CannotExpress) else CannotExpress(str(error), REPORT)
-            )
-            return emit_foreign(
-                builder, RawEqn(name, inputs, {}, declared, origin), reason, handler
-            )
+            why = error if isinstance(error, CannotExpress) else CannotExpress(str(error), REPORT)
+            return emit_foreign(builder, RawEqn(name, inputs, {}, declared, origin), why, handler)
 
 
 def _names(jaxpr: Any, variables: Sequence[Any]) -> list[str | None]:
     names = getattr(jaxpr.debug_info, "arg_names", None) or ()
     if len(names) != len(jaxpr.invars):
         names = ()
-    return [None] * (len(variables) - len(names)) + [name or None for name in names]
+    return [name or None for name in ("",) * (len(variables) - len(names)) + tuple(names)]
 
 
 class _LiveBody(Body):

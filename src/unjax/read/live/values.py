@@ -1,6 +1,5 @@
 """JAX's types, arrays and parameters as plain values."""
 
-import dataclasses
 import enum
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -75,9 +74,8 @@ def read_param(value: Any, body: Callable[[Any], Body]) -> Any:
         return value.name
     if isinstance(value, np.generic):
         return value.item()
-    for number in (int, float, complex):
-        if isinstance(value, number):
-            return number(value)
+    if isinstance(value, int | float | complex):
+        return np.asarray(value).item()  # Of JAX's own subclasses, which carry a dtype.
     if isinstance(value, core.Jaxpr | core.ClosedJaxpr):
         return body(value)
     if (converted := sharding.convert(value)) is not NotImplemented:
@@ -112,6 +110,6 @@ def _read_object(value: Any, body: Callable[[Any], Body]) -> Any:
     if isinstance(value, core.Primitive):
         return value.name
     if name in ("Tolerance", "RaggedDotDimensionNumbers"):
-        fields = dataclasses.asdict(value) if dataclasses.is_dataclass(value) else vars(value)
+        fields = vars(value)
         return Struct(name, (), {key: read_param(item, body) for key, item in fields.items()})
     return Opaque(value, name)

@@ -12,7 +12,7 @@ def checked(types: str, *args: Any) -> Any:
     leaves, tree = jax.tree.flatten(args[0] if len(args) == 1 else args)
     if len(leaves) != len(types.split()):
         raise TypeError(f"expected {len(types.split())} arrays, got {len(leaves)}")
-    return tree.unflatten(map(as_traced, leaves, types.split()))
+    return jax.tree.unflatten(tree, map(as_traced, leaves, types.split()))
 
 
 def as_traced(value: Any, expected: str) -> Any:

@@ -57,7 +57,7 @@ def _index_update(writer: Writer, eqn: Eqn) -> Expr:
     (x, update, *indices), combine = eqn.inputs, eqn.attrs["combine"]
     array, items = writer.value(x).attr("at"), _items(writer, eqn, indices)
     place = subscript(array, items) if items else array.index()
-    method = place.attr(_METHODS.get(combine, combine))
+    method = place.attr(_METHODS.get(combine) or combine)
     return writer.call(method, beside_array(writer, update), **_options(eqn, indices, "fill"))
 
 

@@ -68,7 +68,7 @@ def beside_array(writer: Writer, atom: Atom) -> Expr:
 
 def promoted(writer: Writer, atoms: Sequence[Atom]) -> list[Expr]:
     """Operands of one dtype for an operator or a `jax.numpy` function."""
-    has_variable = any(type(atom) is Var for atom in atoms)
+    has_variable = Var in map(type, atoms)
     return [
         beside_array(writer, atom) if has_variable or position else writer.value(atom)
         for position, atom in enumerate(atoms)
@@ -77,7 +77,8 @@ def promoted(writer: Writer, atoms: Sequence[Atom]) -> list[Expr]:
 
 def broadcast_operands(writer: Writer, atoms: Sequence[Atom]) -> list[Expr]:
     exprs = promoted(writer, atoms)
-    return broadcasting(exprs, atoms) if any("None" in expr.text for expr in exprs) else exprs
+    has_new_axes = len(exprs) > 1 and "None" in "".join([expr.text for expr in exprs])
+    return broadcasting(exprs, atoms) if has_new_axes else exprs
 
 
 def at_shape(writer: Writer, atom: Atom, shape: Shape) -> Expr:

@@ -217,10 +217,8 @@ class Writer:
 
     def _make_room(self, atoms: Sequence[Atom]) -> None:
         """Gives the longest waiting operands a variable, until the rest fit in one line."""
-        frame = self.frame
-        widths = {
-            x: len(frame.values[x].text) for x in atoms if type(x) is Var and x in frame.pending
-        }
+        values, pending = self.frame.values, self.frame.pending
+        widths = {x: len(values[x].text) for x in atoms if type(x) is Var and x in pending}
         room = max(WIDTH - len(INDENT) * self.depth - _NAME_AND_CALL, _NAME_AND_CALL)
         excess = sum(widths.values()) - room
         if excess > 0:
