@@ -5,7 +5,7 @@ from tests.debugging import callbacks, faults
 
 PLANTED = {
     "nan": faults.norm_of_zero,
-    "mismatch": faults.huge_divisor,
+    "mismatch": faults.lost_rounding,
     "crash": faults.calling(callbacks.fragile),
 }
 

@@ -7,13 +7,13 @@ import numpy as np
 
 
 def fragile(x):
-    if np.max(np.abs(x)) > 50:
+    if np.max(np.abs(x)) > 5:
         os.abort()
     return np.asarray(x)
 
 
 def picky(x):
-    if np.max(np.abs(x)) > 50:
+    if np.max(np.abs(x)) > 5:
         raise ValueError("too large to handle")
     return np.asarray(x)
 

@@ -32,9 +32,9 @@ def norm_of_zero(x):
     return x + jnp.linalg.norm(jnp.minimum(x, -5) * 0, axis=-1, keepdims=True)
 
 
-def huge_divisor(x):
-    """Under jit, XLA multiplies by the reciprocal, which is subnormal and so counts as zero."""
-    return x + lax.stop_gradient(jnp.abs(jnp.tanh(x) * 1e38) / 1e38)
+def lost_rounding(x):
+    """Under jit, XLA keeps the sum in float32."""
+    return x + (x.astype(jnp.bfloat16) + 256).astype(jnp.float32) - 256
 
 
 def calling(callback):

@@ -1,4 +1,3 @@
-import html
 import json
 import os
 import pty
@@ -62,13 +61,6 @@ def test_shows_the_real_code_and_fills_its_tables(name, table, entry):
         if not code["error"]:
             shown = ["".join(spans[1::2]) for spans, _ in code["lines"]]
             assert shown == program.source(target).splitlines()
-
-
-def test_a_notebook_gets_the_page_in_a_sandbox():
-    explanation = unjax.explain(unjax.trace(model, *ARGS))
-    frame = explanation._repr_html_()
-    assert 'sandbox="allow-scripts"' in frame
-    assert html.unescape(re.search(r'srcdoc="([^"]*)"', frame)[1]) == explanation.html()
 
 
 def test_a_text_cannot_have_a_file_read(tmp_path):
@@ -163,6 +155,15 @@ def test_shows_the_path_of_a_nan(show):
     assert "linalg.norm" in chosen(page, "source") and "mul" in chosen(page, "equations")
     assert "mul" in page.locator("#graph .birth:not(.open)").text_content()
     assert "cos" not in "".join(page.locator("#equations .on-path").all_text_contents())
+
+
+def test_works_inside_a_notebook(browser):
+    page = browser.new_page()
+    page.set_content(unjax.explain(unjax.trace(model, *ARGS))._repr_html_())
+    frame = page.frame_locator("iframe[sandbox=allow-scripts]")
+    frame.locator("#source .line", has_text="x @ w").click()
+    assert "dot_general" in chosen(frame, "equations")
+    page.close()
 
 
 def test_follows_the_colour_scheme(show):

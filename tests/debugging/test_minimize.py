@@ -50,7 +50,7 @@ def test_a_nan_in_a_training_step(tmp_path):
 
 
 def test_a_mismatch_in_a_training_step(tmp_path):
-    step, args = training_step(faults.huge_divisor, layers=2)
+    step, args = training_step(faults.lost_rounding, layers=1, width=2)
     result = shrink(step, *args, failure="mismatch")
     assert result.equations <= 3 and result.runs <= 200
     assert "Not equal to tolerance" in run_saved(result, tmp_path).stderr
@@ -114,7 +114,7 @@ def test_keeps_the_same_nan_beside_a_harmless_one():
 
 
 def test_a_nan_that_only_jit_makes():
-    result = shrink(lambda x: 2 * jnp.sqrt(jnp.abs(x) / 1e38 - 0.5), jnp.full(4, 1e38))
+    result = shrink(lambda x: 2 * jnp.sqrt(jnp.abs(x) / 1e38 - 0.5), jnp.float32(1e38))
     assert result.equations == 3 and "only under jax.jit" in result.source()
 
 

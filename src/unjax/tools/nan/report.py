@@ -85,6 +85,8 @@ def _printable(line: str) -> str:
 
 def _row(label: str, text: str) -> str:
     head = f"  {label}:".ljust(_LABEL_WIDTH)
+    if label == "the inf":  # It is all a place and an element, which are of no use in pieces.
+        return head + text
     return textwrap.fill(
         text,
         _WIDTH,
