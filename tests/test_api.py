@@ -94,6 +94,14 @@ def test_arguments_are_checked(target):
             function(*bad)
 
 
+def test_containers_are_checked():
+    function = unjax.trace(lambda p: p["w"] + p["b"][0], {"w": 1.0, "b": [2.0]}).compile("numpy")
+    assert function({"b": (2.0,), "w": 3.0}) == 5
+    for bad in [{"w": 1.0, "c": [2.0]}, {"w": 1.0, "b": [2.0, 3.0]}, {"w": 1.0, "b": 2.0}, [1.0]]:
+        with pytest.raises(unjax.UnjaxError, match="must be a container"):
+            function(bad)
+
+
 def test_64_bit_output_is_never_truncated(x64):
     x = np.array([1 + 2**-40])
     function = saved_function(unjax.trace(lambda x: x - 1, x))

@@ -14,6 +14,7 @@ from unjax.read.loaded import Loaded
 from unjax.source.names import parameter_names
 
 _Kind = inspect.Parameter
+_ABSENT = object()
 
 
 def signature_of(function: Function) -> inspect.Signature:
@@ -65,6 +66,23 @@ def _flatten(tree: Tree, value: Any, label: str, leaves: list[Any]) -> None:
         raise ArgumentError(f"{label} must be {expected}, as when the program was traced")
     for key, child, item in zip(tree.keys or range(len(children)), tree.children, children):
         _flatten(child, item, f"{label}[{key!r}]", leaves)
+
+
+def _gathered(tree: Tree, value: Any, leaves: list[Any]) -> bool:
+    """Flattens the usual containers quickly. On False, `flatten_call` has to look."""
+    kind, children, keys = tree
+    if kind == "dict" and type(value) is dict and len(value) == len(keys):
+        value = [value.get(key, _ABSENT) for key in keys]
+    elif kind not in ("tuple", "list") or not isinstance(value, tuple | list):
+        return kind == "none" and value is None
+    if len(value) != len(children):
+        return False
+    for child, item in zip(children, value):
+        if child.kind == "leaf" and item is not _ABSENT:
+            leaves.append(item)
+        elif not _gathered(child, item, leaves):
+            return False
+    return True
 
 
 def _children(tree: Tree, value: Any) -> Sequence[Any] | None:
@@ -157,17 +175,22 @@ def with_signature(
     loaded: Loaded, function: Function, target: str, flat: Callable[..., Sequence[Any]]
 ) -> Callable[..., Any]:
     signature, types = signature_of(function), function.body.param_types
-    has_keys = any(type.dtype.kind == "k" for type in types)
+    has_keys = any(type.dtype.kind == "k" or type.ref for type in types)
     # A call in a control loop should cost microseconds, so bare arrays skip the binding.
     is_flat = not has_keys and all(p.tree.kind == "leaf" for p in function.parameters)
     flat_count = len(types) if is_flat else None
+    starred = any(p.kind in ("*", "**") for p in function.parameters)
+    by_position = None if starred else Tree("tuple", tuple(p.tree for p in function.parameters))
     rebuild = _result_builder(loaded, function)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        leaves: Sequence[Any] = args
+        leaves: Any = args
         if len(args) != flat_count or kwargs:
-            leaves = flatten_call(function, args, kwargs, signature)
-            leaves = [for_target(x, type, target) for x, type in zip(leaves, types)]
+            leaves = []
+            if kwargs or not (by_position and _gathered(by_position, args, leaves)):
+                leaves = flatten_call(function, args, kwargs, signature)
+            if has_keys:
+                leaves = [for_target(x, type, target) for x, type in zip(leaves, types)]
         try:
             return rebuild(flat(*leaves))
         except ArgumentError:

@@ -261,9 +261,9 @@ class Expanded:
 
         there = jax.make_jaxpr(forward)(*self.avals)
         count = len(self.outputs)
-        back = jax.make_jaxpr(lambda saved, cotangents: layouts[0].unflatten(saved)(cotangents))(
-            there.out_avals[count:], chosen(there.out_avals[:count], self.outputs)
-        )
+        back = jax.make_jaxpr(
+            lambda saved, cotangents: jax.tree.unflatten(layouts[0], saved)(cotangents)
+        )(there.out_avals[count:], chosen(there.out_avals[:count], self.outputs))
 
         def read(inner: Reader) -> ReverseRule:
             block = read_rule(inner, there)
