@@ -164,3 +164,24 @@ def test_indices_beyond_32_bits():
     with jax.enable_x64(True):
         got = unjax.trace(fn, x, start).compile("c")(x, start)
     assert_same(got, x[start // len(x)] * x[1:41])
+
+
+def test_a_value_is_rounded_the_same_way_for_its_maximum_and_for_its_other_users():
+    def fn(x, scale):
+        y = x * scale
+        return (y - y.max(1, keepdims=True)).max(1), (y >= y.max(1, keepdims=True)).sum(1)
+
+    x, scale = normal32(RNG, 20, 100), np.float32(3e12)
+    gaps, counts = unjax.trace(fn, x, scale).compile("c")(x, scale)
+    assert not gaps.any() and (counts == 1).all()
+
+
+def test_so_is_a_pairwise_value_that_is_recomputed():
+    def fn(x):
+        y = x[:, None] * x[None]
+        return (y - y.max(0)).max(0)
+
+    x = normal32(RNG, N) * 1e6
+    program = unjax.trace(fn, x)
+    assert not program.compile("c")(x).any()
+    assert explain(loaded_of(program).function()).workspace_bytes < N * N

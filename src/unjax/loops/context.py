@@ -72,7 +72,7 @@ class Context:
         self._rules = rules
         self._recompute = recompute
         self._views: dict[Var, View] = {}
-        self._work: dict[Var, int] = {}
+        self._work: dict[Atom, int] = {}
         self._constants: dict[Const, View] = {}
         self.producers: dict[Var, Eqn] = {}
         self._pinned: ChainMap[Expr, Expr] | None = ChainMap()
@@ -88,9 +88,9 @@ class Context:
             self._views.update(zip(eqn.outputs, self._lowered(eqn), strict=True))
             for var in eqn.outputs:
                 self._limit_work(var, eqn)
-                if var in sharing.shared and var in sharing.compared:
-                    self._settle(var)
                 if var in sharing.shared:
+                    if var in sharing.tested or var in sharing.ranked:
+                        self._settle(var, var in sharing.tested)
                     self._keep(var, "it has several users", _CHEAP)
                 if eqn.inputs and eqn.inputs[0] in sharing.overwritten:
                     self._detach(var, eqn.inputs[0])
@@ -182,28 +182,29 @@ class Context:
         if view.items or view.element.op == "load":
             return
         # The sum counts shared work again, so the true cost is taken only when that looks high.
-        bound = self.backend.cost(eqn.op, view.dtype)
-        bound += sum(self._work.get(x, 1) for x in eqn.inputs if isinstance(x, Var))
-        if (
-            bound > _MOST_WORK
-            and (bound := cost_of([view.element], self.backend.cost)) > _MOST_WORK
-        ):
-            bound = cost_of([self._keep(var, _TOO_LONG, _CHEAP).element], self.backend.cost)
+        cost = self.backend.cost
+        bound = cost(eqn.op, view.dtype) + sum(self._work.get(x, 1) for x in eqn.inputs)
+        if bound > _MOST_WORK:
+            bound = cost_of([view.element], cost)
+        if bound > _MOST_WORK:
+            bound = cost_of([self._keep(var, _TOO_LONG, _CHEAP).element], cost)
         self._work[var] = bound
 
-    def _settle(self, var: Var) -> None:
+    def _settle(self, var: Var, tested: bool) -> None:
         """Makes sure that all users see the same bits, though a compiler may fuse `a * b + c`."""
-        view, cost = self.view(var), self.backend.cost
-        nodes = list(walk([view.element], view.axes))
-        intricate = any(cost_of_node(node, cost) > _CHEAP for node in nodes)
-        fused = scalar.with_explicit_fusing(view.element, view.axes)
-        if view.items or not view.size or (fused is view.element and not intricate):
+        view = self.view(var)
+        if view.items or not view.size or self._pinned is None:
             return
-        recomputable = self.is_expanded(view) and not intricate
+        nodes = walk([view.element], view.axes)
+        opaque = tested and any(cost_of_node(node, self.backend.cost) > _CHEAP for node in nodes)
+        fused = scalar.with_explicit_fusing(view.element, view.axes)
+        if fused is view.element and not opaque:
+            return
+        recomputable = self.is_expanded(view) and not opaque
         if recomputable and self._recompute:
             self._views[var] = View(view.shape, fused)
             return
-        view = self._store_var(var, "it is tested for equality, so it must be rounded just once")
+        view = self._store_var(var, "it is compared with itself, so it must be rounded just once")
         if recomputable:
             self.expanded.add(view.element.buffer)
 

@@ -13,6 +13,8 @@ from unjax.loops import index
 from unjax.loops.expr import INDEX, Buffer, Expr, Leaf, Pool, walk
 
 Attrs = tuple[tuple[str, Any], ...]
+_PRODUCTS = ("mul", "square")
+_FUSED = (dtypes.F32, dtypes.F64)
 _LONGEST_SELECT_CHAIN = 4
 _SMALL_INDEX = 1 << 30  # Larger integers are left as values, so that indices fit in 32 bits.
 
@@ -255,8 +257,8 @@ def with_explicit_fusing(root: Expr, variables: Sequence[Expr]) -> Expr:
     done: dict[Expr, Expr] = {}
     for node in walk([root], variables):
         args = [done.get(arg, arg) for arg in node.args]
-        products = [i for i, arg in enumerate(args) if arg.op in ("mul", "square")]
-        if node.op in ("add", "sub") and node.dtype in (dtypes.F32, dtypes.F64) and products:
+        products = [i for i, arg in enumerate(args) if arg.op in _PRODUCTS]
+        if node.op in ("add", "sub") and node.dtype in _FUSED and products:
             factors, other = args[products[-1]].args, args[1 - products[-1]]
             parts = [factors[0], factors[-1], other]
             if node.op == "sub":
@@ -265,4 +267,7 @@ def with_explicit_fusing(root: Expr, variables: Sequence[Expr]) -> Expr:
             done[node] = apply("fma", *parts)
         elif args:
             done[node] = _rebuilt(node, args)
-    return done.get(root, root)
+    result = done.get(root, root)
+    if result.op in _PRODUCTS and result.dtype in _FUSED:  # Or a user's sum might absorb it.
+        return apply("fma", result.args[0], result.args[-1], root.pool.const(-0.0, root.dtype))
+    return result

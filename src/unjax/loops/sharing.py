@@ -7,6 +7,16 @@ from unjax.ir import Block, Eqn, Var
 
 _UPDATES = ("dynamic_update_slice", "scatter")
 _LOOPS = ("scan", "while")
+_TESTS = ("eq", "ne")
+_RANKINGS = (
+    "reduce_max",
+    "reduce_min",
+    "reduce_window_max",
+    "reduce_window_min",
+    "cummax",
+    "cummin",
+)
+_MOVES = ("broadcast_in_dim", "pad", "reshape", "rev", "select_n", "slice", "squeeze", "transpose")
 
 
 @dataclass(slots=True)
@@ -16,7 +26,9 @@ class Sharing:
     # Values whose memory a later equation would like to take over.
     overwritten: set[Var] = field(default_factory=set)
     # Floats that are tested for equality, as the gradient of a maximum does.
-    compared: set[Var] = field(default_factory=set)
+    tested: set[Var] = field(default_factory=set)
+    # Floats whose extremes are taken: a softmax counts on `x - max(x)` being 0 at the maximum.
+    ranked: set[Var] = field(default_factory=set)
 
 
 def find_sharing(block: Block, is_elementwise: Callable[[Eqn], bool]) -> Sharing:
@@ -40,8 +52,14 @@ def find_sharing(block: Block, is_elementwise: Callable[[Eqn], bool]) -> Sharing
         for position, atom in enumerate(eqn.inputs):
             if isinstance(atom, Var):
                 use(atom, region or (eqn, position))
-                if eqn.op in ("eq", "ne") and atom.type.dtype.is_inexact:
-                    sharing.compared.add(atom)
+                if atom.type.dtype.is_inexact:
+                    _note_comparisons(sharing, eqn, atom)
                 if eqn.op in _LOOPS or (eqn.op in _UPDATES and position == 0):
                     sharing.overwritten.add(atom)
     return sharing
+
+
+def _note_comparisons(sharing: Sharing, eqn: Eqn, operand: Var) -> None:
+    for noted, ops in ((sharing.tested, _TESTS), (sharing.ranked, _RANKINGS)):
+        if eqn.op in ops or (eqn.op in _MOVES and eqn.output in noted):
+            noted.add(operand)
