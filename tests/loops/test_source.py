@@ -14,6 +14,7 @@ import unjax
 from tests.support import assert_matches
 from unjax.loops import context, fuse
 from unjax.targets.c import printer
+from unjax.targets.c.waiting import brief_spinning
 
 STRICT = ["-O2", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 MAIN = """
@@ -143,3 +144,20 @@ def test_a_long_chain_of_functions_is_cut_and_calls_them(monkeypatch):
     monkeypatch.setattr(printer, "_MOST_INLINED_MATH", 100)
     source = assert_matches(chain, np.linspace(0, 3, 50, dtype=np.float32), target="c").source("c")
     assert source.count("uj_apart_tanh_f32(") > 10
+
+
+@pytest.mark.parametrize("chosen", [None, "77"])
+def test_the_spin_count_is_set_only_while_loading_and_never_over_the_users(monkeypatch, chosen):
+    environment = {} if chosen is None else {"GOMP_SPINCOUNT": chosen}
+    monkeypatch.setattr(os, "environ", environment)
+    with brief_spinning():
+        assert environment["GOMP_SPINCOUNT"] == (chosen or "1000")
+    assert environment.get("GOMP_SPINCOUNT") == chosen
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("RK4_step", "RK4_step"), ("NULL", "null"), ("read", "read_")]
+)
+def test_the_function_keeps_its_name_unless_c_has_taken_it(name, expected):
+    program = unjax.parse("{ lambda ; a:f32[3]. let b:f32[3] = sin a in (b,) }", name=name)
+    assert f"int {expected}(" in program.source("c")

@@ -21,6 +21,7 @@ from unjax.targets.c.lowering import lower_for_c
 from unjax.targets.c.printer import Printer
 from unjax.targets.c.runtime import link
 from unjax.targets.c.scalars import can_spell, cost
+from unjax.targets.c.waiting import brief_spinning
 
 _BACKEND = Backend("c", can_spell, cost, library_call)
 _LARGEST_COMPILED_CONSTANT = 1024  # `load` hands larger ones over in memory, to compile less text.
@@ -58,19 +59,15 @@ def load(function: Function, options: Options) -> Callable[..., Sequence[Any]]:
     text = Printer(interface, options).definitions("static ") + interface.entry()
     for message in losses(function.body):
         warnings.warn(message, UnjaxWarning, stacklevel=2)
-    kernel = load_kernel(
-        link(text) + text,
-        [*(Type(b.dtype, b.shape) for b in passed), *function.body.param_types],
-        function.body.result_types,
-        planned.memory.workspace_bytes,
-        [argument.label for argument in interface.arguments if argument.buffer.role != "output"],
-        planned.messages,
-    )
-    return (
-        partial(kernel, *(b.data.copy() for b in passed if b.data is not None))
-        if passed
-        else kernel
-    )
+    inputs = [*(Type(b.dtype, b.shape) for b in passed), *function.body.param_types]
+    labels = [argument.label for argument in interface.arguments[: len(inputs)]]
+    outputs, workspace = function.body.result_types, planned.memory.workspace_bytes
+    with brief_spinning():
+        kernel = load_kernel(
+            link(text) + text, inputs, outputs, workspace, labels, planned.messages
+        )
+    arrays = [b.data.copy() for b in passed if b.data is not None]  # Dense, whatever they were.
+    return partial(kernel, *arrays) if arrays else kernel
 
 
 def explain(function: Function) -> Explanation:

@@ -35,6 +35,10 @@ _RESERVED = frozenset(
     [*_KEYWORDS.split(), *_CALLED.split()]
     + [f"{c}{name}{width}" for name in _MATH.split() for c in ("", "c") for width in ("", "f", "l")]
 )
+_MACRO = re.compile(
+    r"(FLT|L?DBL|FP|M|MATH|HUGE|SIG|WCHAR|WINT|PTRDIFF|DECIMAL)_\w+|\w+_(MAX|MIN|WIDTH|C)"
+    r"|CMPLX[FL]?|HUGE|I|INFINITY|MAXFLOAT|NAN|NULL"
+)
 _LINKED = frozenset(f"{name}{width}" for name in _LIBRARY.split() for width in ("", "f", "l"))
 
 
@@ -48,7 +52,10 @@ def _plain(hint: str, default: str) -> str:
 
 
 def function_name(hint: str) -> str:
+    """The program's own name, with its capitals, wherever C allows that."""
     name = _plain(hint, "function")
+    if name == hint.lower() and hint.isascii() and not _MACRO.fullmatch(hint):
+        name = hint
     return f"{name}_" if name in _LINKED else name
 
 
