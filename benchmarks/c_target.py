@@ -74,7 +74,7 @@ def summary(speedups):
     return (
         f"Geometric mean: {', and '.join(means)}.\n"
         f"Measured on {processor()} with {os.cpu_count()} cores, JAX {jax.__version__} and "
-        f"{find_compiler().version.splitlines()[0]}."
+        f"{find_compiler().version.splitlines()[0]}, at a load average of {os.getloadavg()[0]:.1f}."
     )
 
 
