@@ -17,8 +17,11 @@ MODULES = [
     "jax.scipy.special",
     "jax.experimental.checkify",
     "jax.experimental.pallas",
+    "jax.experimental.pallas.fuser",
+    "jax.experimental.xla_metadata",
+    "jax.experimental.custom_partitioning",
+    "jax.export",
 ]
-MODULES += ["jax.experimental.xla_metadata", "jax.experimental.custom_partitioning", "jax.export"]
 
 
 def jax_primitives():

@@ -38,6 +38,9 @@ _GROUPS = {
         "its partitioning rule is Python code",
         "Trace the function inside it.",
     ): "custom_partitioning",
+    ("it belongs to Pallas's fuser for device kernels", "Call the plain function."): """
+        custom_fusion fusible pack_dtype unpack_dtype
+    """,
     ("it fixes a device's memory layout", "Leave out the call; values do not need it."): "relayout",
 }
 REFUSED = {name: reason for reason, names in _GROUPS.items() for name in names.split()}

@@ -89,7 +89,7 @@ def run_threads(task: Callable[[], Any], shards: Sequence[Shard]) -> list[Any]:
         current_shard.set(shards[index])
         try:
             results[index] = task()
-        except BaseException as error:
+        except BaseException as error:  # noqa: BLE001 (the caller's thread raises it)
             errors.append(error)
             link.fail()
 

@@ -92,7 +92,7 @@ def _dtype(dtype: DType) -> Any:
 
 
 def _abstract(type: Type) -> Any:
-    return jax.ShapeDtypeStruct(type.shape, _dtype(type.dtype))  # type: ignore[no-untyped-call]
+    return jax.ShapeDtypeStruct(type.shape, _dtype(type.dtype))
 
 
 def _resolved(function: str) -> Any:
