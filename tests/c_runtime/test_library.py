@@ -99,9 +99,10 @@ def test_fourier_transforms_of_any_length(dtype):
         lengths = [1, 2, 3, 8, 30, 31, 37, 74, 128, 257]
         both = [(jnp.fft.fft(x[:, :n]), jnp.fft.ifft(x[:, :n])) for n in lengths]
         inverse = [jnp.fft.irfftn(cube + 1j, shape) for shape in [(3, 4, 8), (4, 9)]]
-        return both, jnp.fft.rfftn(cube), inverse
+        real = [(jnp.fft.rfft(x[:, :n]), jnp.fft.irfft(x + 1j * x, n)) for n in (2, 6, 74, 256)]
+        return both, real, jnp.fft.rfftn(cube), inverse
 
-    assert_sound(fn, normal(2, 257, dtype=dtype), normal(3, 4, 5, dtype=dtype))
+    assert_sound(fn, normal(19, 257, dtype=dtype), normal(3, 4, 5, dtype=dtype))
 
 
 @real_and_complex

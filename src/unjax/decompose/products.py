@@ -1,4 +1,4 @@
-"""Ragged products, and Fourier transforms in terms of the complex one along the last axis."""
+"""Ragged products, and Fourier transforms in terms of those along the last axis."""
 
 from typing import Any
 
@@ -57,20 +57,28 @@ def _transform(x: Value, axis: int, fft_type: str) -> Value:
     return emit("fft", moved, fft_type=fft_type, fft_lengths=moved.shape[-1:]).moveaxis(-1, axis)
 
 
-def _fft(x: Value, *, fft_type: str, fft_lengths: Shape) -> Value | None:
-    if len(fft_lengths) == 1 and fft_type in ("fft", "ifft"):
-        return None
-    length, direction = fft_lengths[-1], fft_type.replace("r", "")
-    if fft_type != "irfft":
-        x = _transform(x.astype(dtypes.complex_of(x.dtype)), -1, direction)
+def is_plain_fft(fft_type: str, lengths: Shape) -> bool:
+    """Whether it is along one axis, which for real numbers falls into pairs."""
+    return len(lengths) == 1 and ("r" not in fft_type or (lengths[0] > 0 and lengths[0] % 2 == 0))
+
+
+def _last_transform(x: Value, fft_type: str, length: int) -> Value:
+    if is_plain_fft(fft_type, (length,)):
+        return emit("fft", x, fft_type=fft_type, fft_lengths=(length,))
     if fft_type == "rfft":
-        x = x[..., : length // 2 + 1]
+        return _transform(x.astype(dtypes.complex_of(x.dtype)), -1, "fft")[..., : length // 2 + 1]
+    mirrored = xp.conj(xp.flip(x[..., 1 : (length + 1) // 2], -1))
+    return xp.real(_transform(xp.concatenate([x, mirrored], -1), -1, "ifft"))
+
+
+def _fft(x: Value, *, fft_type: str, fft_lengths: Shape) -> Value | None:
+    if is_plain_fft(fft_type, fft_lengths):
+        return None
+    if fft_type != "irfft":
+        x = _last_transform(x, fft_type, fft_lengths[-1])
     for axis in range(-len(fft_lengths), -1):
-        x = _transform(x, axis, direction)
-    if fft_type == "irfft":
-        mirrored = xp.conj(xp.flip(x[..., 1 : (length + 1) // 2], -1))
-        x = xp.real(_transform(xp.concatenate([x, mirrored], -1), -1, direction))
-    return x
+        x = _transform(x, axis, fft_type.replace("r", ""))
+    return _last_transform(x, fft_type, fft_lengths[-1]) if fft_type == "irfft" else x
 
 
 DECOMPOSITIONS = formulas({"ragged_dot_general": _ragged_dot, "fft": _fft})

@@ -22,6 +22,13 @@
 #define UJ_OMP(...)
 #endif
 
+/* Marks a function that takes one value at a time. A loop that calls it keeps its vectors. */
+#if defined(_OPENMP) && defined(__GNUC__) && !defined(__clang__) && defined(__x86_64__)
+#define UJ_LANEWISE _Pragma("omp declare simd notinbranch") static __attribute__((noinline, const))
+#else
+#define UJ_LANEWISE UJ_INLINE
+#endif
+
 #define UJ_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 UJ_INLINE size_t uj_smaller(size_t a, size_t b) { return a < b ? a : b; }

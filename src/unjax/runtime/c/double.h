@@ -81,6 +81,15 @@ UJ_INLINE double uj_cos_small_f64(double x) {
     return uj_horner_f64(c, UJ_COUNT(c), x * x);
 }
 
+/* For |x| <= tan(pi/8). */
+UJ_INLINE double uj_atan_small_f64(double x) {
+    static const double c[] = {
+        -0.01917642631554687, 0.039231282023743305, -0.050854367132677145, 0.058581464238093545,
+        -0.06664511160859166, 0.0769218317048485, -0.09090904577248296, 0.11111111015234812,
+        -0.14285714284666276, 0.19999999999995519, -0.3333333333333333};
+    return x + x * (x * x) * uj_horner_f64(c, UJ_COUNT(c), x * x);
+}
+
 /* exp(x^2) erfc(x) on [0, 26.6]. */
 UJ_INLINE double uj_scaled_erfc_f64(double x) {
     static const double c[] = {

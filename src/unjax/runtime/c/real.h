@@ -113,6 +113,63 @@ UJ_INLINE T uj_sin_T(T x) {
 
 UJ_INLINE T uj_cos_T(T x) { return uj_sine_T(LIBM(fabs)(x), 1); }
 
+UJ_INLINE T uj_atan2_T(T y, T x) {
+    const T eighth_turn = (T)0.7853981633974483, a = LIBM(fabs)(y), b = LIBM(fabs)(x);
+    bool steep = a > b;
+    T ratio = uj_select_T(steep, b, a) / uj_select_T(steep, a, b);
+    ratio = uj_select_T(a == b, a == 0 ? 0 : 1, ratio);
+    bool turned = ratio > (T)0.41421356237309503;
+    T angle = uj_atan_small_T(uj_select_T(turned, (ratio - 1) / (ratio + 1), ratio));
+    angle += uj_select_T(turned, eighth_turn, 0);
+    angle = uj_select_T(steep, 2 * eighth_turn - angle, angle);
+    angle = uj_select_T((S)uj_bits_T(x) < 0, 4 * eighth_turn - angle, angle);
+    return LIBM(copysign)(angle, y);
+}
+
+UJ_INLINE T uj_atan_T(T x) { return uj_atan2_T(x, 1); }
+
+UJ_INLINE T uj_asin_T(T x) { return uj_atan2_T(x, LIBM(sqrt)((1 - x) * (1 + x))); }
+
+UJ_INLINE T uj_acos_T(T x) { return uj_atan2_T(LIBM(sqrt)((1 - x) * (1 + x)), x); }
+
+/* exp(x) / 2, which is finite for a little longer than exp(x). */
+UJ_INLINE T uj_half_exp_T(T x) {
+    bool large = x > UJ_EXP_HIGH_T;
+    T y = uj_exp_T(uj_select_T(large, x / 2, x));
+    return y / 2 * uj_select_T(large, y, 1);
+}
+
+UJ_INLINE T uj_sinh_T(T x) {
+    T size = LIBM(fabs)(x), grown = uj_expm1_moderate_T(size);
+    T moderate = (grown + grown / (grown + 1)) / 2;
+    return LIBM(copysign)(uj_select_T(size < 40, moderate, uj_half_exp_T(size)), x);
+}
+
+UJ_INLINE T uj_cosh_T(T x) {
+    T half = uj_half_exp_T(LIBM(fabs)(x));
+    return half + (T)0.25 / half;
+}
+
+/* log(1 + excess), or log(2 x) where x is so large that the excess may have overflowed. */
+UJ_INLINE T uj_log_area_T(T x, T excess) {
+    bool large = x > 1 / R_EPSILON;
+    return uj_log1p_T(uj_select_T(large, x, excess)) + uj_select_T(large, (T)0.6931471805599453, 0);
+}
+
+UJ_INLINE T uj_asinh_T(T x) {
+    T size = LIBM(fabs)(x);
+    return LIBM(copysign)(uj_log_area_T(size, size + x * x / (1 + LIBM(sqrt)(1 + x * x))), x);
+}
+
+UJ_INLINE T uj_acosh_T(T x) {
+    return uj_select_T(x < 1, (T)NAN, uj_log_area_T(x, (x - 1) + LIBM(sqrt)((x - 1) * (x + 1))));
+}
+
+UJ_INLINE T uj_atanh_T(T x) {
+    T size = LIBM(fabs)(x), y = LIBM(copysign)(uj_log1p_T(2 * size / (1 - size)) / 2, x);
+    return uj_select_T(size > 1, (T)NAN, y);
+}
+
 UJ_INLINE T uj_erfc_T(T x) {
     /* x^2 = head^2 + rest, where head^2 is exact and the rest is small. */
     T size = LIBM(fabs)(x);

@@ -66,6 +66,12 @@ UJ_INLINE float uj_cos_small_f32(float x) {
     return uj_horner_f32(c, UJ_COUNT(c), x * x);
 }
 
+/* For |x| <= tan(pi/8). */
+UJ_INLINE float uj_atan_small_f32(float x) {
+    static const float c[] = {-0.06451863f, 0.10743712f, -0.14263953f, 0.1999954f, -0.3333333f};
+    return x + x * (x * x) * uj_horner_f32(c, UJ_COUNT(c), x * x);
+}
+
 UJ_INLINE float uj_erf_f32(float x) {
     static const float p[] = {2.0500831e-06f, 0.0002848834f, 0.003765644f,
                               0.052748807f,   0.19040708f,   1.1283791f};

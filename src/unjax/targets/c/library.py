@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from unjax.decompose.products import is_plain_fft
 from unjax.decompose.reduce import is_plain_key
 from unjax.ir import Eqn, Shape, Type, dtypes
 from unjax.targets.c.convolution import has_plain_form
@@ -12,6 +13,10 @@ from unjax.targets.c.convolution import has_plain_form
 BLAS_FROM = 10**9  # Multiplications in a product. Below, waking a BLAS does not pay.
 _MOST_INSERTED = 64  # A larger top-k is a sort.
 _LARGEST_RADIX = 31  # As in fft.h.
+_LINE_BYTES = 64
+_LONGEST_GROUPED_FFT = 1 << 13  # Longer rows, side by side, would not stay in the cache.
+_THREADED_FFT = 1 << 15  # Elements in all rows.
+_FFT_TEAMS = 8
 _PATCH_BYTES = 1 << 19
 _RANKED_BYTES = 16
 
@@ -126,13 +131,24 @@ def _top_k(eqn: Eqn) -> Call | None:
 
 def _fft(eqn: Eqn) -> Call | None:
     x, direction = eqn.inputs[0].type, eqn.attrs["fft_type"]
-    if len(eqn.attrs["fft_lengths"]) > 1 or direction not in ("fft", "ifft"):
+    if not is_plain_fft(direction, eqn.attrs["fft_lengths"]):
         return None
-    count, length, _ = _around(x.shape, x.ndim - 1)
+    count, real = math.prod(x.shape[:-1]), "r" in direction
+    length, dtype = eqn.attrs["fft_lengths"][0] // (1 + real), dtypes.complex_of(x.dtype)
     smooth = math.factorial(_LARGEST_RADIX) ** length.bit_length() % max(length, 1) == 0
     padded = length if smooth else 1 << (2 * length - 2).bit_length()
-    scratch_bytes = (3 if smooth else 5) * padded * x.dtype.numpy.itemsize
-    return _plain(eqn, "fft", (count, length, padded, direction == "ifft"), scratch_bytes)
+    itemsize = dtype.numpy.itemsize
+    lanes = 2 * _LINE_BYTES // itemsize
+    width = min(count, lanes) if padded <= _LONGEST_GROUPED_FFT else 1
+    plane = padded * width + lanes  # The gap also keeps the planes apart in the cache.
+    threaded = count * padded >= _THREADED_FFT
+    teams = min(-(-count // max(width, 1)), _FFT_TEAMS) if threaded else 1
+    sizes = (count, length, padded, width, plane, teams, direction.startswith("i"), real)
+
+    def render(inputs: Sequence[str], outputs: Sequence[str], scratch: str) -> list[str]:
+        return [_statement(f"fft_{dtype.short}", *sizes, *inputs, *outputs, scratch)]
+
+    return Call((5 * padded + 2 * plane * teams) * itemsize, render)
 
 
 def _each_matrix(eqn: Eqn, sizes: Sequence[object], scratch_elements: int | None = None) -> Call:

@@ -23,6 +23,7 @@ HEADERS: dict[str, list[DType]] = {
     "real.h": _REALS,
     "single.h": [],
     "double.h": [],
+    "lanewise.h": _REALS,
     "narrow.h": [],
     "complex.h": _COMPLEX,
     "matmul.h": _REALS,
@@ -53,7 +54,8 @@ _QUIET_WARNINGS = """\
 _NAME = re.compile(r"\b(?:uj|UJ)_\w+")
 _COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 _DEFINED = re.compile(
-    r"^(?:#define (\w+)|(?:static|UJ_INLINE) [^(=]*?(\w+)[(\[]|(?:typedef .*|\}) (uj_\w+).*;$)",
+    r"^(?:#define (\w+)|(?:static|UJ_INLINE|UJ_LANEWISE) [^(=]*?(\w+)[(\[]"
+    r"|(?:typedef .*|\}) (uj_\w+).*;$)",
     re.MULTILINE,
 )
 

@@ -38,9 +38,9 @@ _ORDER = _EQUALITY | _infix(lt="<", le="<=", gt=">", ge=">=")
 _BITWISE = _infix(and_="&", or_="|", xor="^")
 _CLAMP = {"clamp": "uj_min_{type}(uj_max_{type}({1}, {0}), {2})"}
 _CUT_ON_AN_AXIS = "sqrt asin acos asinh acosh"
-_LIBM = "tan atan sinh cosh atanh"
+_INVERSE_OR_HYPERBOLIC = "asin acos atan atan2 sinh cosh asinh acosh atanh"
 # These have a vectorisable form. On one value at a time libm is faster, and compiles faster.
-_VECTORISED = "exp expm1 log log1p sin cos tanh erf erfc"
+_VECTORISED = f"exp expm1 log log1p sin cos tanh erf erfc {_INVERSE_OR_HYPERBOLIC}"
 
 _BOOLEAN = {
     **_BITWISE,
@@ -64,9 +64,7 @@ _REAL = {
     **_ORDER,
     **_CLAMP,
     **_infix(add="+", sub="-", mul="*", div="/"),
-    **_calls(
-        "@{f}", f"{_LIBM} {_CUT_ON_AN_AXIS} floor ceil cbrt exp2 log2 atan2 pow nextafter fma"
-    ),
+    **_calls("@{f}", "tan sqrt floor ceil cbrt exp2 log2 pow nextafter fma"),
     **_runtime(f"{_VECTORISED} square rsqrt sign max min is_finite logistic erf_inv complex"),
     "neg": "(-{0})",
     "abs": "fabs{f}({0})",
@@ -78,7 +76,7 @@ _COMPLEX = {
     **_EQUALITY,
     **_CLAMP,
     **_infix(add="+", sub="-", div="/"),
-    **_calls("c@{f}", f"{_LIBM} exp log sin cos tanh"),
+    **_calls("c@{f}", "exp log sin cos tan sinh cosh tanh atan atanh"),
     **{op: f"c{op}{{f}}(uj_plus_zero_{{type}}({{0}}))" for op in _CUT_ON_AN_AXIS.split()},
     **_runtime("mul square abs sign real imag conj lt le gt ge max min"),
     **_runtime("rsqrt logistic pow expm1 log1p atan2"),
@@ -87,6 +85,8 @@ _COMPLEX = {
 _TABLES = {"b": _BOOLEAN, "i": _INTEGER, "u": _INTEGER, "f": _REAL, "c": _COMPLEX}
 _WRAPPING = _infix(add="+", sub="-", mul="*")  # Enough for unsigned types that C does not promote.
 _ONE_AT_A_TIME = _calls("@{f}", _VECTORISED)
+_LANEWISE = "tan cbrt exp2 log2 pow rem nextafter"
+_IN_VECTORS = {"f": _calls("uj_lanewise_@_{type}", _LANEWISE), "c": _runtime("div exp")}
 # Whatever the type's sign, these fill the rest of a narrow integer's byte in their own way.
 _READS_BITS_AS = {
     "shift_right_arithmetic": dtypes.signed,
@@ -135,6 +135,8 @@ def spell(
         row = _ONE_AT_A_TIME.get(op, row)
     elif op == "pow" and wide is dtypes.F32:
         row = "uj_pow_f32({operands})"
+    elif vector:
+        row = _IN_VECTORS.get(wide.kind, {}).get(op, row)
     text = row.format(
         *operands,
         operands=", ".join(operands),
@@ -146,7 +148,7 @@ def spell(
 
 
 def _select(dtype: DType, vector: bool) -> str:
-    if not vector or dtype.kind not in "iuf":
+    if not vector or dtype.kind not in "iufc":
         return "({0} ? {2} : {1})"
     stored = dtypes.unsigned(8 * dtype.numpy.itemsize) if is_narrow(dtype) else dtype
     return f"uj_select_{stored.short}({{0}}, {{2}}, {{1}})"
@@ -157,6 +159,14 @@ _COSTS = {
     **dict.fromkeys(("rsqrt", "population_count", "clz"), 8),
     **dict.fromkeys(("exp", "log", "erf", "tanh", "logistic"), 16),
     **dict.fromkeys(("expm1", "log1p", "erfc", "erf_inv", "sin", "cos"), 40),
+    **dict.fromkeys(_INVERSE_OR_HYPERBOLIC.split(), 40),
+}
+_COMPLEX_COSTS = {
+    **dict.fromkeys(("add", "sub", "mul", "neg", "square", "real", "imag", "conj", "eq", "ne"), 4),
+    **dict.fromkeys(_ANY_TYPE, 4),
+    "abs": 16,
+    "div": 50,
+    "exp": 90,
 }
 _LIBM_CALL = 150
 
@@ -165,7 +175,7 @@ def cost(op: str, dtype: DType) -> int:
     """The rough cost in a vectorised loop, where an addition is 1. Above 100 it stays scalar."""
     wide = computed_as(dtype)
     if wide.kind == "c":
-        return 4 if op in ("add", "sub", "mul", "neg", "real", "imag", "conj") else _LIBM_CALL
+        return _COMPLEX_COSTS.get(op, _LIBM_CALL)
     if op == "pow" and wide is dtypes.F32:
         return 80
     if wide.kind == "f" and op in _REAL and "{f}" in _REAL[op]:
