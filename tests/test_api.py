@@ -16,7 +16,14 @@ from jax.extend.core import Primitive
 
 import unjax
 from tests.cases import normal
-from tests.support import assert_lint_free, assert_same, every_target, import_file, saved_function
+from tests.support import (
+    assert_lint_free,
+    assert_matches,
+    assert_same,
+    every_target,
+    import_file,
+    saved_function,
+)
 
 python_targets = pytest.mark.parametrize("target", ["jax", "numpy"])
 Point = collections.namedtuple("Point", "x y")
@@ -266,3 +273,27 @@ def test_a_sampler_under_another_flag_is_refused():
     finally:
         jax.config.update("jax_random_normal_mode", "low")
     assert "def gamma(" in program.source("numpy")
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass
+class Particle:
+    x: jax.Array
+    v: jax.Array
+
+
+@every_target
+def test_a_custom_node_keeps_the_order_of_its_fields(target):
+    x, v = np.float32([1, 2]), np.float32([10, 30])
+    program = unjax.trace(lambda state: state["p"].x - state["p"].v, {"p": Particle(x, v)})
+    assert "state['p'].x" in program.source(target)
+    for node in (Particle(x, v), (x, v)):
+        assert_same(saved_function(program, target)({"p": node}), x - v)
+    assert_same(program.compile(target)({"p": {"v": v, "x": x}}), x - v)
+
+
+def test_a_loop_over_many_arrays_keeps_to_the_width():
+    def fn(*rows):
+        return jax.lax.scan(lambda total, items: (total + sum(items), None), 0.0, rows)[0]
+
+    assert_lint_free(assert_matches(fn, *np.ones((20, 3), "f"), target="numpy").source("numpy"))

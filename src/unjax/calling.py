@@ -70,7 +70,7 @@ def _flatten(tree: Tree, value: Any, label: str, leaves: list[Any]) -> None:
 
 def _gathered(tree: Tree, value: Any, leaves: list[Any]) -> bool:
     """Flattens the usual containers quickly. On False, `flatten_call` has to look."""
-    kind, children, keys = tree
+    kind, children, keys, _ = tree
     if kind == "dict" and type(value) is dict and len(value) == len(keys):
         value = [value.get(key, _ABSENT) for key in keys]
     elif kind not in ("tuple", "list") or not isinstance(value, tuple | list):
@@ -88,7 +88,8 @@ def _gathered(tree: Tree, value: Any, leaves: list[Any]) -> bool:
 def _children(tree: Tree, value: Any) -> Sequence[Any] | None:
     if tree.kind == "none":
         return () if value is None else None
-    if tree.kind == "dict":
+    # By key even for a custom node, whose children need not be in the order of their names.
+    if tree.kind == "dict" or (type(value) is dict and set(map(type, tree.keys)) == {str}):
         same_keys = isinstance(value, Mapping) and set(value) == set(tree.keys)
         return [value[key] for key in tree.keys] if same_keys else None
     if tree.kind == "object" and type(value) not in (tuple, list) and "jax" in sys.modules:

@@ -49,7 +49,7 @@ def primitive_with_its_own_transpose(x):
 @case("grad")
 def sparse_products(x):
     matrix = sparse.BCOO.fromdense(jnp.triu(MATRIX) * x, nse=10)
-    return matrix @ x, (matrix.T * 2).todense()
+    return matrix @ x, (matrix.T * 2).todense(), sparse.BCSR.from_bcoo(matrix) @ x
 
 
 @case("grad")

@@ -45,6 +45,7 @@ CASES = [
     (lambda x, i: x[4 - jnp.arange(3)], "arange"),
     (lambda x, i: x[::2, i[2]] + x.at[::2, i[2]].add(1.0)[::2, 7], "x["),
     (lambda x, i: x + jnp.cos(x[0]).reshape(1, 8), "x + jnp.cos(x[0])\n"),
+    (lambda x, i: lax.dot_general(x.T, x.T, (((0,), (0,)), ((), ()))), "return x @ x.T\n"),
     (lambda x, i: x[0] + -0.5 * x[1], "x[0] - 0.5 * x[1]"),
     (lambda x, i: x[0] - -x[1] * x[2], "x[0] + x[1] * x[2]"),
     (lambda x, i: x * (i + -1)[0], "i - 1"),

@@ -19,6 +19,7 @@ class Tree(NamedTuple):
     kind: TreeKind = "leaf"
     children: tuple["Tree", ...] = ()
     keys: tuple[Any, ...] = ()  # Dictionary keys, or field names where they are known.
+    has_fields: bool = False  # The keys are names of attributes.
 
     @staticmethod
     def flat(count: int) -> "Tree":
@@ -35,6 +36,18 @@ class Tree(NamedTuple):
             yield ()
         for key, child in zip(self.keys or range(len(self.children)), self.children):
             yield from ((key, *path) for path in child.paths())
+
+    def labels(self) -> Iterator[str]:
+        """For each leaf, its path as Python, such as `.layers[0]['w']`."""
+        if self.kind == "leaf":
+            yield ""
+        for key, child in zip(self.keys or range(len(self.children)), self.children):
+            step = f".{key}" if self.has_fields else f"[{key!r}]"
+            yield from (step + rest for rest in child.labels())
+
+    @property
+    def has_objects(self) -> bool:
+        return self.kind == "object" or any(child.has_objects for child in self.children)
 
     def build(self, leaves: Iterator[Any]) -> Any:
         """Plain containers around the next leaves."""
@@ -89,8 +102,4 @@ class Function:
 
     def leaf_labels(self) -> list[str]:
         """How a person would refer to each parameter of the body, such as `params['w']`."""
-        return [
-            parameter.name + "".join(f"[{key!r}]" for key in path)
-            for parameter in self.parameters
-            for path in parameter.tree.paths()
-        ]
+        return [x.name + label for x in self.parameters for label in x.tree.labels()]

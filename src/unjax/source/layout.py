@@ -145,7 +145,11 @@ def _simple(statement: Simple, indent: str) -> list[str]:
 def _header(statement: Compound, indent: str) -> list[str]:
     keyword, heads = statement.keyword, statement.heads
     if keyword == "for":
-        return wrap(heads[1], indent, f"for {_bare(heads[0])} in ", ":")
+        head = f"for {_bare(heads[0])} in "
+        if len(indent + head) <= WIDTH * 2 // 3:
+            return wrap(heads[1], indent, head, ":")
+        *above, last = _opened(heads[0], indent, "for ", " in ")
+        return above + wrap(heads[1], indent, last[len(indent) :], ":")
     if len(heads) == 1:
         return wrap(heads[0], indent, keyword + " ", ":")
     listed = Bracketed(None, "()", heads)

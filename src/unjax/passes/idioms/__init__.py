@@ -20,7 +20,10 @@ _IDIOMS: dict[str, dict[str, Idiom]] = {
     "eye": {"convert_element_type": arrays.converted_eye, "eq": arrays.eye},
     "floored": {"select_n": division.floored},
     "stack": {"concatenate": arrays.stack},
-    "dot_general": {"transpose": arrays.swapped_product},
+    "dot_general": {
+        "transpose": arrays.swapped_product,
+        "dot_general": arrays.untransposed_factors,
+    },
     "broadcast_in_dim": {
         **dict.fromkeys(sorted(POINTWISE), arrays.implicit_broadcast),
         "reshape": leftovers.added_axes,

@@ -99,6 +99,18 @@ def swapped_product(matcher: Matcher, eqn: Eqn) -> Atom | None:
     return matcher.builder.emit("dot_general", rhs, lhs, **mirrored)
 
 
+def untransposed_factors(matcher: Matcher, eqn: Eqn) -> Atom | None:
+    """A product can read a matrix either way round, so `x.T.T @ y` is never needed."""
+    inputs, attrs = list(eqn.inputs), dict(eqn.attrs)
+    for position, side in enumerate(("lhs", "rhs")):
+        x, summed = inputs[position], attrs[f"{side}_contracting"]
+        source = None if x.chosen or x.type.ndim != 2 else matcher.made_by(x, "transpose")
+        is_flipped = source is not None and source.attrs["permutation"] == (1, 0)
+        if source and is_flipped and len(summed) == 1 and not attrs[f"{side}_batch"]:
+            inputs[position], attrs[f"{side}_contracting"] = source.inputs[0], (1 - summed[0],)
+    return None if tuple(inputs) == eqn.inputs else matcher.builder.emit(eqn.op, *inputs, **attrs)
+
+
 def _reduction(matcher: Matcher, x: Atom) -> tuple[str, Eqn, bool] | None:
     """The kind of reduction that made `x` alone, its equation, and whether it kept its axes."""
     eqn = matcher.builder.producer(x)

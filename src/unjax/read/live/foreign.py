@@ -84,7 +84,7 @@ def registration_failure(name: str, reason: str) -> CannotExpress:
 
 
 def _implementations(primitive: Any) -> Iterator[Callable[..., Any]]:
-    """What `jit` compiles on a CPU, if that is a JAX function, then what eager mode runs."""
+    """What `jit` compiles on a CPU or elsewhere, if a JAX function, then what eager mode runs."""
     if primitive.name in REGISTERED:
         yield REGISTERED[primitive.name].function
         return
@@ -94,7 +94,6 @@ def _implementations(primitive: Any) -> Iterator[Callable[..., Any]]:
             rule = getattr(table[primitive], "rule", table[primitive])
             if getattr(rule, "__qualname__", "").startswith("lower_fun."):
                 yield closure(rule)["fun"]
-            break
     yield primitive.impl
 
 

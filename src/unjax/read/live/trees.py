@@ -25,7 +25,8 @@ def read_tree(node: Any) -> Tree:
         return Tree("tuple" if type(node) is tuple else "list", children)
     is_named_tuple = isinstance(node, tuple) and len(getattr(node, "_fields", "")) == len(children)
     names = tuple(key if type(key) in (str, int) else index for index, key in enumerate(keys))
-    return Tree("tuple" if is_named_tuple else "object", children, names)
+    has_fields = all(isinstance(path[0], jax.tree_util.GetAttrKey) for path, _ in entries)
+    return Tree("tuple" if is_named_tuple else "object", children, names, has_fields)
 
 
 def _key(entry: Any) -> Any:

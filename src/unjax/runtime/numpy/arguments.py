@@ -1,5 +1,6 @@
 """What a generated function does with its arguments on entry."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,18 @@ def leaves_of(tree: Any) -> list[Any]:
     leaves: list[Any] = []
     map_leaves(leaves.append, tree)
     return leaves
+
+
+def plain(tree: Any) -> Any:
+    """Custom containers as tuples of their arrays. Only a JAX that is loaded knows their order."""
+    trees = getattr(sys.modules.get("jax"), "tree_util", None)
+    if trees is None or trees.all_leaves([tree]):
+        return tree
+    if type(tree) is dict:
+        return {key: plain(child) for key, child in tree.items()}
+    if type(tree) in (tuple, list) or hasattr(tree, "_fields"):
+        return tuple(map(plain, tree))
+    return tuple(trees.tree_leaves(tree))
 
 
 def as_type(value: Any, spec: str, extra_dtypes: Any) -> Array:

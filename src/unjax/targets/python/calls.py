@@ -19,7 +19,9 @@ def worth_a_function(block: Block) -> Callable[[Eqn], bool]:
     def keep(eqn: Eqn) -> bool:
         size, callee = sum(1 for _ in eqn.attrs["body"].walk()), _callee(eqn)
         if repeats[callee] > 1:
-            return size >= _SMALLEST_REPEATED
+            # A function with about one step for each of its results, as `where` has under `grad`,
+            # is shorter in place.
+            return size >= max(_SMALLEST_REPEATED, 2 * len(eqn.outputs))
         # The halves that `grad` makes of a function hand each other long lists of residuals.
         is_tangled = size < _EQUATIONS_PER_VALUE * (len(eqn.inputs) + len(eqn.outputs))
         return size >= _SMALLEST_SINGLE and not is_tangled and callee not in wrappers

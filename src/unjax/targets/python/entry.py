@@ -101,6 +101,11 @@ def _documentation(function: Function, block: Block) -> list[str]:
     results = [str(type) for type in block.result_types]
     if len(results) > _MOST_DOCUMENTED:
         results[_MOST_DOCUMENTED:] = [f"and more, {len(results)} arrays in all"]
+    if any(parameter.tree.has_objects for parameter in function.parameters):
+        arguments += [
+            "",
+            "A tuple of its children, in this order, can stand for a custom container.",
+        ]
     summary = f"Returns {', '.join(results) or 'no arrays'}."
     return [summary, "", "Args:", *arguments] if arguments else [summary]
 
