@@ -1,6 +1,6 @@
 """Idioms for broadcasts, reductions, identity matrices, stacks and products."""
 
-from unjax.ir import Atom, Const, Eqn, Shape, Type, dtypes
+from unjax.ir import Atom, Const, Eqn, Shape, Type, Var, dtypes
 from unjax.ops import reduce
 from unjax.ops.builder import Builder
 from unjax.ops.elementwise import broadcast_shape
@@ -104,7 +104,8 @@ def untransposed_factors(matcher: Matcher, eqn: Eqn) -> Atom | None:
     inputs, attrs = list(eqn.inputs), dict(eqn.attrs)
     for position, side in enumerate(("lhs", "rhs")):
         x, summed = inputs[position], attrs[f"{side}_contracting"]
-        source = None if x.chosen or x.type.ndim != 2 else matcher.made_by(x, "transpose")
+        is_unnamed_matrix = isinstance(x, Var) and not x.chosen and x.type.ndim == 2
+        source = matcher.made_by(x, "transpose") if is_unnamed_matrix else None
         is_flipped = source is not None and source.attrs["permutation"] == (1, 0)
         if source and is_flipped and len(summed) == 1 and not attrs[f"{side}_batch"]:
             inputs[position], attrs[f"{side}_contracting"] = source.inputs[0], (1 - summed[0],)
