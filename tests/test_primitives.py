@@ -1,35 +1,32 @@
 """Every primitive of the installed JAX is either supported or refused for a stated reason."""
 
 import importlib
-import sys
+import re
+from pathlib import Path
 
+import jax
+import numpy as np
 import pytest
 from jax.extend.core import Primitive
 
+import unjax
 from tests.harness import cases
 from tests.harness.runner import judge
+from tests.support import assert_matches
 from unjax.read.live.rules import LIVE_RULES
 from unjax.read.refusals import REFUSED
 from unjax.read.translate import is_known
 
-MODULES = [
-    "jax.scipy.linalg",
-    "jax.scipy.special",
-    "jax.experimental.checkify",
-    "jax.experimental.pallas",
-    "jax.experimental.pallas.fuser",
-    "jax.experimental.xla_metadata",
-    "jax.experimental.custom_partitioning",
-    "jax.export",
-]
-
 
 def jax_primitives():
-    for name in MODULES:
-        importlib.import_module(name)
-    modules = [x for name, x in list(sys.modules.items()) if name.startswith("jax._src.")]
-    own = [x for x in modules if not any(part in x.__name__ for part in ("mosaic", "triton"))]
-    return {x.name for module in own for x in vars(module).values() if isinstance(x, Primitive)}
+    """Those of every module that defines one, apart from the dialects of device kernels."""
+    root = Path(jax.__file__).parent
+    paths = [
+        x.relative_to(root) for x in root.glob("_src/**/*.py") if "Primitive(" in x.read_text()
+    ]
+    names = [".".join(["jax", *x.with_suffix("").parts]).removesuffix(".__init__") for x in paths]
+    modules = [importlib.import_module(x) for x in names if not re.search("mosaic|triton", x)]
+    return {x.name for module in modules for x in vars(module).values() if isinstance(x, Primitive)}
 
 
 def test_no_primitive_is_unaccounted_for():
@@ -46,3 +43,14 @@ def test_a_sample_of_jaxs_own_cases_round_trips(part):
     verdicts = {case.name: judge(case, "jax") for case in built if case}
     assert len(verdicts) > 40
     assert {name: x for name, x in verdicts.items() if x.status != "match"} == {}
+
+
+def test_a_hint_with_no_public_spelling_is_dropped_with_a_warning():
+    def fn(x):
+        if importlib.util.find_spec("jax.experimental.shard_alike"):
+            return importlib.import_module("jax.experimental.shard_alike").shard_alike(x, x * 2)
+        overlap = importlib.import_module("jax.experimental.overlap")
+        return overlap.program_order(lambda x: (x, x * 2), enforce=True)(x)
+
+    with pytest.warns(unjax.UnjaxWarning, match="the values do not change"):
+        assert_matches(fn, np.float32([1, 2]))

@@ -32,6 +32,13 @@ def _composite(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom
     return _call(builder, raw, reading)
 
 
+def _program_order(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
+    reading.warn(f"{raw.origin.place}: `program_order` is left out; the values do not change.")
+    for key in ("enforce", "exclude_mask", "strict_in", "strict_out"):
+        raw.params.pop(key, None)
+    return _call(builder, raw, reading)
+
+
 def _scan(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     fixed = sum(spec.natural(raw.params.get(key, 0)) for key in ("num_consts", "num_carry"))
     whole, scanned = split_at(types_of(raw.inputs), fixed)
@@ -112,6 +119,7 @@ def _platform_index(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]
 TRANSLATIONS: dict[str, Translation] = {
     **dict.fromkeys(("call", "closed_call", "core_call", "eval_jaxpr", "jaxpr_call"), _call),
     "composite": _composite,
+    "program_order": _program_order,
     "scan": _scan,
     "while": _while,
     "cond": _cond,

@@ -41,6 +41,17 @@ _GROUPS = {
     ("it belongs to Pallas's fuser for device kernels", "Call the plain function."): """
         custom_fusion fusible pack_dtype unpack_dtype
     """,
+    ("it is a compiled TPU kernel", "Trace the same computation in plain JAX."): "tpu_custom_call",
+    ("it is a command for a GPU's runtime", "Trace the same computation in plain JAX."): """
+        thunky.all_gather thunky.all_reduce thunky.all_to_all thunky.async_done thunky.async_start
+        thunky.call_jax thunky.call_thunky_nested thunky.collective_group thunky.collective_permute
+        thunky.cond thunky.copy thunky.custom_call thunky.inline_constant thunky.memset
+        thunky.memzero thunky.ptx_kernel thunky.reduce_scatter thunky.while
+    """,
+    ("its callback writes to XLA's own buffers", "Use `jax.pure_callback`."): "buffer_callback",
+    ("it works on a private container of JAX's", "Use `jax.new_ref`, or return the value."): """
+        box_get box_set log_extend log_read new_box new_log
+    """,
     ("it fixes a device's memory layout", "Leave out the call; values do not need it."): "relayout",
 }
 REFUSED = {name: reason for reason, names in _GROUPS.items() for name in names.split()}

@@ -130,6 +130,11 @@ def _layout_constraint(builder: Builder, raw: RawEqn, reading: Reading) -> Seque
     return emit_as("layout_constraint", builder, raw)
 
 
+def _shard_alike(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
+    _lost(raw, reading, "the hint")
+    return raw.inputs
+
+
 def _metadata_value(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     raw.params["metadata"] = _settings(take(raw, "xla_metadata_kvs"))
     results = emit_as("xla_metadata_value", builder, raw)
@@ -163,6 +168,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "sharding_constraint": _sharding_constraint,
     "reshard": _reshard,
     "layout_constraint": _layout_constraint,
+    "shard_alike": _shard_alike,
     "xla_metadata_value": _metadata_value,
     "xla_metadata_call": _metadata_call,
     "compute_on": _compute_on,
