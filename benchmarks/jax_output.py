@@ -1,7 +1,7 @@
 """The JAX output of each whole program: its length, and its speed beside the original's.
 
-Run `python -m benchmarks.jax_output`. Both sides run under `jax.jit`, in turns; each time is the
-best of many batches.
+Run `python -m benchmarks.jax_output`. Both sides run under `jax.jit`, in turns; the ratio is the
+median over many pairs of batches.
 """
 
 import statistics
@@ -18,15 +18,18 @@ from tests.support import saved_function
 ROUNDS, CALLS = 300, 20
 
 
-def best_times(functions, leaves):
-    best = [float("inf")] * len(functions)
-    for _ in range(ROUNDS):
-        for position, function in enumerate(functions):
-            start = time.perf_counter()
-            for _ in range(CALLS):
-                jax.block_until_ready(function(*leaves))
-            best[position] = min(best[position], (time.perf_counter() - start) / CALLS)
-    return best
+def batch_time(function, leaves):
+    start = time.perf_counter()
+    for _ in range(CALLS):
+        jax.block_until_ready(function(*leaves))
+    return time.perf_counter() - start
+
+
+def time_ratio(original, generated, leaves):
+    """The median, as a best time of a few microseconds depends on luck with XLA's threads."""
+    return statistics.median(
+        batch_time(generated, leaves) / batch_time(original, leaves) for _ in range(ROUNDS)
+    )
 
 
 def flat_jit(function, tree):
@@ -43,10 +46,10 @@ def main():
         fn, args = build()
         program, (leaves, tree) = unjax.trace(fn, *args), jax.tree.flatten(args)
         functions = [flat_jit(f, tree) for f in (fn, saved_function(program))]
-        original, generated = best_times(functions, leaves)
+        ratio = time_ratio(*functions, leaves)
         sizes = equation_count(jax.make_jaxpr(fn)(*args).jaxpr), statement_count(program.source())
-        rows.append((*sizes, generated / original))
-        print(f"{name:<38}{sizes[0]:>10}{sizes[1]:>12}{generated / original:>12.3f}", flush=True)
+        rows.append((*sizes, ratio))
+        print(f"{name:<38}{sizes[0]:>10}{sizes[1]:>12}{ratio:>12.3f}", flush=True)
     equations, statements, ratios = zip(*rows)
     print(f"{sum(statements) / sum(equations):.2f} statements per equation")
     print(
