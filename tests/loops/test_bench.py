@@ -40,6 +40,16 @@ def test_a_text_is_timed_on_random_arguments():
     assert "against numpy" in str(bench(program, targets=("c", "numpy"), seconds=0))
 
 
+def test_a_64_bit_program_is_timed_outside_64_bit_mode():
+    x = np.array([1 + 2.0**-40])
+    with jax.enable_x64(True):
+        live = unjax.trace(jnp.negative, x)
+    text = unjax.parse("{ lambda ; a:f64[1]. let b:f64[1] = neg a in (b,) }")
+    for program in (live, text):
+        for measurement in bench(program, (x,), ("c", "jax"), seconds=0).measurements:
+            assert np.asarray(measurement.results[0]) == -x
+
+
 def test_durations_read_well():
     assert list(map(duration, (2.5e-6, 9.9999e-4, 0.0123, 4))) == [
         "2.5 us",

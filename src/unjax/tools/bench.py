@@ -62,10 +62,16 @@ def bench(
 ) -> Report:
     """Calls each target for about `seconds`. Without `args` it takes random ones."""
     leaves = leaves_of(program, args)
-    builders = {target: partial(_compile, program, target, leaves) for target in targets}
-    if loaded_of(program).live is not None:
-        builders[ORIGINAL] = partial(_compile_original, program, leaves)
-    return Report(tuple(_measure(name, build, seconds) for name, build in builders.items()))
+    measured = [_measure(x, partial(_compile, program, x, leaves), seconds) for x in targets]
+    if (live := loaded_of(program).live) is not None:
+        import jax
+
+        from unjax.read.live.meshes import mesh_around
+
+        with jax.enable_x64(live.x64), mesh_around(live.jaxpr, live.mesh):
+            build = partial(_compile_original, program, leaves)
+            measured.append(_measure(ORIGINAL, build, seconds))
+    return Report(tuple(measured))
 
 
 def _compile(program: Program, target: str, leaves: Sequence[Any]) -> Run:
@@ -97,7 +103,8 @@ def _arguments(program: Program, target: str, leaves: Sequence[Any]) -> list[Any
         return values
     import jax
 
-    return list(jax.device_put(values))
+    with jax.enable_x64(True):  # Or 64-bit arguments would be narrowed.
+        return list(jax.device_put(values))
 
 
 def _finished(function: Callable[..., Sequence[Any]], values: Sequence[Any]) -> Run:
