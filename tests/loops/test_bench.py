@@ -50,6 +50,15 @@ def test_a_64_bit_program_is_timed_outside_64_bit_mode():
             assert np.asarray(measurement.results[0]) == -x
 
 
+def test_a_target_that_refuses_is_named_and_the_others_are_timed():
+    program = unjax.trace(jnp.linalg.eigvals, np.eye(2, dtype=np.float32))
+    report = bench(program, targets=("c", "numpy"), seconds=0)
+    assert [x.target for x in report.measurements] == ["numpy", "jax.jit"]
+    assert "cannot be written for the c target" in str(report)
+    with pytest.raises(unjax.UnsupportedPrimitiveError, match="eig"):
+        bench(program, targets=("c",), seconds=0)
+
+
 def test_durations_read_well():
     assert list(map(duration, (2.5e-6, 9.9999e-4, 0.0123, 4))) == [
         "2.5 us",

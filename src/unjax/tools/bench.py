@@ -14,6 +14,7 @@ import numpy as np
 
 from unjax.calling import for_target
 from unjax.effort import bulk_work
+from unjax.errors import UnsupportedPrimitiveError
 from unjax.program import Program, leaves_of, loaded_of
 from unjax.targets.base import Options, find_target
 
@@ -37,6 +38,7 @@ class Report:
     """Prints as a table. Speeds are relative to the last measurement."""
 
     measurements: tuple[Measurement, ...]
+    refusals: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         base = self.measurements[-1]
@@ -52,17 +54,28 @@ class Report:
             for m in self.measurements
         ]
         first, *widths = (max(map(len, column)) for column in zip(*rows))
-        return "\n".join(
+        lines = [
             "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
-        )
+        ]
+        return "\n".join([*lines, *self.refusals])
 
 
 def bench(
     program: Program, args: Sequence[Any] = (), targets: Sequence[str] = ("c",), seconds: float = 1
 ) -> Report:
-    """Calls each target for about `seconds`. Without `args` it takes random ones."""
+    """Calls each target for about `seconds`. Without `args` it takes random ones.
+
+    A target that cannot express the program is left out, unless that leaves none.
+    """
     leaves = leaves_of(program, args)
-    measured = [_measure(x, partial(_compile, program, x, leaves), seconds) for x in targets]
+    measured, errors = [], []
+    for target in targets:
+        try:
+            measured.append(_measure(target, partial(_compile, program, target, leaves), seconds))
+        except UnsupportedPrimitiveError as error:
+            errors.append(error)
+    if errors and not measured:
+        raise errors[0]
     if (live := loaded_of(program).live) is not None:
         import jax
 
@@ -71,7 +84,7 @@ def bench(
         with jax.enable_x64(live.x64), mesh_around(live.jaxpr, live.mesh):
             build = partial(_compile_original, program, leaves)
             measured.append(_measure(ORIGINAL, build, seconds))
-    return Report(tuple(measured))
+    return Report(tuple(measured), tuple(f"note: {error}" for error in errors))
 
 
 def _compile(program: Program, target: str, leaves: Sequence[Any]) -> Run:
