@@ -31,6 +31,10 @@ def wanted_counter(x, i):
 
 # The function, and a part of its JAX output.
 CASES = [
+    (lambda x, i: jax.jacrev(lambda y: jnp.sum(y**3))(x), "3.0 * x**2"),
+    (lambda x, i: jnp.einsum("i,j->ij", x[0], x[:, 0]), "][:, None] * x[:, 0]"),
+    (lambda x, i: jnp.einsum("i,ij->ij", x[:, 0], x), "[:, None] * x"),
+    (lambda x, i: x * 1e9 + 1e-5, "x * 1e9 + 1e-5"),
     (lambda x, i: x[i, ::2], "x[i, ::2]"),
     (lambda x, i: x[1::3, i], "x[1::3, i]"),
     (lambda x, i: x[i, ::-1], "x[i][:, ::-1]"),

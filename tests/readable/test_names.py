@@ -144,7 +144,7 @@ def test_a_transposed_loop_body_has_no_forward_names():
     forward, _, backward = source.partition("# Backward pass")
     assert re.search(r"gate = jnp.tanh\(\w+ @ w\)", forward)
     assert "gate_grad = " in backward
-    assert not re.search(r"gate\d* = ", backward)
+    assert not re.search(r"^ *gate\d* = ", backward, re.MULTILINE)
 
 
 def test_a_loop_has_the_names_of_its_body_and_its_carry():
@@ -246,3 +246,16 @@ def test_a_cached_function_of_jax_does_not_keep_the_names_of_its_first_caller():
     x = jnp.ones((3, 11, 2))  # A shape of its own, so that this is the first trace.
     jax.make_jaxpr(first)(x)
     assert "stale" not in unjax.trace(lambda x: jnp.where(x > 0, -x, x) + 1, x).source()
+
+
+@pytest.mark.parametrize("target", ["jax", "numpy"])
+def test_what_a_loop_saves_for_its_gradient_is_named_in_both_passes(target):
+    def swing(pushes):
+        def step(state, push):
+            angle = state + jnp.sin(state) * push
+            return angle, angle
+
+        return lax.scan(step, jnp.float32(1), pushes)[1].sum()
+
+    source = assert_matches(jax.grad(swing), X[0], target=target).source(target)
+    assert "all_cosine" in source and "cosine, pushes_i, sine" in source

@@ -199,6 +199,14 @@ def _transpose(site: Site, eqn: Eqn) -> Atom | None:
     return _rearranged(site, eqn)
 
 
+def _iota(site: Site, eqn: Eqn) -> Atom | None:
+    """The Jacobian of a scalar starts from an identity matrix of one element, which is a 1."""
+    result = eqn.output.type
+    if result.size != 1 or result.sharding:
+        return None
+    return _as_result(site, eqn, Const.of(0, result.dtype))
+
+
 def _pad(site: Site, eqn: Eqn) -> Atom | None:
     return None if any(map(any, eqn.attrs["padding_config"])) else eqn.inputs[0]
 
@@ -247,6 +255,7 @@ _IDENTITIES: dict[str, Identity] = {
     "integer_pow": _integer_pow,
     "broadcast_in_dim": _broadcast,
     "transpose": _transpose,
+    "iota": _iota,
     "pad": _pad,
     "concatenate": _concatenate,
     "dynamic_slice": _dynamic_slice,

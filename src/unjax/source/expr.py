@@ -8,6 +8,8 @@ one-line text, which makes printing free of recursion.
 import math
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from unjax.source.names import is_identifier
 
 LAMBDA, CONDITIONAL, NOT, COMPARISON, UNARY, POWER, ATOM = 0, 1, 4, 5, 12, 13, 14
@@ -59,6 +61,14 @@ class Name(Expr):
         self.text, self.precedence = _checked(name), ATOM
 
 
+def _float_text(value: float) -> str:
+    """The digits of `repr`, written as `1e-5` and `1e9` rather than `1e-05` and `1000000000.0`."""
+    text = repr(value)
+    if "e" not in text and not text.endswith("00000.0"):
+        return text
+    return np.format_float_scientific(value, trim="-", exp_digits=1).replace("+", "")
+
+
 class Constant(Expr):
     """None, `...`, a boolean, a finite number or a string."""
 
@@ -71,7 +81,7 @@ class Constant(Expr):
         elif value is None or value is ... or type(value) is bool:
             self.text = "..." if value is ... else repr(value)
         elif type(value) is int or (type(value) is float and math.isfinite(value)):
-            self.text = repr(value)
+            self.text = _float_text(value) if type(value) is float else repr(value)
             self.precedence = UNARY if self.text[0] == "-" else ATOM
         elif type(value) is complex and repr(value)[0].isdigit():
             self.text = repr(value)

@@ -136,7 +136,9 @@ def _simple(statement: Simple, indent: str) -> list[str]:
     line = indent + head + _bare(value)
     if len(line) <= WIDTH:
         return [line]
-    if target is None or len(indent + head) <= WIDTH * 2 // 3:
+    callee = value.owner if isinstance(value, Bracketed) else None
+    opens_here = callee is not None and len(indent + head + callee.text) < WIDTH
+    if target is None or opens_here or len(indent + head) <= WIDTH * 2 // 3:
         return wrap(value, indent, head)
     *above, last = _opened(target, indent, "", f" {keyword} ")
     return above + wrap(value, indent, last[len(indent) :])

@@ -24,6 +24,7 @@ _IDIOMS: dict[str, dict[str, Idiom]] = {
         "transpose": arrays.swapped_product,
         "dot_general": arrays.untransposed_factors,
     },
+    "mul": {"dot_general": arrays.outer_product},
     "broadcast_in_dim": {
         **dict.fromkeys(sorted(POINTWISE), arrays.implicit_broadcast),
         "reshape": leftovers.added_axes,

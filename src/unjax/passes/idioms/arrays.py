@@ -8,6 +8,7 @@ from unjax.passes.algebra import is_number
 from unjax.passes.idioms.matcher import Idiom, Matcher
 
 _INDICES = (dtypes.I32, dtypes.I64)
+_WIDE_FLOATS = (dtypes.F32, dtypes.F64)
 
 
 def with_new_axes(builder: Builder, x: Atom, rank: int, axes: Shape) -> Atom:
@@ -110,6 +111,23 @@ def untransposed_factors(matcher: Matcher, eqn: Eqn) -> Atom | None:
         if source and is_flipped and len(summed) == 1 and not attrs[f"{side}_batch"]:
             inputs[position], attrs[f"{side}_contracting"] = source.inputs[0], (1 - summed[0],)
     return None if tuple(inputs) == eqn.inputs else matcher.builder.emit(eqn.op, *inputs, **attrs)
+
+
+def outer_product(matcher: Matcher, eqn: Eqn) -> Atom | None:
+    """A product that sums over nothing, as gradients of products with vectors do, is a `*`."""
+    attrs, (lhs, rhs), result = eqn.attrs, eqn.inputs, eqn.output.type
+    batch = tuple(range(len(attrs["lhs_batch"])))
+    is_simple = attrs["lhs_batch"] == attrs["rhs_batch"] == batch and not attrs["lhs_contracting"]
+    is_exact = lhs.type.dtype is rhs.type.dtype is result.dtype and result.dtype in _WIDE_FLOATS
+    if not (is_simple and is_exact) or attrs["precision"] is not None or result.sharding:
+        return None
+    left = tuple(range(lhs.type.ndim))
+    right = (*batch, *range(lhs.type.ndim, result.ndim))
+    factors = [
+        with_new_axes(matcher.builder, x, result.ndim, axes)
+        for x, axes in ((lhs, left), (rhs, right))
+    ]
+    return matcher.builder.emit("mul", *factors)
 
 
 def _reduction(matcher: Matcher, x: Atom) -> tuple[str, Eqn, bool] | None:

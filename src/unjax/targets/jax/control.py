@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from unjax.errors import CannotExpress
-from unjax.ir import Block, Eqn, dtypes
+from unjax.ir import Block, Eqn, Var, dtypes
 from unjax.ops.control import split_at
-from unjax.source.expr import NONE, Expr, lambda_of, packed, tuple_of
+from unjax.source.expr import NONE, Expr, Name, lambda_of, packed, tuple_of
 from unjax.source.names import is_identifier
 from unjax.targets.jax import loops
 from unjax.targets.jax.values import unless
 from unjax.targets.python.dialect import Rule
 from unjax.targets.python.functions import call_rule, local_function
-from unjax.targets.python.hints import body_hint
+from unjax.targets.python.hints import body_hint, carry_hints, item_hint
 from unjax.targets.python.writer import Writer, pattern_of
 
 
@@ -24,6 +24,9 @@ def _scan(writer: Writer, eqn: Eqn) -> Expr | Sequence[Expr]:
         return simple
     attrs, count = eqn.attrs, eqn.attrs["num_carry"]
     consts, carry, xs = split_at(eqn.inputs, attrs["num_consts"], count)
+    _, carried, sliced = split_at(attrs["body"].params, len(consts), count)
+    stacks = {param: writer.frame.values.get(x) for param, x in zip(sliced, xs) if type(x) is Var}
+    hints = {param: item_hint(x.text) for param, x in stacks.items() if isinstance(x, Name)}
     step = local_function(
         writer,
         attrs["body"],
@@ -31,6 +34,7 @@ def _scan(writer: Writer, eqn: Eqn) -> Expr | Sequence[Expr]:
         consts,
         [("carry", count), ("item", len(xs))],
         lambda results: tuple_of(map(_bundle, split_at(results, count))),
+        hints=hints | carry_hints(carried, attrs["body"].results),
     )
     call = writer.call(
         "lax.scan",

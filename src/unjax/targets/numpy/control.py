@@ -6,14 +6,14 @@ from unjax.evaluate.control import branch_on_cpu
 from unjax.evaluate.rules.shape import shape_term
 from unjax.ir import Atom, Block, Const, Eqn, Var, dtypes
 from unjax.ops.control import split_at
-from unjax.source.expr import TRUE, UNUSED, Binary, Constant, Expr, packed, tuple_of, unary
+from unjax.source.expr import TRUE, UNUSED, Binary, Constant, Expr, Name, packed, tuple_of, unary
 from unjax.source.statements import Compound, Statement, assign, leave_loop
 from unjax.targets.numpy.freeing import names_in
 from unjax.targets.numpy.inplace import COPY_CARRY, COPY_OPERANDS, OVERWRITES
 from unjax.targets.numpy.spelling import settle_readers
 from unjax.targets.python.dialect import Rule
 from unjax.targets.python.functions import shared_function, write_block
-from unjax.targets.python.hints import hint_for
+from unjax.targets.python.hints import hint_for, item_hint
 from unjax.targets.python.writer import Writer
 
 
@@ -137,7 +137,8 @@ def _scan(writer: Writer, eqn: Eqn) -> list[Expr]:
         args[first + counter] = _count(
             writer, steps, carried[counter], eqn.inputs[first + counter], length
         )
-    args += [steps.over(param.name or "item", x) for param, x in zip(sliced, xs)]
+    hints = [item_hint(x.text) if isinstance(x, Name) else "item" for x in xs]
+    args += [steps.over(param.name or hint, x) for param, hint, x in zip(sliced, hints, xs)]
     stacked = [_allocate(writer, output) for output in eqn.outputs[count:]]
     position = writer.fresh("step") if stacked else None
     with writer.indented() as statements:

@@ -1,6 +1,6 @@
 """Blocks as Python functions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from unjax.ir import Atom, Block, Eqn, Var
 from unjax.source.expr import UNUSED, Expr, Name, lambda_of, packed, tuple_of
@@ -26,12 +26,16 @@ def local_function(
     groups: Sequence[Group] | None = None,
     results: Results = packed,
     decorators: Sequence[Expr] = (),
+    hints: Mapping[Var, str] | None = None,
 ) -> Expr:
-    """Defines a function here, or gives a lambda. It closes over its first parameters' values."""
+    """Defines a function here, or gives a lambda. It closes over its first parameters' values.
+
+    `hints` are for the parameters that have no name.
+    """
     outer = [x if isinstance(x, Expr) else writer.variable(x) for x in captured]
     writer.open_section()
     with writer.indented() as body, writer.namer.inner_scope():
-        params, args = _receive(writer, block.params[len(outer) :], block, groups)
+        params, args = _receive(writer, block.params[len(outer) :], block, groups, hints or {})
         value = results(write_block(writer, block, [*outer, *args], hint))
         if not body and not decorators and len(value.text) <= _LONGEST_LAMBDA:
             return lambda_of(params, value)
@@ -74,13 +78,17 @@ def define_function(
 ) -> None:
     """Adds a function to the top of the module, under a name from `Module.global_name`."""
     writer = Writer(module, module.new_scope())
-    params, args = _receive(writer, block.params, block, groups)
+    params, args = _receive(writer, block.params, block, groups, {})
     writer.add(returning(results(writer.block(block, args))))
     module.definitions.append(FunctionDef(name, params, writer.statements, decorators))
 
 
 def _receive(
-    writer: Writer, variables: Sequence[Var], block: Block, groups: Sequence[Group] | None
+    writer: Writer,
+    variables: Sequence[Var],
+    block: Block,
+    groups: Sequence[Group] | None,
+    hints: Mapping[Var, str],
 ) -> tuple[list[Expr], list[Expr]]:
     """The Python parameters, and an expression for each variable. Tuples are unpacked first."""
     uses = block.use_counts()
@@ -88,8 +96,11 @@ def _receive(
     args: list[Expr] = []
     for hint, count in [("x", 1)] * len(variables) if groups is None else groups:
         members = variables[len(args) : len(args) + count]
-        hints = [x.name or (f"{hint}_{at}" if count > 1 else hint) for at, x in enumerate(members)]
-        names = [writer.fresh(name) if x in uses else UNUSED for x, name in zip(members, hints)]
+        defaults = [f"{hint}_{at}" for at in range(count)] if count > 1 else [hint]
+        names = [
+            writer.fresh(x.name or hints.get(x, default)) if x in uses else UNUSED
+            for x, default in zip(members, defaults)
+        ]
         args += names
         if all(name is UNUSED for name in names):
             params.append(UNUSED if UNUSED not in params else writer.fresh("_unused"))

@@ -1,8 +1,11 @@
 """Names for values that the user did not name, by what made them and from what."""
 
-from unjax.ir import Const, Eqn, Var
+from collections.abc import Sequence
+
+from unjax.ir import Atom, Const, Eqn, Var
 
 _LONGEST = 28
+_STACKED = "all_"
 
 _BY_OPERATIONS = {
     "total": "add reduce_sum psum",
@@ -128,14 +131,28 @@ def body_hint(eqn: Eqn, position: int, default: str) -> str:
     return "".join(eqn.origin.bodies[position : position + 1]) or default
 
 
+def item_hint(stack: str) -> str:
+    """The name for one element of the variable that a loop runs over."""
+    return stack.removeprefix(_STACKED) if stack.startswith(_STACKED) else f"{stack}_i"
+
+
+def carry_hints(params: Sequence[Var], results: Sequence[Atom]) -> dict[Var, str]:
+    """What a loop carries is named after the value that replaces it."""
+    pairs = ((x, y.name) for x, y in zip(params, results) if isinstance(y, Var) and y.chosen)
+    return {x: f"old_{name}" for x, name in pairs}
+
+
 def _from_body(eqn: Eqn, position: int) -> str:
     body = eqn.attrs["body"]
-    result = body.results[position].name
+    value = body.results[position]
+    result = value.name
     if eqn.op == "call":
         return result or _called(eqn.attrs["name"])
     carried = eqn.attrs.get("num_carry", len(eqn.outputs))
     if position >= carried:
-        return f"all_{result}" if result else "stacked"
+        source = next((x for x in reversed(body.eqns) if value in x.outputs), None)
+        result = hint_for(value, source) if isinstance(value, Var) and source else result
+        return f"{_STACKED}{result or 'carried'}"
     first = eqn.attrs["num_consts" if eqn.op == "scan" else "body_nconsts"]
     name = body.params[first + position].name or result
     return f"final_{name}" if name else "final"
