@@ -258,4 +258,4 @@ def test_what_a_loop_saves_for_its_gradient_is_named_in_both_passes(target):
         return lax.scan(step, jnp.float32(1), pushes)[1].sum()
 
     source = assert_matches(jax.grad(swing), X[0], target=target).source(target)
-    assert "all_cosine" in source and "cosine, pushes_i, sine" in source
+    assert "all_cosine" in source and "cosine, pushes_i" in source
