@@ -56,3 +56,13 @@ def test_idioms_keep_gradients_out_of_bounds_too(name):
         return jax.jit(jax.grad(total))(args[0])
 
     assert_same(gradient(saved_function(unjax.trace(fn, *args))), gradient(fn))
+
+
+@pytest.mark.parametrize("target", ["numpy", "c"])
+def test_a_complex_convolution_is_as_accurate_as_its_result_type(target, x64):
+    def convolve(x, k):
+        return jax.lax.conv(x, k, (1,), "VALID", preferred_element_type=np.complex128)
+
+    x = np.exp(1j * np.arange(24.0)).reshape(2, 2, 6).astype(np.complex64)
+    exact = convolve(x.astype(np.complex128), x[..., :3].astype(np.complex128))
+    assert_same(saved_function(unjax.trace(convolve, x, x[..., :3]), target)(x, x[..., :3]), exact)

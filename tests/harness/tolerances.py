@@ -14,5 +14,8 @@ _FACTORS = {
 def tolerance_for(case, dtype, target):
     if target == "jax" or not is_inexact(dtype):
         return None
+    if case.group == "conv_general_dilated" and dtype.kind == "c":
+        # JAX adds real to imaginary parts in the operands' type, however wide the result is.
+        dtype = case.args[0].dtype
     factors = [factor for groups, factor in _FACTORS.items() if case.group in groups]
     return min(factors[0] * default_tolerance(dtype), 0.05) if factors else None
