@@ -133,6 +133,17 @@ def test_triangular_solves(dtype, size):
 
 
 @real_and_complex
+def test_solves_of_several_panels_and_strips(dtype):
+    def fn(a, b):
+        factor = linalg.cholesky(a @ a.T.conj())
+        return factor, linalg.lu(a[:40]), linalg.lu(a[:, :37]), jnp.linalg.solve(a, b)
+
+    size = 163
+    a = normal(size, size, dtype=dtype) / size + np.roll(np.eye(size, dtype=dtype), 5, axis=0)
+    assert_sound(fn, a, normal(size, 155, dtype=dtype, seed=1), tolerance=2e-4)
+
+
+@real_and_complex
 def test_spectra_of_awkward_matrices(dtype):
     a = normal(6, 7, 7, dtype=dtype)
     a[0], a[1], a[2], a[3], a[4] = 0, 1, np.eye(7), a[3] * 1e-30, a[4] * 1e30

@@ -1,6 +1,9 @@
 /* Factorisations and solves of one real or complex matrix, stored by rows. They follow LAPACK's
    conventions for pivots and signs, and give NaN where JAX does. */
 
+/* Sums over this many elements stay in registers, and keep the multipliers busy. */
+#define UJ_STRIP_T (256 / sizeof(T))
+
 /* The sum of conj(x[i]) y[i], in independent parts that fill a vector. */
 static T uj_dot_T(size_t n, const T *x, const T *y) {
     T parts[8] = {0}, sum = 0;
@@ -16,6 +19,30 @@ static T uj_dot_T(size_t n, const T *x, const T *y) {
 static void uj_add_scaled_T(size_t n, T factor, const T *restrict x, T *restrict y) {
     UJ_OMP(omp simd)
     for (size_t i = 0; i < n; i++) y[i] += uj_mul_T(factor, x[i]);
+}
+
+UJ_INLINE void uj_subtract_strip_T(size_t width, size_t count, const T *factors, const T *rows,
+                                   size_t down, T *y) {
+    T sums[UJ_STRIP_T];
+    for (size_t j = 0; j < width; j++) sums[j] = 0;
+    for (size_t k = 0; k < count; k++) {
+        UJ_OMP(omp simd)
+        for (size_t j = 0; j < width; j++) sums[j] += uj_mul_T(factors[k], rows[k * down + j]);
+    }
+    UJ_OMP(omp simd)
+    for (size_t j = 0; j < width; j++) y[j] -= sums[j];
+}
+
+/* y[width] -= factors[count] rows[count, width], where the rows are `down` apart. */
+static void uj_subtract_rows_T(size_t width, size_t count, const T *factors, const T *rows,
+                               size_t down, T *y) {
+    size_t j = 0;
+    for (; j + UJ_STRIP_T <= width; j += UJ_STRIP_T)
+        uj_subtract_strip_T(UJ_STRIP_T, count, factors, rows + j, down, y + j);
+    for (; j + UJ_STRIP_T / 4 <= width; j += UJ_STRIP_T / 4)
+        uj_subtract_strip_T(UJ_STRIP_T / 4, count, factors, rows + j, down, y + j);
+    for (; j + 2 <= width; j += 2) uj_subtract_strip_T(2, count, factors, rows + j, down, y + j);
+    if (j < width) uj_subtract_strip_T(1, count, factors, rows + j, down, y + j);
 }
 
 static void uj_exchange_T(size_t n, T *x, T *y) {
@@ -54,29 +81,37 @@ static R uj_norm_T(size_t n, const T *x) {
     return largest * (R)sqrt(sum);
 }
 
-/* What is above the diagonal is left as it is. */
+/* What is above the diagonal is left as it is. Meanwhile that room holds the factor's adjoint,
+   whose rows are found one by one. */
 static void uj_cholesky_T(size_t n, const T *a, T *l) {
-    for (size_t i = 0; i < n; i++) {
-        T *row = l + i * n;
-        for (size_t j = 0; j < i; j++)
-            row[j] = (a[i * n + j] - uj_dot_T(j, l + j * n, row)) / uj_real_T(l[j * n + j]);
-        R square = uj_real_T(a[i * n + i] - uj_dot_T(i, row, row));
-        if (!(square > 0)) {
+    for (size_t j = 0; j < n; j++) {
+        T *row = l + j * n;
+        for (size_t i = j; i < n; i++) row[i] = uj_conj_T(a[i * n + j]);
+        uj_subtract_rows_T(n - j, j, row, l + j, n, row + j);
+        if (!(uj_real_T(row[j]) > 0)) {
             uj_fill_nan_T(n * n, l);
             return;
         }
-        row[i] = LIBM(sqrt)(square);
-        for (size_t j = i + 1; j < n; j++) row[j] = a[i * n + j];
+        const R root = LIBM(sqrt)(uj_real_T(row[j]));
+        row[j] = root;
+        UJ_OMP(omp simd)
+        for (size_t i = j + 1; i < n; i++) row[i] /= root;
+        for (size_t i = j + 1; i < n; i++) l[i * n + j] = uj_conj_T(row[i]);
     }
+    for (size_t j = 0; j < n; j++)
+        for (size_t i = j + 1; i < n; i++) l[j * n + i] = a[j * n + i];
 }
 
-static void uj_lu_T(size_t m, size_t n, const T *a, T *lu, int32_t *pivots, int32_t *order) {
-    for (size_t i = 0; i < m * n; i++) lu[i] = a[i];
-    for (size_t i = 0; i < m; i++) order[i] = (int32_t)i;
-    for (size_t j = 0; j < uj_smaller(m, n); j++) {
+/* Eliminates below the diagonal in the columns from `first` to `end`, and updates only those. */
+static void uj_lu_panel_T(size_t m, size_t n, size_t first, size_t end, T *lu, int32_t *pivots,
+                          int32_t *order) {
+    for (size_t j = first; j < end; j++) {
         size_t pivot = j;
-        for (size_t i = j + 1; i < m; i++)
-            if (uj_magnitude_T(lu[i * n + j]) > uj_magnitude_T(lu[pivot * n + j])) pivot = i;
+        R largest = uj_magnitude_T(lu[j * n + j]);
+        for (size_t i = j + 1; i < m; i++) {
+            R size = uj_magnitude_T(lu[i * n + j]);
+            if (size > largest) pivot = i, largest = size;
+        }
         int32_t displaced = order[j];
         pivots[j] = (int32_t)pivot, order[j] = order[pivot], order[pivot] = displaced;
         if (pivot != j) uj_exchange_T(n, lu + j * n, lu + pivot * n);
@@ -84,26 +119,52 @@ static void uj_lu_T(size_t m, size_t n, const T *a, T *lu, int32_t *pivots, int3
         for (size_t i = j + 1; i < m; i++) {
             T *row = lu + i * n + j;
             if (*top != 0) *row /= *top;
-            uj_add_scaled_T(n - j - 1, -*row, top + 1, row + 1);
+            uj_add_scaled_T(end - j - 1, -*row, top + 1, row + 1);
         }
     }
 }
 
-/* Solves a[n, n] x = b[n, width]. */
-static void uj_triangular_solve_T(size_t n, size_t width, bool lower, bool unit_diagonal,
-                                  const T *a, const T *b, T *x) {
+static void uj_lu_T(size_t m, size_t n, const T *a, T *lu, int32_t *pivots, int32_t *order) {
+    for (size_t i = 0; i < m * n; i++) lu[i] = a[i];
+    for (size_t i = 0; i < m; i++) order[i] = (int32_t)i;
+    for (size_t first = 0, end = 0; end < uj_smaller(m, n); first = end) {
+        end = uj_smaller(first + 16, uj_smaller(m, n));
+        uj_lu_panel_T(m, n, first, end, lu, pivots, order);
+        for (size_t i = first + 1; i < m && end < n; i++)
+            uj_subtract_rows_T(n - end, uj_smaller(i, end) - first, lu + i * n + first,
+                               lu + first * n + end, n, lu + i * n + end);
+    }
+}
+
+/* Solves for some `columns` of b[n, width]. */
+static void uj_substitute_T(size_t n, size_t columns, size_t width, bool lower, bool unit_diagonal,
+                            const T *a, const T *b, T *x) {
     for (size_t step = 0; step < n; step++) {
         size_t i = lower ? step : n - 1 - step, first = lower ? 0 : i + 1;
-        const T *known = x + first * width, *factors = a + i * n + first;
+        const T *known = x + first * width, *factors = a + i * n + first, pivot = a[i * n + i];
         T *row = x + i * width;
-        for (size_t j = 0; j < width; j++) row[j] = b[i * width + j];
-        if (width == 1 && sizeof(T) == sizeof(R)) {
-            *row -= uj_dot_T(step, factors, known);
-        } else {
-            for (size_t j = 0; j < step; j++)
-                uj_add_scaled_T(width, -factors[j], known + j * width, row);
-        }
-        for (size_t j = 0; j < width && !unit_diagonal; j++) row[j] /= a[i * n + i];
+        for (size_t j = 0; j < columns; j++) row[j] = b[i * width + j];
+        if (width == 1 && sizeof(T) == sizeof(R)) *row -= uj_dot_T(step, factors, known);
+        else uj_subtract_rows_T(columns, step, factors, known, width, row);
+        if (unit_diagonal) continue;
+        UJ_OMP(omp simd)
+        for (size_t j = 0; j < columns; j++) row[j] /= pivot;
+    }
+}
+
+/* Solves a[n, n] x = b[n, width], a strip at a time, which stays in the cache. */
+static void uj_triangular_solve_T(size_t n, size_t width, bool lower, bool unit_diagonal,
+                                  const T *a, const T *b, T *x) {
+    if (width <= UJ_STRIP_T) {
+        uj_substitute_T(n, width, width, lower, unit_diagonal, a, b, x);
+        return;
+    }
+    UJ_OMP(omp parallel for schedule(dynamic) if ((double)n * n * width > 4e6))
+    for (size_t j = 0; j < width; j += UJ_STRIP_T) {
+        uj_fp_mode mode = uj_flush_subnormals();
+        uj_substitute_T(n, uj_smaller(UJ_STRIP_T, width - j), width, lower, unit_diagonal, a, b + j,
+                        x + j);
+        uj_restore_subnormals(mode);
     }
 }
 
