@@ -297,3 +297,19 @@ def test_a_loop_over_many_arrays_keeps_to_the_width():
         return jax.lax.scan(lambda total, items: (total + sum(items), None), 0.0, rows)[0]
 
     assert_lint_free(assert_matches(fn, *np.ones((20, 3), "f"), target="numpy").source("numpy"))
+
+
+@every_target
+def test_a_result_can_be_given_twice(target):
+    def fn(x):
+        looped = jax.lax.fori_loop(0, 3, lambda _, y: y[::-1] + x, x)
+        return [looped, x, x[:2] * 2, x.sum(), x[:0]] * 3
+
+    assert_matches(fn, normal(50), target=target)
+
+
+@every_target
+def test_a_name_longer_than_a_line(target):
+    text = "{ lambda ; a:f32[2]. let b:f32[2] = neg a in (b,) }"
+    program = unjax.parse(text, name="long_" * 30 + "name")
+    assert_same(saved_function(program, target)(np.ones(2, "f")), -np.ones(2, "f"))

@@ -136,3 +136,11 @@ def test_sizes_are_limited(monkeypatch):
     assert "the limit is 64" in refusal(WHOLE.replace("2,3", ",".join("1" * 65)))
     monkeypatch.setattr(pasted, "MAX_CHARACTERS", 100)
     assert "longer than the limit" in refusal(WHOLE)
+
+
+def test_a_mapped_axis_is_checked_before_anything_of_its_size_is_made():
+    text = f"""{{ lambda ; a:f32[2]. let
+        b:f32[2] = xla_pmap[axis_name=i axis_size=2 in_axes=(0,) out_axes=({2**60},)
+          call_jaxpr={{ lambda ; c:f32[]. let in (c,) }}] a
+      in (b,) }}"""
+    assert "rank 1" in refusal(text)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from unjax.errors import UnsupportedPrimitiveError
-from unjax.ir import Block, Eqn, Type, Var
+from unjax.ir import Atom, Block, Eqn, Type, Var
 from unjax.loops.context import Backend, Context
 from unjax.loops.expr import Buffer, Role, strides_of
 from unjax.loops.fuse import fuse, shrink_buffers
@@ -15,7 +15,7 @@ from unjax.loops.reshape import join_loops, tile_loops
 from unjax.loops.rows import batch_rows
 from unjax.loops.rules import find_rule
 from unjax.loops.split import split_loops
-from unjax.loops.statements import Statement, blocks
+from unjax.loops.statements import Copy, Statement, blocks
 from unjax.loops.threads import add_threads
 from unjax.loops.tidy import drop_unused, nest_expressions
 from unjax.loops.view import View, tiny_limit
@@ -69,8 +69,12 @@ def _fused(
     results = context.run(block, [View.of_buffer(context.pool, buffer) for buffer in inputs])
     if context.problems:
         raise UnsupportedPrimitiveError(context.problems, backend.name)
+    filled: dict[Atom, Buffer] = {}
     for buffer, view, atom in zip(outputs, results, block.results):
-        context.fill(buffer, view, atom)
+        if filled.setdefault(atom, buffer) is buffer or not view.shape:
+            context.fill(buffer, view, atom)
+        else:
+            context.body.append(Copy(buffer, filled[atom]))
     context.body = fuse(context.body, backend.cost)
     shrink_buffers(context.body)
     return context, inputs, outputs

@@ -183,7 +183,7 @@ def _opened(expr: Expr, indent: str, before: str, after: str) -> list[str]:
         if not expr.items or (owner_is_longer and len(indent + tail) < WIDTH // 2):
             return wrap(expr.owner, indent, before, tail)
         head = wrap(expr.owner, indent, before, opening)
-    if len(head[-1]) > WIDTH and before.endswith(" "):
+    if len(head[-1]) > WIDTH and before.endswith(" ") and before != "def ":
         return [indent + before + "(", *wrap(expr, indent + INDENT), f"{indent}){after}"]
     return [*head, *_items(expr, indent + INDENT), indent + closing + after]
 

@@ -39,6 +39,8 @@ def _pmap(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
     body = build_inside(take_body(raw, "call_jaxpr"), slices, {name: size}, reading)
     out_axes = _mapped_axes(raw.params.pop("out_axes", (0,) * len(body.results)))
     require(len(out_axes) == len(body.results), "each result needs one mapped axis, or None")
+    for axis, result in zip(out_axes, body.result_types):
+        require_axes([] if axis is None else [axis], result.ndim + 1)
     if nested or any(eqn.op == "named_map" for eqn in body.walk()):
         raw.params |= {"body": body, "axis_name": name, "size": size}
         raw.params |= {"in_axes": in_axes, "out_axes": out_axes}
@@ -64,7 +66,6 @@ def _on_blocks(
     """The body for shards that keep the mapped axis, with size 1."""
 
     def expand(builder: Builder, x: Atom, axis: int) -> Atom:
-        require_axes([axis], x.type.ndim + 1)
         shape = (*x.type.shape[:axis], 1, *x.type.shape[axis:])
         kept = tuple(at for at in range(len(shape)) if at != axis)
         return builder.emit("broadcast_in_dim", x, shape=shape, broadcast_dimensions=kept)

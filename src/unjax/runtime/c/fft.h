@@ -177,12 +177,14 @@ static void uj_split_rows_T(uj_fft_plan_T plan, size_t n, R sign, const R *rows,
 }
 
 /* The reverse, with a factor on both numbers. */
-static void uj_join_rows_T(uj_fft_plan_T plan, size_t n, R sign, R scale, const R *planes, R *rows) {
+static void uj_join_rows_T(uj_fft_plan_T plan, size_t n, R sign, R scale, const R *planes,
+                           R *rows) {
     for (size_t start = 0; start < n; start += UJ_FFT_TILE)
         for (size_t j = 0; j < plan.width; j++)
             for (size_t i = start; i < uj_smaller(start + UJ_FFT_TILE, n); i++) {
                 rows[2 * (j * n + i)] = planes[i * plan.width + j] * scale;
-                rows[2 * (j * n + i) + 1] = planes[i * plan.width + j + plan.plane] * (sign * scale);
+                rows[2 * (j * n + i) + 1] =
+                    planes[i * plan.width + j + plan.plane] * (sign * scale);
             }
 }
 
