@@ -7,6 +7,7 @@ hang, Python that does not compile, or a piece of the text that ends up as code.
 import ast
 import random
 import re
+import resource
 import signal
 import sys
 import threading
@@ -24,6 +25,7 @@ import unjax
 PRINTED = Path(__file__).parent / "printed"
 TARGETS = ("jax", "numpy", "c")
 _CPU_SECONDS = 10
+_MEMORY_BYTES = 4 << 30
 _LONGEST_SEED = 6000
 
 # No identifier holds a dot, so outside strings and comments this can only come from the text.
@@ -176,6 +178,7 @@ def decompiles(text):
 @click.argument("folders", nargs=-1, type=click.Path(exists=True))
 def main(seconds, seed, findings, folders):
     """Starts from the bundled texts and any in FOLDERS. Prints each kind of finding once."""
+    resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
     totals, kinds = Counter(), set()
     texts = mutants(seed_texts(PRINTED, *folders), seed)
     stopped = threading.Event()

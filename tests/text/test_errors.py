@@ -1,10 +1,11 @@
 """A bad text gets one message, with the cause and the place."""
 
+import numpy as np
 import pytest
 
 import unjax
 from tests.support import TARGETS
-from tests.text.helpers import PRINTED, refusal
+from tests.text.helpers import PRINTED, quietly, refusal
 from unjax.read.text import limits, pasted, read_text
 
 WHOLE = """{ lambda ; a:f32[2,3] b:i32[]. let
@@ -144,3 +145,22 @@ def test_a_mapped_axis_is_checked_before_anything_of_its_size_is_made():
           call_jaxpr={{ lambda ; c:f32[]. let in (c,) }}] a
       in (b,) }}"""
     assert "rank 1" in refusal(text)
+
+
+def test_an_axis_too_long_for_its_indices():
+    program = quietly(
+        unjax.parse,
+        f"""{{ lambda ; a:f32[{2**31}] i:i32[]. let
+        r:Ref{{f32[{2**31}]}} = new_ref a
+        b:f32[2] <- r[i:i+2]
+      in (b,) }}""",
+    )
+    with pytest.raises(unjax.UnjaxError, match="2147483648 does not fit in int32"):
+        program.source("c")
+
+
+@pytest.mark.parametrize("target", ["numpy", "c"])
+def test_writing_to_an_empty_reference_is_no_error(target):
+    text = "{ lambda ; r:Ref{f32[2,0]} a:f32[2,0]. let r[...] <- a in (a,) }"
+    empty = np.zeros((2, 0), np.float32)
+    assert unjax.parse(text).compile(target)(empty.copy(), empty).shape == (2, 0)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from unjax.errors import CannotExpress
 from unjax.ir import dtypes
 from unjax.ir.dtypes import DType
 from unjax.ir.types import Type
@@ -39,7 +40,13 @@ class Const:
 
     @staticmethod
     def of(value: Any, dtype: DType) -> "Const":
-        array = np.asarray(value, dtype.numpy)
+        try:
+            array = np.asarray(value, dtype.numpy)
+        except OverflowError:
+            raise CannotExpress(
+                f"a size or a position of {value} does not fit in {dtype.name}",
+                "Use wider indices, or smaller arrays.",
+            ) from None
         return Const(array, Type(dtype, array.shape[: array.ndim - len(dtype.key_shape)]))
 
     def _identity(self) -> tuple[Any, ...]:

@@ -150,8 +150,9 @@ def _get(context: Context, eqn: Eqn) -> list[View]:
 
 
 def _swap(context: Context, eqn: Eqn) -> list[View]:
-    old, reference = _get(context, eqn), context.view(eqn.inputs[0]).element.buffer
-    context.fill(reference, context.view(eqn.inputs[1]))
+    old, reference = _get(context, eqn), context.view(eqn.inputs[0])
+    if reference.size:
+        context.fill(reference.element.buffer, context.view(eqn.inputs[1]))
     return old
 
 
