@@ -38,6 +38,7 @@ def writes(x, i):
         x.at[i[1]].min(0.0),
         x.at[i[:3]].apply(jnp.exp),
         lax.dynamic_update_slice(x, x[:2, :2, :2], (i[1], i[3], 0)),
+        lax.dynamic_update_slice_in_dim(x, x[1:], jnp.int32(-1), 0, allow_negative_indices=False),
         jax.ops.segment_sum(x[0].T, i, 3),
     )
 

@@ -75,6 +75,10 @@ def _dynamic(writer: Writer, eqn: Eqn) -> Expr:
     shape = arrays[0].type.shape
     window = sizes[0] if sizes else arrays[1].type.shape
     wraps = None if eqn.op.startswith("wrapping") else False
+    if wraps is False:  # JAX rejects a negative number here, where the operation clamps it to zero.
+        starts = tuple(
+            Const.of(0, x.type.dtype) if isinstance(x, Const) and x.value < 0 else x for x in starts
+        )
     function = "lax.dynamic_slice" if sizes else "lax.dynamic_update_slice"
     partial = [axis for axis, size in enumerate(shape) if window[axis] != size]
     if len(partial) == 1 and all(
