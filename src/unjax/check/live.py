@@ -11,7 +11,6 @@ from unjax.check.subjects import Flat, Step, Subject
 from unjax.errors import CannotExpress
 from unjax.ir import Tree
 from unjax.read.live import LiveProgram, from_jaxpr
-from unjax.read.live.meshes import mesh_around
 from unjax.read.live.origins import origin_of
 from unjax.read.live.values import read_const, read_type
 from unjax.read.loaded import Loaded
@@ -35,7 +34,7 @@ class LiveSubject(Subject):
         run = jax.jit(live.run) if staged else live.run
 
         def reference(*args: Any) -> Any:
-            with jax.enable_x64(live.x64), mesh_around(live.jaxpr, live.mesh):
+            with live.as_traced():
                 return run(*args)
 
         return reference, "jax"

@@ -64,14 +64,12 @@ def _subject(loaded: Loaded, target: str) -> Subject:
 
 
 def _check_gradients(subject: Subject, leaves: Sequence[Array], tolerance: float) -> None:
-    import jax
 
     from unjax.check.gradients import compare_gradients
-    from unjax.read.live.meshes import mesh_around
 
     live, function = subject.loaded.live, subject.function
     assert live is not None
-    with jax.enable_x64(live.x64), mesh_around(live.jaxpr, live.mesh):
+    with live.as_traced():
         args = [for_target(x, type, "jax") for x, type in zip(leaves, function.body.param_types)]
         detail = compare_gradients(live.run, subject.generated, args, tolerance)
     if detail:

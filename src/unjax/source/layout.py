@@ -138,20 +138,26 @@ def _simple(statement: Simple, indent: str) -> list[str]:
         return [line]
     callee = value.owner if isinstance(value, Bracketed) else None
     opens_here = callee is not None and len(indent + head + callee.text) < WIDTH
-    if target is None or opens_here or len(indent + head) <= WIDTH * 2 // 3:
+    if target is None or opens_here:
         return wrap(value, indent, head)
-    *above, last = _opened(target, indent, "", f" {keyword} ")
-    return above + wrap(value, indent, last[len(indent) :])
+    return _binding(target, keyword, value, indent)
+
+
+def _binding(
+    target: Expr, keyword: str, value: Expr, indent: str, before: str = "", after: str = ""
+) -> list[str]:
+    """`target = value` or `target in value`. A long target is opened, to leave the value room."""
+    head = f"{before}{_bare(target)} {keyword} "
+    if len(indent + head) <= WIDTH * 2 // 3:
+        return wrap(value, indent, head, after)
+    *above, last = _opened(target, indent, before, f" {keyword} ")
+    return above + wrap(value, indent, last[len(indent) :], after)
 
 
 def _header(statement: Compound, indent: str) -> list[str]:
     keyword, heads = statement.keyword, statement.heads
     if keyword == "for":
-        head = f"for {_bare(heads[0])} in "
-        if len(indent + head) <= WIDTH * 2 // 3:
-            return wrap(heads[1], indent, head, ":")
-        *above, last = _opened(heads[0], indent, "for ", " in ")
-        return above + wrap(heads[1], indent, last[len(indent) :], ":")
+        return _binding(heads[0], "in", heads[1], indent, "for ", ":")
     if len(heads) == 1:
         return wrap(heads[0], indent, keyword + " ", ":")
     listed = Bracketed(None, "()", heads)

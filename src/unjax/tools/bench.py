@@ -77,11 +77,7 @@ def bench(
     if errors and not measured:
         raise errors[0]
     if (live := loaded_of(program).live) is not None:
-        import jax
-
-        from unjax.read.live.meshes import mesh_around
-
-        with jax.enable_x64(live.x64), mesh_around(live.jaxpr, live.mesh):
+        with live.as_traced():
             build = partial(_compile_original, program, leaves)
             measured.append(_measure(ORIGINAL, build, seconds))
     return Report(tuple(measured), tuple(f"note: {error}" for error in errors))

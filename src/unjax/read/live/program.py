@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,10 +39,16 @@ class LiveProgram:
     jit: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Of a `Traced`.
     held: Sequence[tuple[str, Any]] = ()  # The function's variables that hold arrays.
 
+    @contextmanager
+    def as_traced(self) -> Iterator[None]:
+        """Under the 64-bit mode and the mesh that the program was traced with."""
+        with jax.enable_x64(self.x64), mesh_around(self.jaxpr, self.mesh):
+            yield
+
     def function(self, reading: Reading) -> Function:
         try:
             # Rules and expansions are traced now, and must see the mode of the first trace.
-            with jax.enable_x64(self.x64), mesh_around(self.jaxpr, self.mesh):
+            with self.as_traced():
                 reader = Reader(reading, LIVE_RULES, read_unknown)
                 reader.naming.describe(self.jaxpr, self.parameters, self.result)
                 body = reader.block(self.jaxpr, self.consts)
@@ -54,7 +61,7 @@ class LiveProgram:
     def run(self, *leaves: Any) -> list[Any]:
         """Evaluates the original equations with JAX, from flat arguments to flat results."""
         missing = len(self.jaxpr.constvars) - len(self.consts)
-        with jax.enable_x64(self.x64), mesh_around(self.jaxpr, self.mesh):
+        with self.as_traced():
             args = as_typed(leaves[missing:], self.jaxpr.invars, self.mesh)
             consts = [*self.consts, *leaves[:missing]]
             return list(jax.core.eval_jaxpr(self.jaxpr, consts, *args))

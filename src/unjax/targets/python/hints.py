@@ -150,8 +150,8 @@ def _from_body(eqn: Eqn, position: int) -> str:
         return result or _called(eqn.attrs["name"])
     carried = eqn.attrs.get("num_carry", len(eqn.outputs))
     if position >= carried:
-        source = next((x for x in reversed(body.eqns) if value in x.outputs), None)
-        result = hint_for(value, source) if isinstance(value, Var) and source else result
+        if isinstance(value, Var) and (source := body.producers().get(value)):
+            result = hint_for(value, source)
         return f"{_STACKED}{result or 'carried'}"
     first = eqn.attrs["num_consts" if eqn.op == "scan" else "body_nconsts"]
     name = body.params[first + position].name or result
