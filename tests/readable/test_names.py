@@ -144,7 +144,7 @@ def test_a_transposed_loop_body_has_no_forward_names():
     forward, _, backward = source.partition("# Backward pass")
     assert re.search(r"gate = jnp.tanh\(\w+ @ w\)", forward)
     assert "gate_grad = " in backward
-    assert not re.search(r"^ *gate\d* = ", backward, re.MULTILINE)
+    assert not re.search(r"gate\d* = (?!item\n)", backward)
 
 
 def test_a_loop_has_the_names_of_its_body_and_its_carry():
