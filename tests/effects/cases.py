@@ -18,7 +18,7 @@ X = np.array([0.0, 0.7, -1.3, 2.1], np.float32)
 
 class Case(NamedTuple):
     fn: Any  # Takes one array like `X`.
-    transforms: tuple[str, ...] = ALL  # Those that JAX allows on the original.
+    transforms: tuple[str, ...] = ALL  # Those that are compared. JAX may allow more.
 
 
 def collector(cases):
