@@ -12,7 +12,7 @@ from jax.extend.core import Primitive
 import unjax
 from tests.harness import cases
 from tests.harness.runner import judge
-from tests.support import assert_matches
+from tests.support import assert_matches, assert_same
 from unjax.read.live.rules import LIVE_RULES
 from unjax.read.refusals import REFUSED
 from unjax.read.translate import is_known
@@ -54,3 +54,20 @@ def test_a_hint_with_no_public_spelling_is_dropped_with_a_warning():
 
     with pytest.warns(unjax.UnjaxWarning, match="the values do not change"):
         assert_matches(fn, np.float32([1, 2]))
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 12, 2), reason="this JAX takes no orders")
+def test_an_order_of_work_is_read_only_if_it_is_free():
+    orders = importlib.import_module("jax._src.reduction_order").ReductionOrder
+
+    def fn(x, order=orders.unordered):
+        product = jax.lax.dot(x, x, reduction_order=order)
+        bits = jax.random.bits(jax.random.key(1), (2,), order="unordered")
+        return jax.lax.reduce_sum(product, (0,), reduction_order=order), bits
+
+    x = np.float32([[1, 2], [3, 4]])
+    assert_matches(fn, x)
+    printed = unjax.parse(str(jax.make_jaxpr(fn)(x)), jax_version=jax.__version__)
+    assert_same(printed.compile("numpy")(x), fn(x))
+    with pytest.raises(unjax.UnsupportedPrimitiveError, match="Leave out `reduction_order`"):
+        unjax.trace(lambda x: fn(x, orders.linear), x).source()

@@ -88,8 +88,7 @@ class _ClassicThreefry(_Generator):
         return list(stream.reshape((*key[0].shape, *shape, 2)).moveaxis(-1, 0))
 
     def words(self, key: Words, shape: Shape) -> Words:
-        subkeys = self.split(key, (2,))
-        return [self.bits([word[..., i] for word in subkeys], shape, 32) for i in range(2)]
+        return list(self.bits(key, (2, *shape), 32).moveaxis(key[0].ndim, 0))
 
     def bits(self, key: Words, shape: Shape, width: int) -> Value:
         size, batch = math.prod(shape), key[0].shape
@@ -99,6 +98,14 @@ class _ClassicThreefry(_Generator):
             return join(stream[..., :size], stream[..., size:]).reshape(batch + shape)
         pieces = stream.view(dtypes.unsigned(width)).reshape((*batch, count * 32 // width))
         return pieces[..., :size].reshape(batch + shape)
+
+
+class _SplittingThreefry(_ClassicThreefry):
+    """The same before JAX 0.12.2, where each stream has a key of its own."""
+
+    def words(self, key: Words, shape: Shape) -> Words:
+        subkeys = self.split(key, (2,))
+        return [self.bits([word[..., i] for word in subkeys], shape, 32) for i in range(2)]
 
 
 @dataclass(frozen=True)
@@ -140,8 +147,9 @@ class _UnsafeXlaGenerator(_XlaGenerator):
         return [word ^ mask for word, mask in zip(key, masks)]
 
 
-def _generator(dtype: DType, partitionable: bool = True) -> _Generator:
-    threefry = (_Generator if partitionable else _ClassicThreefry)(ciphers.threefry2x32, 2, 2)
+def _generator(dtype: DType, partitionable: bool = True, splits: bool = False) -> _Generator:
+    classic = _SplittingThreefry if splits else _ClassicThreefry
+    threefry = (_Generator if partitionable else classic)(ciphers.threefry2x32, 2, 2)
     return {
         "threefry2x32": threefry,
         "threefry4x32": _Generator(ciphers.threefry, 4, 4),
@@ -174,10 +182,8 @@ def _fold_in(keys: Value, data: Value) -> Value:
     return _keys(_generator(keys.dtype).fold_in(_words(keys), data.astype(U32)), keys.dtype)
 
 
-def _bits(
-    keys: Value, *, bit_width: int, shape: Shape, num_streams: int, partitionable: bool, **_: Any
-) -> Words:
-    generator = _generator(keys.dtype, partitionable)
+def _bits(keys: Value, *, bit_width: int, shape: Shape, num_streams: int, **mode: Any) -> Words:
+    generator = _generator(keys.dtype, mode["partitionable"], mode["splits_for_streams"])
     if num_streams == 1:
         return [generator.bits(_words(keys), shape, bit_width)]
     return generator.streams(_words(keys), shape, bit_width, num_streams)

@@ -90,6 +90,8 @@ OPS = [
             "bit_width": spec.positive,
             "shape": spec.naturals,
             "num_streams": Default(spec.positive, 1),
+            # Before JAX 0.12.2, threefry that is not partitionable split its key for two streams.
+            "splits_for_streams": spec.off,
             **_MODE,
         },
     ),

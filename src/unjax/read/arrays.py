@@ -184,7 +184,6 @@ def _dot_axes(numbers: Any) -> dict[str, Any]:
 
 def _dot_general(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
     raw.params |= _dot_axes(take(raw, "dimension_numbers"))
-    _drop_unset(raw, "reduction_order")
     return _product(builder, raw, reading)
 
 
@@ -200,7 +199,7 @@ def _ragged_dot(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Ato
     numbers, ragged, group = (fields.get(name) for name in names)
     (lhs_ragged,) = spec.tuple_of(spec.natural, 1)(ragged)
     raw.params |= {**_dot_axes(numbers), "lhs_ragged": lhs_ragged, "rhs_group": group}
-    _drop_unset(raw, "group_offset", "reduction_order")
+    _drop_unset(raw, "group_offset")
     return _product(builder, raw, reading)
 
 

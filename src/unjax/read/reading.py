@@ -45,10 +45,17 @@ def emit_as(op: str, builder: Builder, raw: RawEqn, harmless: Iterable[str] = ()
             stated = params.pop("sharding", None) or params.get("out_sharding")
             params["out_sharding"] = as_out_sharding(stated)
         for key in [key for key in params if key not in known]:
-            # A hint that is not set asks for nothing, whichever operation a release gave it to.
-            if key not in ("sharding", "out_sharding", "accuracy") or params.pop(key) is not None:
-                raise CannotExpress(f"its parameter {key!r} is not known", REPORT)
+            _require_idle(key, params.pop(key))
     return builder.emit_all(op, raw.inputs, params, raw.declared)
+
+
+def _require_idle(key: str, value: Any) -> None:
+    """A hint that is not set asks for nothing, whichever operation a release gave it to."""
+    if key in ("reduction_order", "order"):
+        if value not in (None, "unordered"):
+            raise CannotExpress("it fixes an order of work for a device", f"Leave out `{key}`.")
+    elif key not in ("sharding", "out_sharding", "accuracy") or value is not None:
+        raise CannotExpress(f"its parameter {key!r} is not known", REPORT)
 
 
 def take(raw: RawEqn, key: str) -> Any:

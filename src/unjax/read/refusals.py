@@ -31,6 +31,12 @@ _GROUPS = {
         psum_invariant_start unreduced_psum_start psum_done reduce_scatter_start
         unreduced_reduce_scatter_start reduce_scatter_done
     """,
+    ("it is one half of an asynchronous TPU operation", "Use the ordinary call."): """
+        compute_on_done dynamic_update_slice_async_start dynamic_update_slice_async_done
+    """,
+    ("it is a scaled or sparse product, which XLA lacks on a CPU", "Use `lax.dot_general`."): """
+        dot_general_ext
+    """,
     ("it is a rare collective that is not supported", "Use `lax.all_gather` and select."): """
         pbroadcast_dynamic pmax_scatter pmin_scatter pxor ragged_all_to_all
     """,

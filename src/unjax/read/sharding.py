@@ -12,6 +12,7 @@ from unjax.ops.spec import require
 from unjax.read.control import types_of
 from unjax.read.raw import RawEqn, Struct
 from unjax.read.reading import Reading, Translation, emit_as, take, take_body
+from unjax.read.refusals import refusal
 from unjax.read.sharding_forms import as_axes, as_pairs, as_sharding
 
 # They follow from the place of the call, or only say when JAX itself inlines.
@@ -109,8 +110,6 @@ def _sharding_constraint(builder: Builder, raw: RawEqn, reading: Reading) -> Seq
 
 
 def _reshard(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
-    if raw.params.pop("reduction_order", None) is not None:
-        raise CannotExpress("it fixes the order of a sum", "Leave out `reduction_order`.")
     sharding = as_sharding(take(raw, "dst_sharding"))
     if sharding is None:
         return raw.inputs
@@ -157,6 +156,8 @@ def _metadata_call(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
 
 
 def _compute_on(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
+    if raw.params.pop("is_async", False):
+        raise refusal("compute_on_done")
     raw.params["body"] = take_body(raw, "jaxpr").build(types_of(raw.inputs))
     raw.params["compiler_options"] = raw.params.pop("compiler_options_json", None)
     return emit_as("compute_on", builder, raw)

@@ -56,6 +56,8 @@ class Reader:
         if raw.primitive in DRAWS:
             with eqn.ctx.manager:
                 raw.params["partitionable"] = jax.threefry_partitionable.value
+        if raw.params.get("num_streams", 1) != 1:
+            raw.params["splits_for_streams"] = jax.__version_info__ < (0, 12, 2)
         return translate(builder, raw, self.reading)
 
     def _read(self, jaxpr: Any, consts: Sequence[Any]) -> Block:
