@@ -287,9 +287,47 @@ def test_a_custom_node_keeps_the_order_of_its_fields(target):
     x, v = np.float32([1, 2]), np.float32([10, 30])
     program = unjax.trace(lambda state: state["p"].x - state["p"].v, {"p": Particle(x, v)})
     assert "state['p'].x" in program.source(target)
-    for node in (Particle(x, v), (x, v)):
-        assert_same(saved_function(program, target)({"p": node}), x - v)
-    assert_same(program.compile(target)({"p": {"v": v, "x": x}}), x - v)
+    swapped = collections.namedtuple("Swapped", "v x")(v, x)
+    by_name = {"x": x, "v": v}, collections.OrderedDict(v=v, x=x), swapped
+    for function in (saved_function(program, target), program.compile(target)):
+        for node in (Particle(x, v), (x, v), *by_name):
+            assert_same(function({"p": node}), x - v)
+        with pytest.raises(TypeError, match=r"with the keys \['x', 'v'\]"):
+            function({"p": {"x": x, "speed": v}})
+
+
+@jax.tree_util.register_pytree_node_class
+class Unnamed(tuple):
+    def tree_flatten(self):
+        return tuple(self), None
+
+    @classmethod
+    def tree_unflatten(cls, _, children):
+        return cls(children)
+
+
+@python_targets
+def test_containers_inside_custom_nodes(target):
+    def fn(node, pairs):
+        return node.x["b"].x - 2 * node.x["b"].v + 4 * node.x["a"] - node.v[0] / pairs[1, 0]
+
+    inner = collections.OrderedDict(b=Particle(1.0, 2.0), a=3.0)
+    args = Particle(inner, Unnamed([4.0, None, 5.0])), {(1, 0): 8.0, (0, 1): 9.0}
+    program, expected = unjax.trace(fn, *args), np.float32(fn(*args))
+    named = {"v": [4.0, None, 5.0], "x": {"a": 3.0, "b": {"v": 2.0, "x": 1.0}}}
+    saved = saved_function(program, target)
+    assert_same(saved((1.0, 2.0, 3.0, 4.0, 5.0), (9.0, 8.0)), expected)
+    for function in (saved, program.compile(target)):
+        assert_same([function(*args), function(named, args[1])], [expected] * 2)
+        with pytest.raises(TypeError, match="with the keys"):
+            function({**named, "v": {"c": 4.0, "b": None, "a": 5.0}}, args[1])
+    assert_lint_free(program.source(target))
+
+
+def test_an_ordered_dictionary_stands_for_a_plain_one():
+    traced = {"a": np.float16(1), "b": np.float32(2)}
+    function = saved_function(unjax.trace(lambda p: p["b"], traced), "numpy")
+    assert_same(function(collections.OrderedDict(b=0.1, a=1.0)), np.float32(0.1))
 
 
 def test_a_loop_over_many_arrays_keeps_to_the_width():

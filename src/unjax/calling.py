@@ -1,7 +1,6 @@
 """Calls with the original's signature and containers, on top of a flat function."""
 
 import inspect
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from unjax.errors import ArgumentError
 from unjax.ir import DType, Function, Tree, Type
 from unjax.read.loaded import Loaded
+from unjax.runtime.containers import children_of
 from unjax.source.names import parameter_names
 
 _Kind = inspect.Parameter
@@ -88,14 +88,19 @@ def _gathered(tree: Tree, value: Any, leaves: list[Any]) -> bool:
 def _children(tree: Tree, value: Any) -> Sequence[Any] | None:
     if tree.kind == "none":
         return () if value is None else None
-    # By key even for a custom node, whose children need not be in the order of their names.
-    if tree.kind == "dict" or (type(value) is dict and set(map(type, tree.keys)) == {str}):
+    if tree.kind == "dict":
         same_keys = isinstance(value, Mapping) and set(value) == set(tree.keys)
         return [value[key] for key in tree.keys] if same_keys else None
-    if tree.kind == "object" and type(value) not in (tuple, list) and "jax" in sys.modules:
-        children, _ = sys.modules["jax"].tree.flatten(value, is_leaf=lambda x: x is not value)
-        return None if any(child is value for child in children) else list(children)
-    return value if isinstance(value, tuple | list) else None
+    if not tree.keys and tree.kind != "object":
+        return value if isinstance(value, tuple | list) else None
+    children = None if value is None else children_of(value)
+    if children is None:
+        return None
+    # By key where it can: the children of a custom node need not be in the order of their names.
+    if children.keys() == set(tree.keys):
+        return [children[key] for key in tree.keys]
+    has_other_names = isinstance(value, Mapping) and str in map(type, children)
+    return None if has_other_names else list(children.values())
 
 
 def build_arguments(loaded: Loaded, function: Function, leaves: Sequence[Any]) -> tuple[Any, ...]:

@@ -6,7 +6,8 @@ from importlib import resources
 
 
 def test_helper_names_are_unique():
-    files = [x for x in resources.files("unjax.runtime.numpy").iterdir() if x.name.endswith(".py")]
+    folders = map(resources.files, ("unjax.runtime", "unjax.runtime.numpy"))
+    files = [x for folder in folders for x in folder.iterdir() if x.name.endswith(".py")]
     names = collections.Counter(
         node.name
         for file in files

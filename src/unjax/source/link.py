@@ -142,13 +142,12 @@ class _File:
 
 
 class Runtime:
-    """The helpers of one package under `unjax.runtime`. Their names are unique within it."""
+    """The helpers in `unjax.runtime` and in one package under it. Their names are unique."""
 
     def __init__(self, package: str) -> None:
-        folder = resources.files("unjax.runtime") / package
-        paths = sorted(
-            (x for x in folder.iterdir() if x.name.endswith(".py")), key=lambda x: x.name
-        )
+        common = resources.files("unjax.runtime")
+        entries = (*common.iterdir(), *(common / package).iterdir())
+        paths = sorted((x for x in entries if x.name.endswith(".py")), key=lambda x: x.name)
         files = [_File(path.read_text(encoding="utf-8")) for path in paths]
         self._files = {name: file for file in files for name in file.names}
 

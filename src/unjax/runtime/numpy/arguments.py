@@ -1,6 +1,5 @@
 """What a generated function does with its arguments on entry."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -12,9 +11,7 @@ from unjax.runtime.numpy.aliases import Array
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """Rebuilds nested tuples, lists and dictionaries, visiting their leaves in JAX's order."""
     if hasattr(tree, "keys"):
-        kind = type(tree) if hasattr(tree, "move_to_end") else dict  # An OrderedDict is not sorted.
-        keys = sorted(tree) if kind is dict else tree
-        return kind((key, map_leaves(function, tree[key])) for key in keys)
+        return {key: map_leaves(function, tree[key]) for key in sorted(tree)}
     if isinstance(tree, tuple | list):
         return tuple(map_leaves(function, child) for child in tree)
     return None if tree is None else function(tree)
@@ -24,18 +21,6 @@ def leaves_of(tree: Any) -> list[Any]:
     leaves: list[Any] = []
     map_leaves(leaves.append, tree)
     return leaves
-
-
-def plain(tree: Any) -> Any:
-    """Custom containers as tuples of their arrays. Only a JAX that is loaded knows their order."""
-    trees = getattr(sys.modules.get("jax"), "tree_util", None)
-    if trees is None or trees.all_leaves([tree]):
-        return tree
-    if type(tree) is dict:
-        return {key: plain(child) for key, child in tree.items()}
-    if type(tree) in (tuple, list) or hasattr(tree, "_fields"):
-        return tuple(map(plain, tree))
-    return tuple(trees.tree_leaves(tree))
 
 
 def as_type(value: Any, spec: str, extra_dtypes: Any) -> Array:

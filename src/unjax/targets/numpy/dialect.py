@@ -81,10 +81,7 @@ class NumpyDialect(Dialect):
         types = block.param_types
         specs = ["&" * type.ref + long_form(_stored(type)) for type in types]
         extra = [] if all(type.dtype.is_native for type in types) else [module.lib("ml_dtypes")]
-        given = packed(arguments)
-        if any(parameter.tree.has_objects for parameter in module.function.parameters):
-            given = module.helper("plain")(given)
-        return module.helper("checked")(given, types_text(module, specs), *extra)
+        return module.helper("checked")(packed(arguments), types_text(module, specs), *extra)
 
     def leaves(self, module: Module, node: Expr) -> Expr:
         return module.helper("leaves_of")(node)

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice
+from typing import Any
 
 from unjax.ir import Block, Function, Tree, Type, Var
 from unjax.source.expr import (
+    ELLIPSIS,
     KEYWORDS_FOLLOW,
     NONE,
     UNUSED,
@@ -24,7 +26,7 @@ from unjax.targets.python.module import Module
 from unjax.targets.python.writer import Writer
 
 _LONGEST_PATH = 24  # A longer one, such as params["encoder"]["w"], gets a name if it is used twice.
-_LONGEST_INLINE_TYPES = 40
+_LONGEST_INLINE = 40
 _MOST_DOCUMENTED = 24
 
 
@@ -34,6 +36,11 @@ def write_entry(module: Module, block: Block) -> None:
     writer = Writer(module, module.new_scope([name.text for name in names]))
     writer.add(Docstring(_documentation(function, block)))
     if block.params:
+        for name, parameter in zip(names, function.parameters):
+            if parameter.tree.has_objects:
+                layout = module.literal(_layout(parameter.tree))
+                layout = _hoisted(module, layout, f"{name.text.upper()}_LAYOUT")
+                writer.add(assign(name, module.helper("in_order")(name, layout)))
         checked, targets = (
             dialect.check_arguments(module, block, names),
             _used(function, block, names),
@@ -64,13 +71,27 @@ def _used(function: Function, block: Block, names: Sequence[Name]) -> list[Expr]
 
 
 def types_text(module: Module, types: Sequence[str]) -> Expr:
-    """The argument types for the check on entry: in place if short, and else as a constant."""
-    text = Constant(" ".join(types))
-    if len(text.text) <= _LONGEST_INLINE_TYPES:
-        return text
-    name = module.global_name("TYPES")
-    module.preamble.append(assign(name, text))
+    """The argument types for the check on entry."""
+    return _hoisted(module, Constant(" ".join(types)), "TYPES")
+
+
+def _hoisted(module: Module, value: Expr, hint: str) -> Expr:
+    """In place if it is short, and else as a constant of the module."""
+    if len(value.text) <= _LONGEST_INLINE:
+        return value
+    name = module.global_name(hint)
+    module.preamble.append(assign(name, value))
     return name
+
+
+def _layout(tree: Tree, in_object: bool = False) -> Any:
+    """What `in_order` needs. Outside custom containers the code itself goes by key or position."""
+    if not tree.children or not (in_object or tree.has_objects):
+        return () if tree.kind == "object" else ELLIPSIS
+    in_object |= tree.kind == "object"
+    parts = tuple(_layout(child, in_object) for child in tree.children)
+    is_named = len(set(map(type, tree.keys))) == 1 and tree.keys != tuple(range(len(parts)))
+    return dict(zip(tree.keys, parts)) if tree.kind == "dict" or (in_object and is_named) else parts
 
 
 def long_form(type: Type) -> str:
@@ -104,7 +125,7 @@ def _documentation(function: Function, block: Block) -> list[str]:
     if any(parameter.tree.has_objects for parameter in function.parameters):
         arguments += [
             "",
-            "A tuple of its children, in this order, can stand for a custom container.",
+            "A custom container can be given as a dictionary, or as a tuple in this order.",
         ]
     summary = f"Returns {', '.join(results) or 'no arrays'}."
     return [summary, "", "Args:", *arguments] if arguments else [summary]
