@@ -166,17 +166,18 @@ def test_reports_iteration_element_and_operands():
 
 def test_looks_inside_a_derivative_rule():
     def backward(x, gradient):
-        return (gradient * jnp.log(x),)
+        return (gradient * jnp.log(x),)  # fault
 
     fn = jax.custom_vjp(lambda x: x)
     fn.defvjp(lambda x: (x, x), backward)
 
     def loss(x):
-        # JAX gives the equations of a backward rule the line of the call.
         return fn(x).sum()  # fault
 
+    # Before 0.12.2, JAX gives the equations of a backward rule the line of the call.
+    line = line_of(backward if jax.__version_info__ >= (0, 12, 2) else loss)
     found = find(jax.grad(loss), MIXED)
-    assert (found.primitive, found.line, found.backward) == ("log", line_of(loss), True)
+    assert (found.primitive, found.line, found.backward) == ("log", line, True)
 
 
 def test_names_the_shard():

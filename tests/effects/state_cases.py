@@ -94,6 +94,13 @@ def reference_made_in_a_loop(x):
     return lax.scan(step, x, x)
 
 
+@case("grad")
+def reference_that_stops_gradients(x):
+    log = jax.new_ref(x * 0, kind="no_grad_no_remat")
+    log[1:] = lax.stop_gradient(x[1:])
+    return log[...] * x
+
+
 @case(*VALUES_ONLY)
 def stateful_function(x):
     def body(refs):

@@ -86,3 +86,14 @@ def test_printed_kernel_call_is_refused():
     text = str(jax.make_jaxpr(CASES["kernel_with_blocks"].fn)(X))
     with pytest.raises(unjax.UnjaxError, match="index maps"):
         unjax.parse(text).source("numpy")
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 12, 2), reason="this JAX has no `reread`")
+def test_the_kind_of_a_reference_is_kept():
+    def fn(x):
+        return jax.jit(lambda ref: ref[...] * x)(jax.new_ref(x, grad=False, reread=True))
+
+    printed = unjax.parse(str(jax.make_jaxpr(fn)(X)))
+    for program in (unjax.trace(fn, X), printed):
+        assert "grad=False, reread=True" in program.source()
+        assert_same(jax.jacobian(program.compile())(X), jax.jacobian(fn)(X))

@@ -113,6 +113,10 @@ def reference_to(array: Type) -> Type:
     return Type(array.dtype, array.shape, ref=True)
 
 
+def _new_ref(array: Type, **_: bool) -> Type:
+    return reference_to(array)
+
+
 def _free_ref(ref: Type) -> Sequence[Type]:
     _contents(ref)
     return ()
@@ -136,7 +140,8 @@ def _view(value: object) -> View:
 _VIEWS = {"views": Default(spec.tuple_of(_view), ())}
 
 OPS = [
-    Op("new_ref", reference_to, effectful=True),
+    # Without `grad` it stops gradients. With `reread`, a checkpoint saves no copy of it.
+    Op("new_ref", _new_ref, {"grad": spec.on, "reread": spec.off}, effectful=True),
     Op("get", _get, _VIEWS, effectful=True),
     Op("swap", _swap, _VIEWS, effectful=True),  # Gives the old value.
     Op("addupdate", _addupdate, _VIEWS, effectful=True),

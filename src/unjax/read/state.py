@@ -10,7 +10,7 @@ from unjax.ops.pallas import unwritten
 from unjax.ops.spec import require
 from unjax.ops.state import reference_to
 from unjax.read.control import types_of
-from unjax.read.raw import RawEqn
+from unjax.read.raw import RawEqn, Struct
 from unjax.read.reading import Reading, Translation, emit_as, take, take_body
 
 
@@ -22,7 +22,12 @@ def _new_ref(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
     placed = raw.params.pop("memory_space", None) is not None
     if (raw.params.pop("pin", False) or placed) and reading.keep_rules:
         reading.warn(f"{raw.origin.place}: the memory placement of a reference is lost.")
-    if raw.params.pop("kind", None) not in (None, "anselm_ref") and reading.keep_rules:
+    kind = raw.params.pop("kind", None)
+    if isinstance(kind, Struct):
+        raw.params |= kind.fields
+    elif kind == "no_grad_no_remat":
+        raw.params["grad"] = False
+    elif kind not in (None, "anselm_ref") and reading.keep_rules:
         reading.warn(f"{raw.origin.place}: the kind of a reference is lost; gradients can differ.")
     return emit_as("new_ref", builder, raw)
 

@@ -182,9 +182,10 @@ def _afresh(thunk: Any) -> Iterator[Callable[..., Any]]:
     """A forward rule without its cache.
 
     Tracing it also stores the residuals' layout, which a cached trace does not bring back. So JAX
-    must find that store as its own last trace left it.
+    must find that store as its own last trace left it. Since 0.12.2 its cache holds the stores too.
     """
     cells = inspect.getclosurevars(thunk.f).nonlocals if inspect.isfunction(thunk.f) else {}
+    cells = {} if "stores" in cells else cells
     forward = cells["fn"] if cells.keys() >= {"fn", "cells"} else thunk.call_wrapped
     try:
         yield forward

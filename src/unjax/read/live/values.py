@@ -109,7 +109,7 @@ def _read_object(value: Any, body: Callable[[Any], Body]) -> Any:
         return read_const(value, jax.typeof(value))
     if isinstance(value, core.Primitive):
         return value.name
-    if name in ("Tolerance", "RaggedDotDimensionNumbers"):
+    if name in ("Tolerance", "RaggedDotDimensionNumbers", "RefKind"):
         fields = vars(value)
         return Struct(name, (), {key: read_param(item, body) for key, item in fields.items()})
     return Opaque(value, name)

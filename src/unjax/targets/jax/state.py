@@ -64,12 +64,19 @@ def _write(writer: Writer, eqn: Eqn) -> Expr | list[Expr]:
     return writer.call(f"jax.ref.{eqn.op}", ref, _as_argument(writer, items), value)
 
 
+def _new_ref(writer: Writer, eqn: Eqn) -> Expr:
+    if eqn.attrs["reread"]:
+        return writer.call("jax.new_ref", *eqn.inputs, **eqn.attrs)
+    kind = None if eqn.attrs["grad"] else "no_grad_no_remat"  # Every release takes this spelling.
+    return writer.call("jax.new_ref", *eqn.inputs, kind=kind)
+
+
 def _function(name: str) -> Rule:
     return lambda writer, eqn: writer.call(name, *eqn.inputs)
 
 
 RULES: dict[str, Rule] = {
-    "new_ref": _function("jax.new_ref"),
+    "new_ref": _new_ref,
     "get": _get,
     "swap": _write,
     "addupdate": _write,
