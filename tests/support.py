@@ -66,6 +66,15 @@ def assert_same(got, expected, tolerance=None):
             np.testing.assert_array_equal(np.signbit(x.real[zeros]), np.signbit(y.real[zeros]))
 
 
+def lowers(jitted, *args):
+    """Whether JAX allows a program. Which transformations it does differs among releases."""
+    try:
+        jitted.lower(*args)
+    except Exception:
+        return False
+    return True
+
+
 def import_file(path):
     spec = importlib.util.spec_from_file_location(f"generated{next(_modules)}", path)
     module = importlib.util.module_from_spec(spec)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import unjax
-from tests.support import assert_same, saved_function
+from tests.support import assert_same, lowers, saved_function
 
 ALL = ("grad", "second", "jvp", "vmap")
 REVERSE = ("grad", "second", "vmap")
@@ -18,7 +18,7 @@ X = np.array([0.0, 0.7, -1.3, 2.1], np.float32)
 
 class Case(NamedTuple):
     fn: Any  # Takes one array like `X`.
-    transforms: tuple[str, ...] = ALL  # Those that are compared. JAX may allow more.
+    transforms: tuple[str, ...] = ALL  # JAX must allow these. Any other that it allows is compared.
 
 
 def collector(cases):
@@ -51,7 +51,7 @@ def transformed(fn, transforms):
         "vmap": lambda x: jax.vmap(fn)(batch(x)),
         "vmap of grad": lambda x: jax.vmap(jax.grad(total))(batch(x)),
     }
-    return jax.jit(lambda x: (fn(x), [ways[name](x) for name in transforms]))
+    return jax.jit(lambda x: (fn(x), {name: ways[name](x) for name in transforms}))
 
 
 def quietly_saved(fn, *args, target="jax"):
@@ -62,5 +62,9 @@ def quietly_saved(fn, *args, target="jax"):
 
 
 def assert_transforms_alike(generated, case, x=X, tolerance=1e-4):
-    got, expected = (transformed(fn, case.transforms)(x) for fn in (generated, case.fn))
+    others = [name for name in ALL if name not in case.transforms]
+    allowed = [name for name in others if lowers(transformed(case.fn, [name]), x)]
+    got, expected = (
+        transformed(fn, [*case.transforms, *allowed])(x) for fn in (generated, case.fn)
+    )
     assert_same(got, expected, tolerance)

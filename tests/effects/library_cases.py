@@ -52,9 +52,16 @@ def sparse_products(x):
     return matrix @ x, (matrix.T * 2).todense(), sparse.BCSR.from_bcoo(matrix) @ x
 
 
-@case("grad")
+@case()
 def lineax_solve(x):
     return lineax.linear_solve(lineax.MatrixLinearOperator(MATRIX + jnp.diag(x * x)), x).value
+
+
+@case()
+def lineax_solve_by_a_loop(x):
+    matrix = MATRIX @ MATRIX.T + jnp.diag(x * x)
+    operator = lineax.MatrixLinearOperator(matrix, lineax.positive_semidefinite_tag)
+    return lineax.linear_solve(operator, x, lineax.CG(1e-5, 1e-5)).value
 
 
 @case("vmap")

@@ -9,7 +9,7 @@ import pytest
 import unjax
 from tests.effects import derivative_cases, library_cases, state_cases
 from tests.effects.cases import X, assert_transforms_alike, quietly_saved
-from tests.support import assert_same, saved_function
+from tests.support import assert_same
 
 CASES = {**derivative_cases.CASES, **state_cases.CASES, **library_cases.CASES}
 every_case = pytest.mark.parametrize("name", CASES)
@@ -22,12 +22,7 @@ def values_of(name):
 
 @every_case
 def test_jax_output_transforms_as_the_original(name):
-    if name == "lineax_solve":
-        with pytest.warns(unjax.UnjaxWarning, match="ever more rules"):
-            generated = saved_function(unjax.trace(CASES[name].fn, X))
-    else:
-        generated = quietly_saved(CASES[name].fn, X)
-    assert_transforms_alike(generated, CASES[name])
+    assert_transforms_alike(quietly_saved(CASES[name].fn, X), CASES[name])
 
 
 @every_case

@@ -63,7 +63,7 @@ def test_large_rules_that_never_repeat_are_cut_sooner():
     with pytest.warns(unjax.UnjaxWarning, match="ever more rules"):
         program = unjax.trace(lambda x: make(0)(x), X[1])
         assert jax.grad(program.compile())(np.float32(1)) == sum(range(1, 31))
-    assert len(traced) < 100  # There are 931 within three orders.
+    assert len(traced) < 250  # There are 931 within three orders.
 
 
 def test_functions_that_differ_only_in_a_nested_rule_stay_apart():

@@ -26,7 +26,7 @@ ALL = ("grad", "second", "jvp", "vmap")
 
 class Case(NamedTuple):
     fn: Any
-    transforms: tuple[str, ...] = ALL  # Those that JAX allows on the original.
+    transforms: tuple[str, ...] = ALL  # JAX must allow these. Any other that it allows is compared.
     ambient: Any = None  # The mesh that is set around it, which the argument is spread over.
 
     def context(self):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from functools import cache
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +11,16 @@ import pytest
 
 import unjax
 from tests.sharding.cases import CASES, expected_of
-from tests.support import assert_same, saved_function
+from tests.support import assert_same, is_inexact, lowers, saved_function
 
 every_case = pytest.mark.parametrize("name", CASES)
 
 
 def total(fn):
-    return lambda x: sum(jnp.sin(y).sum() for y in jax.tree.leaves(fn(x)))
+    def summed(x):
+        return sum(jnp.sin(y.real).sum() for y in jax.tree.leaves(fn(x)) if is_inexact(y.dtype))
+
+    return summed
 
 
 TRANSFORMS = {
@@ -57,15 +60,27 @@ def test_numpy_output_has_the_same_values(name):
 
 
 @cache
-def transformed(name, fn):
-    """All at once, as compiling is what takes time."""
+def allowed(name):
     case = CASES[name]
     with case.context():
-        every = jax.jit(lambda x: {key: TRANSFORMS[key](fn, x) for key in case.transforms})
+        return [
+            key
+            for key, transform in TRANSFORMS.items()
+            if key in case.transforms
+            or lowers(jax.jit(partial(transform, case.fn)), case.argument())
+        ]
+
+
+@cache
+def transformed(name, fn):
+    """All at once, as compiling is what takes time."""
+    case, keys = CASES[name], allowed(name)
+    with case.context():
+        every = jax.jit(lambda x: {key: TRANSFORMS[key](fn, x) for key in keys})
         return every(case.argument())
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if CASES[name].transforms])
+@every_case
 def test_output_transforms_as_the_original_does(name):
     got, expected = (transformed(name, fn) for fn in (output_of(name), CASES[name].fn))
     assert_same(got, expected, tolerance=2e-3)

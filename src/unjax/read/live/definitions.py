@@ -30,8 +30,9 @@ from unjax.read.live.sharding import notes
 from unjax.read.raw import RawEqn
 
 MAX_ORDER = 3
-# By order: how many equations of rules one function may have brought in before another is read.
-_BUDGETS = {1: 1500, 2: 500}
+# How many equations of rules one function may have brought in before another is read. The rules of
+# a linear solver take thousands before they repeat.
+_BUDGET = 16_000
 _COST_OF_A_TRACE = 5
 # A larger function has its rule traced for one pattern only: that of all its operands.
 MAX_EXACT_OPERANDS, MAX_EXACT_EQUATIONS = 3, 60
@@ -99,7 +100,7 @@ def charge(reader: Reader, jaxpr: Any) -> None:
 def is_affordable(reader: Reader) -> bool:
     """Whether to read one more rule here. The rules of a solver's rules multiply at every order."""
     order = scope_of(reader).order
-    return order == 0 or (order < MAX_ORDER and _catalogue(reader).spent < _BUDGETS[order])
+    return order == 0 or (order < MAX_ORDER and _catalogue(reader).spent < _BUDGET)
 
 
 @dataclass

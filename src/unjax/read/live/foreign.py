@@ -181,12 +181,9 @@ class Expanded:
         block = reader.block(self.jaxpr)
         # The first reverse pass transposes what the first rule holds, however much that is.
         wanted = scope_of(reader).order <= 1 or is_affordable(reader)
-        if not (
-            reader.reading.keep_rules
-            and scope_of(reader).differentiated
-            and wanted
-            and self._transposes
-        ):
+        # The call's scope decides: a loop that JAX cannot transpose is what most needs the rules.
+        wanted &= reader.reading.keep_rules and scope_of(self.reader).differentiated
+        if not (wanted and self._transposes):
             return block
         rules = []
         for rule in self._transposes:

@@ -1,6 +1,7 @@
 """A traceback as the assignments that were under way when JAX recorded an equation."""
 
 import os
+from functools import lru_cache
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -57,7 +58,7 @@ class Stacks:
                 differentiated |= code.co_filename.endswith(_DIFFERENTIATION)
                 continue
             if id(code) not in self._bytecodes:
-                self._bytecodes[id(code)] = Bytecode(code)
+                self._bytecodes[id(code)] = _bytecode(id(code), code)
             bytecode = self._bytecodes[id(code)]
             root, position = root or bytecode, bytecode.position(offset)
             key = place, id(code), position
@@ -68,6 +69,12 @@ class Stacks:
             place, assignment = self._places[key]
             assignments += [assignment] if assignment else []
         return Stack(tuple(assignments), place, root)
+
+
+@lru_cache(maxsize=1024)
+def _bytecode(identity: int, code: CodeType) -> Bytecode:
+    """Each derivative rule has a reader of its own, and they see the same frames."""
+    return Bytecode(code)
 
 
 def _assignment(
