@@ -13,7 +13,7 @@ from jax import lax
 from jax.experimental import checkify, io_callback
 
 import unjax
-from tests.effects.cases import Case, X, assert_transforms_alike, quietly_saved
+from tests.effects.cases import ALL, Case, X, assert_transforms_alike, quietly_saved, transformed
 from tests.support import ROOT, assert_same, every_target, import_file, saved_function
 
 python_targets = pytest.mark.parametrize("target", ["jax", "numpy"])
@@ -226,3 +226,49 @@ def test_ffi_example():
     assert_same((value, gradient), plain(signal))
     saved = saved_function(unjax.trace(example.loudness, X))
     assert_transforms_alike(saved, Case(example.loudness, ("grad", "second", "vmap")))
+
+
+def heard(log, x):
+    """Effects on values that carry no gradient, which every transformation allows."""
+    frozen = lax.stop_gradient(x)
+    jax.debug.callback(lambda v: log.append(("debug", v.tolist())), x * 2, ordered=True)
+    io_callback(lambda v: log.append(("io", v.tolist())), None, frozen)
+    return x * x * jax.pure_callback(np.cos, LIKE_X, frozen, vmap_method="sequential")
+
+
+@pytest.mark.parametrize("transform", ALL)
+def test_effects_happen_as_in_the_original_under(transform, capsys):
+    def effects_of(fn):
+        log.clear()
+        values = jax.block_until_ready(transformed(fn, [transform])(X))
+        jax.effects_barrier()
+        by_kind = sorted(log, key=lambda entry: entry if entry[0] == "io" else entry[:1])
+        return values, (by_kind, capsys.readouterr().out)
+
+    def fn(x):
+        return heard(log, chatty(x))
+
+    log = []
+    (got, effects), (expected, wanted) = map(effects_of, (unjax.trace(fn, X).compile(), fn))
+    assert_same(got, expected)
+    assert effects == wanted and all(wanted)
+
+
+@pytest.mark.parametrize("transform", ALL)
+def test_checks_fail_as_in_the_original_under(transform):
+    functions = [
+        checkify.checkify(transformed(fn, [transform]))
+        for fn in (quietly_saved(checked, X), checked)
+    ]
+    for x in (X * X / 8, X * X + 2):
+        (error, got), (expected_error, expected) = (fn(x) for fn in functions)
+        assert (error.get() is None) == (x[0] < 1)
+        assert str(error.get()) == str(expected_error.get())
+        assert_same(got, expected)
+
+
+def test_checkified_function_transforms_as_the_original():
+    def fn(x):
+        return checkify.checkify(checked, checkify.all_checks)(x * x + 0.5)[1]
+
+    assert_transforms_alike(quietly_saved(fn, X), Case(fn))

@@ -213,6 +213,8 @@ def checkpointed(policy):
         POLICIES.save_from_both_policies(
             POLICIES.dots_saveable, POLICIES.save_only_these_names("gate")
         ),
+        lambda primitive, *_, **__: primitive.name in ("dot_general", "cos"),
+        lambda primitive, *_, **params: primitive.name == "sin" or params.get("name") == "gate",
         POLICIES.offload_dot_with_no_batch_dims("device", "pinned_host"),
         POLICIES.save_and_offload_only_these_names(
             names_which_can_be_saved=["gate"],
@@ -233,8 +235,11 @@ def test_checkpoint_recomputes_the_same(policy):
     assert work(quietly_saved(fn, X)) == work(fn)
 
 
-def test_own_checkpoint_policy_is_reported():
-    fn = checkpointed(lambda *_, **__: True)
+def test_checkpoint_policy_that_goes_by_more_than_names_is_reported():
+    def fn(x):
+        large = lambda _, operand, *__, **___: operand.size > 2  # noqa: E731
+        return jax.checkpoint(lambda x: jnp.sin(jnp.sin(x)[:2]).sum(), policy=large)(x)
+
     with pytest.warns(unjax.UnjaxWarning, match="policy of a checkpoint is lost"):
         generated = saved_function(unjax.trace(fn, X))
     assert_same(jax.grad(generated)(X), jax.grad(fn)(X))

@@ -239,6 +239,24 @@ def offloaded_block(x):
     return y * x
 
 
+def metadata_on_calls(x):
+    with set_xla_metadata(stage="library"):
+        y = jnp.where(x > 0, jax.nn.softplus(x), lax.select(x > -1, x, -x)) + jnp.sin(x) * jnp.sin(
+            x
+        )
+        return lax.dot_general(y, jax.jit(jnp.cos)(x), (((1,), (1,)), ((), ())))
+
+
+def both_threefry_modes(x):
+    with jax.threefry_partitionable(False):
+        x = x * jax.random.uniform(jax.random.key(0), x.shape)
+    return x * x * jax.random.uniform(jax.random.key(0), x.shape)
+
+
+def barriers(x):
+    return jax.checkpoint(jnp.sin)(lax.optimization_barrier(x * x))
+
+
 COLLECTIVES = {
     "shard_map": Case(on_line(lambda x: every_linear_collective(x.T))),
     "pmap": Case(over_slices(jax.pmap, every_linear_collective)),
@@ -251,6 +269,7 @@ COLLECTIVES = {
     "groups": Case(
         on_line(grouped, check_vma=False), ALL if jax.__version_info__ > (0, 11) else ALL[:3]
     ),
+    "groups_pmap": Case(over_slices(jax.pmap, lambda x: grouped(x[:2])), ALL[:3]),
     "several_axes": Case(on_grid(several_axes)),
     "transposed_specs": Case(on_grid(lambda x: x * lax.axis_index("x"), P(None, ("y", "x")))),
     "invariant_gather": Case(
@@ -273,6 +292,7 @@ SHARDINGS = {
         )
     ),
     "inner_jit": Case(lambda x: jax.jit(jnp.sin, out_shardings=NamedSharding(LINE, P("i")))(x) * x),
+    "donation": Case(lambda x: jax.jit(jnp.sin, donate_argnums=0)(x * x) * x),
     "constraints": Case(constraints),
     "device_put": Case(lambda x: jax.device_put(jnp.sin(x), NamedSharding(SHUFFLED, P("i"))) * x),
     "one_device": Case(lambda x: jax.device_put(jnp.sin(x), jax.devices()[0], may_alias=False)),
@@ -286,13 +306,18 @@ HINTS = {
     "metadata_decorator": Case(set_xla_metadata(whole="function")(lambda x: jnp.sin(x) * x)),
     "metadata_on_redundant_work": Case(metadata_on_redundant_work),
     "metadata_tags": Case(metadata_tags),
+    "metadata_on_calls": Case(metadata_on_calls),
     "scopes": Case(scopes),
+    "both_threefry_modes": Case(both_threefry_modes),
+    "barriers": Case(barriers),
     "offloaded_call": Case(offloaded_call),
 }
 if hasattr(offload, "compute_on2"):
     HINTS["offloaded_block"] = Case(offloaded_block)
 if hasattr(xla_metadata, "xla_metadata_call"):
     HINTS["metadata_call"] = Case(xla_metadata.xla_metadata_call(lambda x: jnp.sin(x) * x, group=3))
+if hasattr(jax, "Inline"):
+    HINTS["late_inlining"] = Case(lambda x: jax.jit(jnp.sin, inline=jax.Inline.XLA_LATE)(x) * x)
 
 CASES = {**COLLECTIVES, **SHARDINGS, **HINTS}
 

@@ -1,6 +1,7 @@
 """How metadata and scopes read in the output."""
 
 import ast
+import contextlib
 
 import flax.linen as nn
 import jax
@@ -10,7 +11,9 @@ import pytest
 from jax.experimental.xla_metadata import set_xla_metadata
 
 import unjax
-from tests.sharding.cases import CASES
+from tests.programs import PROGRAMS
+from tests.sharding.cases import CASES, EXPLICIT
+from tests.sharding.hints import hints
 from tests.support import saved_function
 
 X = np.ones((8, 4), np.float32)
@@ -45,6 +48,31 @@ def test_neighbours_share_a_block_and_blocks_nest():
         ("set_xla_metadata(a=1)", ("jax.named_scope('inner'), set_xla_metadata(b='two')",)),
         ("set_xla_metadata(a=3)",),
     ]
+
+
+def test_library_calls_are_recognised_under_metadata():
+    def fn(x):
+        with set_xla_metadata(a=1):
+            return jnp.where(x > 0, jax.nn.relu(x), 2.0)
+
+    assert "jnp.where(x > 0.0, jax.nn.relu(x), 2.0)" in unjax.trace(fn, X).source()
+
+
+@pytest.mark.parametrize("explicit", [False, True])
+def test_a_training_step_has_its_annotations_on_the_same_work(explicit):
+    def work(counter):
+        """Without the steps that only pass a value on."""
+        idle = ("constant", "convert", "broadcast_in_dim")
+        return {key: n for key, n in counter.items() if not key[0].endswith(idle)}
+
+    step, args = PROGRAMS["flax_mlp_adam_step"]()
+    fn = set_xla_metadata(stage="train")(lambda *args: step(*args))
+    with jax.set_mesh(EXPLICIT) if explicit else contextlib.nullcontext():
+        args = jax.device_put(args, jax.P()) if explicit else args
+        output = saved_function(unjax.trace(fn, *args))
+        got, expected = hints(output, *args), hints(jax.jit(fn), *args)
+    assert work(got.attributes) == work(expected.attributes)
+    assert got.shardings.keys() == expected.shardings.keys()
 
 
 def test_numpy_output_has_no_blocks_for_the_compiler():

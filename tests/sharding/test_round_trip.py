@@ -1,7 +1,5 @@
 """The output has the original's values, derivatives, batching and compiler hints."""
 
-import re
-from collections import Counter
 from functools import cache, partial
 
 import jax
@@ -11,9 +9,13 @@ import pytest
 
 import unjax
 from tests.sharding.cases import CASES, expected_of
+from tests.sharding.hints import hints, jitted
 from tests.support import assert_same, is_inexact, lowers, saved_function
 
 every_case = pytest.mark.parametrize("name", CASES)
+differentiable = pytest.mark.parametrize(
+    "name", [x for x in CASES if "grad" in CASES[x].transforms]
+)
 
 
 def total(fn):
@@ -86,54 +88,37 @@ def test_output_transforms_as_the_original_does(name):
     assert_same(got, expected, tolerance=2e-3)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if "grad" in CASES[name].transforms])
+@differentiable
 def test_decompiled_gradient(name):
     case, expected = CASES[name], transformed(name, CASES[name].fn)["grad"]
+    gradient, x = jax.grad(total(case.fn)), case.argument()
     with case.context():
-        program = unjax.trace(jax.grad(total(case.fn)), case.argument())
-    for target in ("jax", "numpy"):
-        got = saved_function(program, target)(np.asarray(case.argument()))
-        assert_same(got, expected, tolerance=2e-4)
-
-
-_OPERATION = re.compile(r'= "?((?:stablehlo|chlo|sdy|func)\.\w+|call)')
-_COLLECTIVE = re.compile(r"stablehlo\.(all_\w+|reduce_scatter|collective_\w+|optimization_barrier)")
-_SHARDING = re.compile(
-    r"sdy\.mesh .*?>|<@\w+, \[[^\]]*\][^>]*>|manual_axes=\{[^}]*\}|memory_kind = \"\w+\""
-)
-_ATTRIBUTES = re.compile(r"mhlo\.frontend_attributes = \{[^}]*\}")
-
-
-def hints(fn, x, unstable=()):
-    """From the StableHLO: how often each collective occurs, the shardings, and the tagged ops."""
-    text = jax.jit(fn).lower(x).as_text()
-    collectives, shardings, tagged = Counter(), set(), set()
-    for line in text.splitlines():
-        if found := _COLLECTIVE.search(line):
-            collectives[found[1], *re.findall(r"<\{.*?\}>", line)] += 1
-        if not any(re.search(pattern, line) for pattern in unstable):
-            shardings.update(_SHARDING.findall(line))
-        operation = _OPERATION.search(line)
-        # Calls are inlined, and a literal may be spelled with or without a broadcast.
-        if operation and not re.search("call$|constant|broadcast|convert", operation[1]):
-            tagged.update((operation[1], found) for found in _ATTRIBUTES.findall(line))
-    return collectives, shardings, tagged, set(_ATTRIBUTES.findall(text))
-
-
-# With explicit axes every value has an annotation, even a constant that the output has folded.
-REPLICATED = r"sharding_constraint %\S+ <@\w+, \[[{}, ]*\]>"
-# JAX hands the backward shard_map whatever the forward one computed, folded constants included.
-RESIDUALS = r"sdy\.manual_computation"
+        program = unjax.trace(gradient, x)
+    output = saved_function(program)
+    for function in (output, saved_function(program, "numpy")):
+        assert_same(function(np.asarray(x)), expected, tolerance=2e-4)
+    with case.context():
+        got, original = hints(output, x), hints(jitted(gradient), x)
+    assert (got.collectives, got.shardings) == (original.collectives, original.shardings)
+    # The two halves of a `cond` share their index, which `lax.cond` converts once for each.
+    differing = (got.attributes - original.attributes) + (original.attributes - got.attributes)
+    assert {key[0] for key in differing} <= {"stablehlo.convert", "stablehlo.constant"}
 
 
 @every_case
 def test_stablehlo_has_the_same_collectives_shardings_and_attributes(name):
-    case, output = CASES[name], output_of(name)
+    case = CASES[name]
     with case.context():
-        x, unstable = case.argument(), [REPLICATED] * (case.ambient is not None)
-        assert hints(output, x, unstable) == hints(case.fn, x, unstable)
-        if "grad" in case.transforms:
-            got, expected = (jax.grad(total(fn)) for fn in (output, case.fn))
-            assert hints(got, x, [*unstable, RESIDUALS]) == hints(
-                expected, x, [*unstable, RESIDUALS]
-            )
+        x = case.argument()
+        assert hints(output_of(name), x) == hints(jitted(case.fn), x)
+
+
+@differentiable
+def test_gradient_of_the_output_has_the_same_collectives_and_attributes(name):
+    """Its shardings also list what JAX saves for the backward pass, which simpler code changes."""
+    case = CASES[name]
+    with case.context():
+        got, expected = (
+            hints(jax.grad(total(fn)), case.argument()) for fn in (output_of(name), jitted(case.fn))
+        )
+    assert (got.collectives, got.attributes) == (expected.collectives, expected.attributes)

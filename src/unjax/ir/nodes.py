@@ -86,6 +86,7 @@ class Context(NamedTuple):
     mesh: Any = None  # An `ops.sharding.Mesh`, in a region that changes its axes' types.
     # The metadata of a tag on the result. It lands on this equation, and needs no `with` block.
     tag: tuple[tuple[str, Any], ...] = ()
+    pinned: bool = False  # It is written as it stands, even if another does the same work.
 
 
 class Origin(NamedTuple):
@@ -103,6 +104,10 @@ class Origin(NamedTuple):
         """Whether the compiler is told something here, which no pass may fold or merge away."""
         context = self.context
         return context is not None and any(context._replace(scopes=()))
+
+    @property
+    def pinned(self) -> bool:
+        return self.context is not None and self.context.pinned
 
     @property
     def place(self) -> str:

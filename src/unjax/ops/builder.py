@@ -107,6 +107,7 @@ def _seen_from(site: Origin, inner: Origin) -> Origin:
             site.context.scopes + inner.context.scopes,
             inner.context.mesh or site.context.mesh,
             inner.context.tag + site.context.tag,
+            inner.context.pinned,
         )
     backward = site.backward or inner.backward
     return Origin(place.file, place.line, site.scope + inner.scope, backward, context, inner.bodies)

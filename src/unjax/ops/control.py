@@ -89,8 +89,8 @@ _PLATFORMS = {"platforms": spec.tuple_of(spec.optional(spec.tuple_of(spec.text))
 _COUNT = Default(spec.natural, 0)
 
 OPS = [
-    # A plain call, which passes may inline.
-    Op("call", _call, {"body": spec.block, "name": Default(spec.text, "")}),
+    # A plain call, which passes may inline. If `jitted`, JAX lowers it to a call of its own.
+    Op("call", _call, {"body": spec.block, "name": Default(spec.text, ""), "jitted": spec.off}),
     # Operands: constants, carry, scanned arrays. Results: carry, stacked outputs.
     Op(
         "scan",

@@ -61,6 +61,7 @@ class Policy(NamedTuple):
     keywords: tuple[tuple[str, object], ...] = ()
 
 
+SAVE_PRIMITIVES = "save_only_these_primitives"  # Not JAX's: the output has a helper for it.
 PLAIN_POLICIES = (
     "everything_saveable",
     "nothing_saveable",

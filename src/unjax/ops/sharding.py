@@ -178,6 +178,7 @@ TUNED_CALLS = [
             "donated": tuple_of(flag),
             "keep_unused": off,
             "compiler_options": Default(settings, ()),
+            "inline": optional(choice("xla_early", "xla_late")),
         },
     ),
     Op(

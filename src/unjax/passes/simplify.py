@@ -103,7 +103,7 @@ class _Sweep(Builder):
 
     def _merged(self, eqn: Eqn) -> Sequence[Atom]:
         is_array_op = eqn.op in ARRAY_OPS
-        if is_array_op or _may_merge(eqn):
+        if (is_array_op or _may_merge(eqn)) and not eqn.origin.pinned:
             attrs: Any = tuple(eqn.attrs.values())
             if not is_array_op:
                 attrs = self._simplifier.fingerprints.of_attr(attrs)

@@ -15,10 +15,9 @@ from unjax.read.reading import Reading, Translation, emit_as, take, take_body
 from unjax.read.refusals import refusal
 from unjax.read.sharding_forms import as_axes, as_pairs, as_sharding
 
-# They follow from the place of the call, or only say when JAX itself inlines.
+# They follow from the place of the call.
 _JIT_CONTEXT = (
     "ctx_mesh",
-    "inline",
     "resource_env",
     "in_positional_semantics",
     "out_positional_semantics",
@@ -72,6 +71,7 @@ def _jit(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
     _drop_layouts(raw, reading, "in_layouts", "out_layouts")
     ins = _one_each(raw, "in_shardings", len(raw.inputs))
     outs = _one_each(raw, "out_shardings", len(body.results))
+    inline = raw.params.pop("inline", None)
     settings: dict[str, Any] = {
         "in_shardings": tuple(_placement(value, raw, reading) for value in ins),
         "out_shardings": tuple(_placement(value, raw, reading) for value in outs),
@@ -80,9 +80,11 @@ def _jit(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
     }
     keep_unused = raw.params.pop("keep_unused", False)
     raw.params |= {"body": body, "name": name if isinstance(name, str) else ""}
-    if not any(map(any, settings.values())):
+    for_xla = inline if inline in ("XLA_EARLY", "XLA_LATE") else None
+    if not (for_xla or any(map(any, settings.values()))):
+        raw.params["jitted"] = inline not in (True, "JAX_EARLY", "JAX_LATE")
         return emit_as("call", builder, raw, _JIT_CONTEXT)
-    raw.params |= {**settings, "keep_unused": keep_unused}
+    raw.params |= {**settings, "keep_unused": keep_unused, "inline": for_xla}
     return emit_as("jit", builder, raw, _JIT_CONTEXT)
 
 

@@ -1,13 +1,15 @@
 """`jax.checkpoint`, whose policy is a Python function."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import jax
 
 from unjax.ir import Atom
 from unjax.ops.builder import Builder
-from unjax.ops.derivative import PLAIN_POLICIES, Policy
+from unjax.ops.derivative import PLAIN_POLICIES, SAVE_PRIMITIVES, Policy
+from unjax.read.live.definitions import equations_of, in_place_of
 from unjax.read.live.effect import closure
 from unjax.read.live.reader import LiveRule, Reader
 from unjax.read.raw import RawEqn
@@ -45,16 +47,44 @@ def _plain(value: Any) -> Any:
     return tuple(sorted(map(str, value))) if isinstance(value, set | frozenset) else str(value)
 
 
-def policy_parameter(reader: Reader, policy: Any) -> Policy | str | None:
+def _by_its_answers(policy: Any, jaxpr: Any) -> Policy | None:
+    """A policy that says the same of all that `jaxpr` and its derivative do, if names decide it."""
+    answers: dict[tuple[bool, str], set[Any]] = {}
+
+    def run(*operands: Any) -> Any:
+        return jax.core.eval_jaxpr(jaxpr, (), *operands)
+
+    def derivative(*operands: Any) -> Any:
+        return jax.vjp(run, *operands)[1]
+
+    jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
+    for eqn in equations_of(jax.make_jaxpr(derivative)(*(x.aval for x in jaxpr.invars))):
+        is_named = eqn.primitive.name == "name"
+        key = is_named, eqn.params["name"] if is_named else eqn.primitive.name
+        answer = policy(eqn.primitive, *(x.aval for x in eqn.invars), **eqn.params)
+        answers.setdefault(key, set()).add(answer)
+    if any(said not in ({True}, {False}) for said in answers.values()):
+        return None
+    saved = sorted(key for key, said in answers.items() if True in said)
+    primitives = Policy(SAVE_PRIMITIVES, tuple(name for is_named, name in saved if not is_named))
+    names = Policy("save_only_these_names", tuple(name for is_named, name in saved if is_named))
+    if not (primitives.args and names.args):
+        return primitives if primitives.args else names
+    return Policy("save_from_both_policies", (primitives, names))
+
+
+def policy_parameter(reader: Reader, eqn: Any, policy: Any, jaxpr: Any) -> Policy | str | None:
     """The raw form of a policy. The translation warns of one that is only a text."""
     if policy is None or not reader.reading.keep_rules:
         return None
-    return read_policy(policy) or "the user's own"
+    found = read_policy(policy)
+    with suppress(Exception):  # The user's function may raise, or the body have no derivative.
+        found = found or in_place_of(reader, eqn, lambda: _by_its_answers(policy, jaxpr))
+    return found or "the user's own"
 
 
 def _remat(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
-    policy = eqn.params["policy"]
-    raw.params["policy"] = policy_parameter(reader, policy)
+    raw.params["policy"] = policy_parameter(reader, eqn, eqn.params["policy"], eqn.params["jaxpr"])
     return reader.translate(builder, eqn, raw)
 
 

@@ -47,8 +47,9 @@ def _call(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[A
     except Exception as error:
         raise CannotExpress(f"{kind} cannot be expanded ({first_line(error)})") from error
     if own and kind == "RematTraced":
-        policy = policy_parameter(reader, primitive.policy)
+        policy = policy_parameter(reader, eqn, primitive.policy, jaxpr)
         params = {"jaxpr": reader.body(jaxpr), "policy": policy}
+        params["prevent_cse"] = getattr(primitive, "prevent_cse", True)
         renamed = RawEqn("remat2", raw.inputs, params, raw.declared, raw.origin)
         return translate(builder, renamed, reader.reading)
     name = _snake_case(kind)

@@ -135,6 +135,11 @@ def with_transposes(function: Rule, transposes: Mapping[int, Rule], *operands: A
     return jax.tree.unflatten(layout, primitive.bind(*operands))
 
 
+def save_only_these_primitives(*names: str) -> Rule:
+    """A checkpoint policy."""
+    return lambda primitive, *_, **__: primitive.name in names
+
+
 def over_batch(reduce: Rule, x: Any) -> Any:
     """Reduces over every axis, and under `jax.vmap` over the batch as well."""
     reduced = jax.custom_batching.custom_vmap(lambda x: reduce(x))

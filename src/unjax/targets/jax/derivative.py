@@ -5,7 +5,7 @@ from itertools import compress
 
 from unjax.ir import Atom, Block, Eqn
 from unjax.ops.control import split_at
-from unjax.ops.derivative import LinearRule, Mask, Policy
+from unjax.ops.derivative import SAVE_PRIMITIVES, LinearRule, Mask, Policy
 from unjax.source.expr import Expr, packed, tuple_of
 from unjax.source.link import Import
 from unjax.source.statements import assign
@@ -20,6 +20,8 @@ _REDUCTIONS = {"all": "jnp.all", "any": "jnp.any", "max": "jnp.max"}
 def _policy(module: Module, value: object) -> Expr:
     if not isinstance(value, Policy):
         return module.literal(value)
+    if value.name == SAVE_PRIMITIVES:
+        return module.helper(value.name)(*map(module.literal, value.args or ()))
     member = module.lib("jax.checkpoint_policies").attr(value.name)
     if value.args is None:
         return member

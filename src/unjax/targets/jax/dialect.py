@@ -7,6 +7,7 @@ from unjax.passes import eliminate_dead_code, simplify
 from unjax.passes.idioms import apply_idioms
 from unjax.source.expr import Expr
 from unjax.targets.jax import context, effect, library, modes, sharding, varying, weak
+from unjax.targets.jax.annotated import pin_annotated
 from unjax.targets.jax.table import RULES
 from unjax.targets.jax.values import dtype_expr, typed_constant
 from unjax.targets.python.calls import worth_a_function
@@ -27,8 +28,8 @@ class JaxDialect(Dialect):
         block = sharding.place_inputs(module.function)
         module.x64 = modes.needs_x64(block)
         if not module.options.optimize:
-            return eliminate_dead_code(block)
-        block = library.recognize_calls(module, block)
+            return eliminate_dead_code(pin_annotated(block))
+        block = pin_annotated(library.recognize_calls(module, block))
         block = simplify(varying.mark_varying(block), worth_a_function(block))
         block = recognize_means(varying.settle_varying(block))
         return apply_idioms(block, self.rules, narrows_indices=True)

@@ -107,7 +107,8 @@ def _reduce_precision(writer: Writer, eqn: Eqn) -> Expr:
 
 def _select(writer: Writer, eqn: Eqn) -> Expr:
     (which, *cases), result = eqn.inputs, eqn.output.type
-    if which.type.dtype is dtypes.BOOL and len(cases) == 2 and result.dtype.kind in "biufc":
+    is_where = which.type.dtype is dtypes.BOOL and len(cases) == 2 and result.dtype.kind in "biufc"
+    if is_where and not eqn.origin.pinned:
         exprs = [writer.value(which), *promoted(writer, cases[::-1])]
         return writer.call("jnp.where", *broadcasting(exprs, [which, *cases[::-1]]))
     selector = at_shape(writer, which, which.type.shape and result.shape)

@@ -41,6 +41,8 @@ def _dot_general(writer: Writer, eqn: Eqn) -> Expr:
     (lhs, rhs), options = eqn.inputs, _product_options(writer, eqn)
     dtype, labels = lhs.type.dtype, product_labels(eqn)
     uniform = dtype is rhs.type.dtype is eqn.output.type.dtype and dtype.kind != "b"
+    if eqn.origin.pinned and _dot_numbers(eqn) != (((lhs.type.ndim - 1,), (0,)), ((), ())):
+        uniform = False
     if uniform and options["precision"] is None and (product := as_matmul(writer, eqn)):
         return product
     # einsum sums over an axis of size 1 by dropping it, which makes no product to give a hint to.
@@ -87,7 +89,7 @@ def _conv(writer: Writer, eqn: Eqn) -> Expr:
 
 def _fft(writer: Writer, eqn: Eqn) -> Expr:
     kind, lengths = eqn.attrs["fft_type"], eqn.attrs["fft_lengths"]
-    if len(lengths) > 2 or 0 in lengths:
+    if len(lengths) > 2 or 0 in lengths or eqn.origin.pinned:
         return writer.call("lax.fft", *eqn.inputs, kind.upper(), lengths)
     if len(lengths) == 1:
         return writer.call(

@@ -96,11 +96,11 @@ def _pooling_derivative(writer: Writer, eqn: Eqn) -> Expr:
 def _sort(writer: Writer, eqn: Eqn) -> Expr:
     attrs, first = eqn.attrs, eqn.inputs[0]
     axis = unless(attrs["dimension"], first.type.ndim - 1)
-    if len(eqn.inputs) == 1:
+    if len(eqn.inputs) == 1 and not eqn.origin.pinned:
         return writer.call("jnp.sort", first, axis=axis, stable=unless(attrs["is_stable"], True))
     return writer.call(
         "lax.sort",
-        eqn.inputs,
+        packed(writer.values(eqn.inputs)),
         dimension=axis,
         is_stable=unless(attrs["is_stable"], True),
         num_keys=unless(attrs["num_keys"], 1),

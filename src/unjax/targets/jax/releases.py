@@ -20,3 +20,9 @@ def lax_lacks(name: str) -> bool:
     from jax import lax
 
     return not hasattr(lax, name)
+
+
+def jax_lacks_inlining() -> bool:
+    if importlib.util.find_spec("jax") is None:
+        return False
+    return not hasattr(importlib.import_module("jax"), "Inline")

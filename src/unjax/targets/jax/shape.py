@@ -106,6 +106,7 @@ def _pad(writer: Writer, eqn: Eqn) -> Expr:
     (x, fill), config = eqn.inputs, eqn.attrs["padding_config"]
     number = bare_number(writer, fill)
     plain = all(low >= 0 and high >= 0 and not between for low, high, between in config)
+    plain &= not eqn.origin.pinned
     if plain and config and number is not None and number.text in ("0", "0.0", "False"):
         widths = tuple((low, high) for low, high, _ in config)
         return writer.call("jnp.pad", x, widths[0] if len(widths) == 1 else widths)

@@ -19,6 +19,7 @@ from unjax.targets.jax.meshes import (
     sharding_at,
     spell_sharding,
 )
+from unjax.targets.jax.releases import jax_lacks_inlining
 from unjax.targets.python.collective import one_or_all
 from unjax.targets.python.dialect import Rule
 from unjax.targets.python.functions import define_function, local_function
@@ -107,20 +108,29 @@ def _shardings(writer: Writer, shardings: Sequence[Sharding | None]) -> Any:
     return one_or_all([NONE if x is None else spell_sharding(writer, x) for x in distinct])
 
 
+def _inlining(module: Module, when: str | None) -> Expr | None:
+    if when and jax_lacks_inlining():
+        module.warn("this JAX cannot tell XLA when to inline a `jit`; the values do not change.")
+        return None
+    return module.lib(f"jax.Inline.{when.upper()}") if when else None
+
+
 def _jit(writer: Writer, eqn: Eqn) -> Expr:
     module, attrs = writer.module, eqn.attrs
     donated = [position for position, flag in enumerate(attrs["donated"]) if flag]
 
     def define() -> Expr:
-        jit = writer.call(
-            "partial",
-            module.lib("jax.jit"),
-            in_shardings=_shardings(writer, attrs["in_shardings"]),
-            out_shardings=_shardings(writer, attrs["out_shardings"]),
-            donate_argnums=one_or_all(donated) if donated else None,
-            keep_unused=attrs["keep_unused"] or None,
-            compiler_options=dict(attrs["compiler_options"]) or None,
-        )
+        settings = {
+            "in_shardings": _shardings(writer, attrs["in_shardings"]),
+            "out_shardings": _shardings(writer, attrs["out_shardings"]),
+            "donate_argnums": one_or_all(donated) if donated else None,
+            "keep_unused": attrs["keep_unused"] or None,
+            "compiler_options": dict(attrs["compiler_options"]) or None,
+            "inline": _inlining(module, attrs["inline"]),
+        }
+        jit: Expr = module.lib("jax.jit")
+        if any(value is not None for value in settings.values()):
+            jit = writer.call("partial", jit, **settings)
         name = module.global_name(f"jit_{attrs['name'].strip('_<>')}".rstrip("_"))
         define_function(module, name, attrs["body"], decorators=[jit])
         return name

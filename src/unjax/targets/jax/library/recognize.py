@@ -59,6 +59,8 @@ class _Recognizer:
         for eqn, label in zip(reversed(block.eqns), reversed(labels)):
             # What a chain covers stays, for dead equations may use it. It is dropped with them.
             for row in rows.get(label, ()) if eqn not in covered else ():
+                if row.only_tagged and not eqn.origin.tagged:
+                    continue
                 site = chains().site(eqn, row.routes) if row.routes else self._whole(eqn)
                 if site and (call := self._call_for(site, row)):
                     covered.update(site.eqns)

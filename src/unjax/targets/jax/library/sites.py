@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from unjax.ir import Atom, Block, Const, Eqn, Type, Var
+from unjax.ops.builder import Builder
+from unjax.ops.rewrite import rewrite
 from unjax.ops.table import has_effects
 from unjax.targets.jax.library.calls import is_scalar_constant
 
@@ -43,7 +45,9 @@ class Site:
             given = dict(zip((x for x in self.operands if not is_scalar_constant(x)), params))
             inputs = [[given.get(x, x) for x in eqn.inputs] for eqn in self.eqns]
         eqns = [Eqn(e.op, tuple(x), e.outputs, e.attrs) for e, x in zip(self.eqns, inputs)]
-        return Block(tuple(params), tuple(eqns), self.eqns[-1].outputs)
+        block = Block(tuple(params), tuple(eqns), self.eqns[-1].outputs)
+        origin = self.eqns[-1].origin
+        return rewrite(block, partial(_outside, origin.context)) if origin.tagged else block
 
     @cached_property
     def inside(self) -> list[Eqn]:
@@ -73,11 +77,21 @@ class Site:
     def is_movable(self) -> bool:
         """Whether one call in its place can say all that these equations say."""
         context = self.eqns[-1].origin.context
-        if any(e.origin.tagged or e.origin.context != context or has_effects(e) for e in self.eqns):
+        if any(e.origin.context != context or has_effects(e) for e in self.eqns):
+            return False
+        if context is not None and context.tag:
             return False
         # Inside a shard_map, the function must leave alone the axes along which values vary.
         variables = [x for x in (*self.operands, *self.eqns[-1].outputs) if isinstance(x, Var)]
         return len({x.type.varying for x in variables}) == 1
+
+
+def _outside(around: Any, builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
+    """The equation without the settings around its site, which a call there would get too."""
+    if eqn.origin.context != around._replace(scopes=()):
+        return None
+    builder.append(Eqn(eqn.op, eqn.inputs, eqn.outputs, eqn.attrs))
+    return eqn.outputs
 
 
 def _sliced(type: Type, mapped: bool) -> Type:

@@ -19,6 +19,7 @@ class Row(NamedTuple):
     most_results: int
     args: tuple[Guess, ...]
     keywords: dict[str, Guess]
+    only_tagged: bool = False  # Elsewhere the call is inlined, which simplifies further.
 
     def calls(self, site: Site) -> Iterator[LibraryCall]:
         if not site.operands or not 0 < len(site.results) <= self.most_results:
@@ -207,6 +208,8 @@ _LINEAR = [
     _row("jax.scipy.linalg.block_diag", A, B, g.optional(2), g.optional(3)),
 ]
 
+_TAGGED = [_row("jnp.where", A, B, C)._replace(only_tagged=True)]
+
 
 def _by_label(rows: list[Row]) -> dict[str, list[Row]]:
     found: dict[str, list[Row]] = {}
@@ -215,4 +218,4 @@ def _by_label(rows: list[Row]) -> dict[str, list[Row]]:
     return found
 
 
-ROWS = _by_label([*_NEURAL, *_RANDOM, *_ARRAYS, *_SPECIAL, *_LINEAR])
+ROWS = _by_label([*_NEURAL, *_RANDOM, *_ARRAYS, *_SPECIAL, *_LINEAR, *_TAGGED])
