@@ -23,9 +23,23 @@ class Hints(NamedTuple):
     attributes: Counter
 
 
+def _inlined(text):
+    """The lines, with a function's after each call. Only a cache decides which are shared."""
+    main, *private = text.split("func.func private @")
+    bodies = {body.partition("(")[0]: f"func.func @{body}" for body in private}
+
+    def lines(body):
+        for line in body.splitlines():
+            yield line
+            for callee in re.findall(r"\bcall @([^(]+)\(", line):
+                yield from lines(bodies[callee])
+
+    return lines(main)
+
+
 def hints(fn, *args):
     found = Hints(Counter(), Counter(), Counter())
-    for line in jax.jit(fn).lower(*args).as_text().splitlines():
+    for line in _inlined(jax.jit(fn).lower(*args).as_text()):
         operation = "".join(_OPERATION.findall(line)[:1])
         types = " ".join(re.findall(r"tensor<[^>]*>", line))
         if _COLLECTIVE.search(line):
