@@ -34,6 +34,7 @@ CASES = [
     (lambda x, i: jax.jacrev(lambda y: jnp.sum(y**3))(x), "3.0 * x**2"),
     (lambda x, i: jnp.einsum("i,j->ij", x[0], x[:, 0]), "][:, None] * x[:, 0]"),
     (lambda x, i: jnp.einsum("i,ij->ij", x[:, 0], x), "[:, None] * x"),
+    (lambda x, i: jnp.sin(jax.grad(jnp.dot)(x[0], x[1])), "jnp.sin(x[1])"),
     (lambda x, i: x * 1e9 + 1e-5, "x * 1e9 + 1e-5"),
     (lambda x, i: x[i, ::2], "x[i, ::2]"),
     (lambda x, i: x[1::3, i], "x[1::3, i]"),

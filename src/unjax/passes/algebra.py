@@ -86,6 +86,16 @@ def _mul(site: Site, eqn: Eqn) -> Atom | None:
     return y if eqn.op == "mul" and is_number(x, 1) else None
 
 
+def _dot_general(site: Site, eqn: Eqn) -> Atom | None:
+    """The gradient of an inner product starts from a product with the number 1."""
+    if eqn.attrs["precision"] is not None:
+        return None
+    for kept, other in (eqn.inputs, eqn.inputs[::-1]):
+        if is_number(other, 1) and kept.type.dtype is eqn.output.type.dtype:
+            return kept
+    return None
+
+
 def _involution(site: Site, eqn: Eqn) -> Atom | None:
     source = made_by(site.builder, eqn.inputs[0], eqn.op)
     return source.inputs[0] if source else None
@@ -249,6 +259,7 @@ _IDENTITIES: dict[str, Identity] = {
     **dict.fromkeys(("reshape", "squeeze"), _reshape),
     **dict.fromkeys(("slice", "rev"), _rearranged),
     **{f"reduce_{name}": _reduction for name in ("sum", "prod", "max", "min", "and", "or", "xor")},
+    "dot_general": _dot_general,
     "clamp": _clamp,
     "select_n": _select,
     "convert_element_type": _convert,
