@@ -229,6 +229,17 @@ def test_writing_one_target_does_not_rename_another():
     assert program.source("numpy") == first
 
 
+@pytest.mark.parametrize("target", ["jax", "numpy"])
+def test_names_reach_inside_a_pmap(target):
+    def step(w, rows):
+        update = rows * w
+        return w - lax.pmean(update, "i")
+
+    source = assert_matches(jax.pmap(step, axis_name="i"), W1, X, target=target).source(target)
+    assert "def per_shard(w_shard, rows_shard):" in source
+    assert "update = " in source
+
+
 def test_a_cached_function_of_jax_does_not_keep_the_names_of_its_first_caller():
     @jax.custom_vjp
     def clipped(x):

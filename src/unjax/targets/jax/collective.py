@@ -10,10 +10,10 @@ from unjax.targets.python.collective import (
     collective_call,
     mapped_call,
     one_or_all,
+    sharded_call,
     specs_for,
 )
 from unjax.targets.python.dialect import Rule
-from unjax.targets.python.functions import local_function
 from unjax.targets.python.writer import Writer
 
 
@@ -40,8 +40,7 @@ def _shard_map(writer: Writer, eqn: Eqn) -> Expr:
         axis_names=None if attrs["axes"] == mesh.names else name_set(module, attrs["axes"]),
         check_vma=None if attrs["check_vma"] else False,
     )
-    body = local_function(writer, attrs["body"], "per_shard", decorators=[mapping])
-    return writer.call(body, *eqn.inputs)
+    return sharded_call(writer, eqn, mapping)
 
 
 def _named_map(writer: Writer, eqn: Eqn) -> Expr:

@@ -13,10 +13,10 @@ from unjax.targets.python.collective import (
     collective_call,
     mapped_call,
     one_or_all,
+    sharded_call,
     spec_entries,
 )
 from unjax.targets.python.dialect import Rule
-from unjax.targets.python.functions import local_function
 from unjax.targets.python.module import Module
 from unjax.targets.python.writer import Writer
 
@@ -89,8 +89,7 @@ def _shard_map(writer: Writer, eqn: Eqn) -> Expr:
         in_specs=tuple(map(spell, attrs["in_specs"])),
         out_specs=one_or_all(list(map(spell, attrs["out_specs"]))),
     )
-    body = local_function(writer, attrs["body"], "per_shard", decorators=[mapping])
-    return writer.call(body, *eqn.inputs)
+    return sharded_call(writer, eqn, mapping)
 
 
 def _named_map(writer: Writer, eqn: Eqn) -> Expr:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from unjax.ir import Atom, Block, Const, Eqn
+from unjax.ir import Atom, Block, Const, Eqn, Var
 from unjax.ops.builder import Builder
 from unjax.ops.collective import COLLECTIVES
 from unjax.ops.rewrite import rewrite
@@ -45,6 +45,18 @@ def mapped_call(writer: Writer, eqn: Eqn, vmap: Expr) -> Expr:
         vmap, body, in_axes, out_axes, axis_name=attrs["axis_name"], axis_size=attrs["size"]
     )
     return writer.call(mapped, *eqn.inputs)
+
+
+def sharded_call(writer: Writer, eqn: Eqn, mapping: Expr) -> Expr:
+    """Defines the body of a `shard_map` under the decorator `mapping`, and calls it."""
+    body = eqn.attrs["body"]
+    hints = {
+        param: f"{whole.name}_shard"
+        for param, whole in zip(body.params, eqn.inputs)
+        if isinstance(whole, Var) and whole.name
+    }
+    function = local_function(writer, body, "per_shard", decorators=[mapping], hints=hints)
+    return writer.call(function, *eqn.inputs)
 
 
 def spec_entries(spec: Spec) -> list[Any]:

@@ -1,5 +1,6 @@
 """Names the variables of each block as the reader makes it."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -80,6 +81,10 @@ class Naming:
             for param, name in zip(params, self._program[1]):
                 param.name = name
             return
+        if _is_pmap_wrapper(jaxpr):
+            for param in params:
+                param.name = None
+            return
         root = stacks[0].root if stacks else None
         is_own = root is not None and root.code.co_name == jaxpr.debug_info.func_name
         unpacked = root.unpacked_arguments if root and is_own else {}
@@ -113,8 +118,15 @@ class Naming:
 
 
 def _is_jax_function(jaxpr: Any, caller: Any) -> bool:
-    is_called = caller is not None and caller.primitive.name == "jit"
-    return is_called and file_kind(jaxpr.debug_info.func_filename or "") == HIDDEN
+    if caller is None or caller.primitive.name != "jit" or _is_pmap_wrapper(jaxpr):
+        return False
+    return file_kind(jaxpr.debug_info.func_filename or "") == HIDDEN
+
+
+def _is_pmap_wrapper(jaxpr: Any) -> bool:
+    """It hides the user's function and its parameters, but is cached for that function alone."""
+    path = jaxpr.debug_info.func_filename or ""
+    return os.path.basename(path) == "pmap.py" and file_kind(path) == HIDDEN
 
 
 def _form_at(flow: Flow, run: Run, var: Any) -> Any:
