@@ -100,6 +100,12 @@ def test_special_functions():
     assert "SciPy" in source.split("import")[0]
 
 
+def test_zeta_at_its_poles():
+    assert_like_jax(
+        lax.zeta, *np.meshgrid(np.float32([np.nan, -2, 0, 1, 2, 3]), np.float32([-1, 0]))
+    )
+
+
 def test_complex_branch_cuts():
     z = lax.complex(*pairs(np.float32([-2.5, -0.0, 0.0, 1e-5, 0.5, 3])))
     assert_like_jax(lambda z: (lax.sqrt(z), lax.acos(z), lax.log(z), lax.log1p(z) * 1e5), z)

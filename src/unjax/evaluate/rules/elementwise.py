@@ -149,9 +149,11 @@ def _extreme(largest: bool, dtype: DType, x: Term, y: Term) -> Term:
 def _clamp(dtype: DType, low: Term, x: Term, high: Term) -> Term:
     if dtype.is_integer:
         return call(np.clip, x, bare(low), bare(high))
-    if dtype.kind == "c":
-        return None
     return _extreme(False, dtype, _extreme(True, dtype, x, low), high)
+
+
+def _atan2(dtype: DType, y: Term, x: Term) -> Term:
+    return call(helpers.complex_arctan2 if dtype.kind == "c" else np.arctan2, *promoted(y, x))
 
 
 def _conj(dtype: DType, x: Term) -> Term:
@@ -262,7 +264,7 @@ _FORMULAS: dict[str, Formula] = {
     "imag": lambda _, x: attribute(x, "imag"),
     "sign": lambda dtype, x: call(helpers.float_sign if dtype.kind == "f" else np.sign, x),
     "rsqrt": lambda _, x: call(operator.truediv, 1, call(np.sqrt, x)),
-    "atan2": lambda dtype, *xs: None if dtype.kind == "c" else call(np.arctan2, *promoted(*xs)),
+    "atan2": _atan2,
     "eq_to": partial(_in_total_order, operator.eq),
     "lt_to": partial(_in_total_order, operator.lt),
     "le_to": partial(_in_total_order, operator.le),

@@ -70,6 +70,12 @@ def complex_log1p(z: Array) -> Array:
     return np.where(np.abs(z) < 0.5, near_zero, np.log1p(z))
 
 
+def complex_arctan2(y: Array, x: Array) -> Array:
+    """np.arctan2, continued to complex numbers."""
+    angle = np.log((x + make_complex(-y.imag, y.real)) / np.sqrt(x * x + y * y))
+    return make_complex(angle.imag, -angle.real)
+
+
 def saturating_cast(x: Array, dtype: Any) -> Array:
     """Floats to integers: values out of range give the nearest limit, and NaN gives zero."""
     limits = np.iinfo(dtype)

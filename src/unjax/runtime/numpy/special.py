@@ -113,8 +113,8 @@ def polygamma(order: Array, x: Array) -> Array:
 def hurwitz_zeta(x: Array, q: Array) -> Array:
     from scipy import special
 
-    pole = (q <= 0) & (q == np.floor(q)) & (x > 1)
-    return np.where(pole & (x % 2 != 0), np.nan, special.zeta(x, q))
+    pole = (q <= 0) & (q == np.floor(q)) & (x != 1)
+    return np.where(pole, np.where(x % 2 == 0, np.inf, np.nan), special.zeta(x, q)).astype(x.dtype)
 
 
 def igamma(a: Array, x: Array) -> Array:
