@@ -230,3 +230,21 @@ def test_works_on_a_text_without_jax():
     )
     shown = subprocess.check_output([sys.executable, "-c", code, text], text=True)
     assert "NaN from log at line" in shown and "log(-3.0) = nan at [2]" in shown
+
+
+def test_a_nan_that_a_mask_hides_is_not_blamed_for_a_later_one():
+    def fn(x):
+        picked = (jax.nn.one_hot(0, 4) * jnp.log(x)).sum()
+        return picked + jnp.sqrt(x[1])  # fault
+
+    report = find(fn, MIXED)
+    assert (report.primitive, report.line) == ("sqrt", line_of(fn))
+    assert "sqrt" in unjax.minimize(unjax.trace(fn, MIXED), MIXED).source()
+
+
+def test_a_nan_that_only_jit_hides_behind_a_mask_is_reported():
+    def fn(x):
+        return (x > 0).astype(x.dtype) * jnp.log(x)
+
+    assert np.isnan(fn(MIXED)).any()
+    assert "Under `jax.jit` it does not appear" in str(find(fn, MIXED))

@@ -9,6 +9,12 @@ from unjax.ops.spec import Default, Op, require, require_types
 
 T = TypeVar("T")
 
+# Their values are those of their `body`, given their operands.
+CALLS = (
+    *("call", "jit", "remat2", "xla_metadata_call", "compute_on", "linear_call"),
+    *("custom_jvp_call", "custom_vjp_call", "custom_vmap_call"),
+)
+
 
 def split_at(items: Sequence[T], *counts: int) -> list[Sequence[T]]:
     """Runs of the given lengths, and then the rest."""

@@ -113,14 +113,16 @@ def _logical(site: Site, eqn: Eqn) -> Atom | None:
     return None
 
 
-def _flag_behind(builder: Builder, index: Atom) -> Atom | None:
-    """The boolean of which an integer was made, as `vmap` does with the predicate of a `cond`."""
-    source = index.type.dtype.is_integer and made_by(builder, index, "convert_element_type")
+def _flag_behind(builder: Builder, number: Atom) -> Atom | None:
+    """The boolean of which a number was made, as `vmap` does with the predicate of a `cond`."""
+    source = number.type.dtype.is_native and made_by(builder, number, "convert_element_type")
     return source.inputs[0] if source and source.inputs[0].type.dtype is dtypes.BOOL else None
 
 
 def _compare(site: Site, eqn: Eqn) -> Atom | None:
     x, y = eqn.inputs
+    if eqn.op == "ne" and is_number(y, 0) and (flag := _flag_behind(site.builder, x)):
+        return flag
     flag = _flag_behind(site.builder, x) if eqn.op == "eq" else None
     if flag and (is_number(y, 0) or is_number(y, 1)):
         return flag if is_number(y, 1) else site.builder.emit("not", flag)
@@ -157,7 +159,9 @@ def _convert(site: Site, eqn: Eqn) -> Atom | None:
     source = made_by(site.builder, x, "convert_element_type")
     if source and x.type.dtype.is_integer and source.inputs[0].type.dtype.kind in "biu":
         lossless = site.ranges.within(source.inputs[0], *x.type.dtype.limits)
-        if lossless and not source.output.chosen:
+        # XLA multiplies by booleans in another way than by integers: see `masks`.
+        makes_mask = source.inputs[0].type.dtype is dtypes.BOOL and dtype.is_inexact
+        if lossless and not makes_mask and not source.output.chosen:
             return site.builder.emit(eqn.op, *source.inputs, new_dtype=dtype)
     return None
 

@@ -12,6 +12,7 @@ from unjax.ir import Function, Type
 from unjax.loops import Backend, Schedule, has_rule, prepare, schedule
 from unjax.loops.explain import FusionGroup, StoredBuffer, fusion_groups, stored_buffers
 from unjax.passes import eliminate_dead_code, simplify
+from unjax.passes.masks import select_by_masks
 from unjax.passes.rounding import keep_excess_precision
 from unjax.targets.base import Options, Output
 from unjax.targets.c.interface import BANNER, Interface
@@ -78,6 +79,6 @@ def explain(function: Function) -> Explanation:
 
 
 def _schedule(function: Function) -> Schedule:
-    block = keep_excess_precision(simplify(function.body, cpu=True))
+    block = keep_excess_precision(simplify(select_by_masks(function.body), cpu=True))
     block = simplify(lower_for_c(block, has_rule), cpu=True)
     return schedule(eliminate_dead_code(prepare(block)), _BACKEND)

@@ -6,6 +6,7 @@ from unjax.decompose import lower
 from unjax.ir import Block, Const, DType, Eqn, Type, dtypes
 from unjax.passes import eliminate_dead_code, simplify
 from unjax.passes.idioms import apply_idioms
+from unjax.passes.masks import select_by_masks
 from unjax.passes.rounding import keep_excess_precision
 from unjax.source.expr import Constant, Expr, packed
 from unjax.targets.numpy import collective, control, effect, surface
@@ -49,7 +50,7 @@ class NumpyDialect(Dialect):
         self._early = EarlyResults()
 
     def prepare(self, module: Module) -> Block:
-        block = lower(module.function.body, _has_rule)
+        block = lower(select_by_masks(module.function.body), _has_rule)
         if module.options.optimize:
             block = simplify(block, worth_a_function(block), cpu=True)
             block = apply_idioms(recognize_means(keep_excess_precision(block)), RULES)

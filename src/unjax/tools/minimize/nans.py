@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from unjax.calling import for_target
 from unjax.errors import UnjaxError, UnjaxWarning
+from unjax.passes.masks import select_by_masks
 from unjax.read.loaded import Loaded
 from unjax.targets.base import Options, find_target
 from unjax.tools.minimize import script
@@ -35,7 +36,7 @@ class BornInside(Failure):
         self._loaded, self._arrays, self._inf = loaded, arrays, inf
         self._births: list[tuple[Any, ...]] = []  # Its own, and that of its infinity.
         self._asks_jax = False  # Whether each candidate is confirmed, or only the last.
-        self._admits_infinities = False
+        self._admits_infinities = self._selects = False
 
     def start(self, case: Case) -> None:
         what = "an infinity" if self._inf else "a NaN"
@@ -56,6 +57,7 @@ class BornInside(Failure):
         origin = site.origin._replace(file=site.origin.file and os.path.basename(site.origin.file))
         self.summary = f"f gives {what}, from {site.eqn.op} at {origin.place}."
         self._births, self.arithmetic = _births(found.fault), found.arithmetic
+        self._selects = found.selects
         if found.hidden_by_jit:
             self.ending = script.printing_eagerly
 
@@ -64,8 +66,9 @@ class BornInside(Failure):
 
     def holds(self, case: Case) -> bool:
         tracer = Tracer(self.arithmetic, time.monotonic() + self.timeout)
+        block = select_by_masks(case.block) if self._selects else case.block
         try:
-            results = tracer.follow(steppable(case.block), case.args, ["x"] * len(case.args))
+            results = tracer.follow(steppable(block), case.args, ["x"] * len(case.args))
         except UnjaxError:
             return False
         if not self._births:

@@ -7,14 +7,14 @@ from typing import Any
 from unjax.errors import CannotExpress, UnjaxError
 from unjax.ir import Atom, Block, Eqn, Var
 from unjax.ops.builder import Builder, build_block
-from unjax.ops.control import split_at
+from unjax.ops.control import CALLS, split_at
 from unjax.ops.rewrite import rewrite
 from unjax.tools.minimize.case import Case, substituted
 from unjax.tools.minimize.recording import Recording
 from unjax.tools.minimize.search import Search
 from unjax.tools.nan import shards
 from unjax.tools.nan.marks import Marked
-from unjax.tools.nan.tracer import CALLS, COLLECTIVE_OPS, steppable
+from unjax.tools.nan.tracer import COLLECTIVE_OPS, steppable
 
 # Emits what replaces an equation, and may add arguments for that.
 Edit = Callable[[Builder, Eqn, dict[Var, Any]], Sequence[Atom]]

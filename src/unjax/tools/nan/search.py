@@ -8,6 +8,7 @@ import numpy as np
 from unjax.calling import as_arguments, for_target
 from unjax.errors import UnjaxError
 from unjax.ir import Function
+from unjax.passes.masks import select_by_masks
 from unjax.program import Program, leaves_of, loaded_of
 from unjax.read.loaded import Loaded
 from unjax.tools.nan.arithmetic import Arithmetic, WithJax, with_numpy
@@ -27,6 +28,7 @@ class Found(NamedTuple):
     report: NanReport
     arithmetic: Arithmetic  # With which it appears.
     hidden_by_jit: bool
+    selects: bool  # Whether it was found with products by masks read as selections.
 
 
 def find_nan(program: Program, /, *args: Any, inf: bool = False, **kwargs: Any) -> NanReport | None:
@@ -41,9 +43,18 @@ def find_nan(program: Program, /, *args: Any, inf: bool = False, **kwargs: Any) 
 
 
 def search(loaded: Loaded, function: Function, arrays: Sequence[Any], inf: bool) -> Found | None:
-    block, labels = steppable(function.body), function.leaf_labels()
+    selecting, labels = select_by_masks(function.body), function.leaf_labels()
+
+    def follow(arithmetic: Arithmetic) -> tuple[tuple[int, Fault] | None, bool]:
+        """A NaN that a mask hides from XLA counts only if no other does: eager code may show it."""
+        for block in dict.fromkeys((selecting, function.body)):
+            results = Tracer(arithmetic).follow(steppable(block), arrays, labels)
+            if first := first_fault(results, inf):
+                return first, block is selecting
+        return None, False
+
     try:
-        first = first_fault(Tracer().follow(block, arrays, labels), inf)
+        first, selects = follow(with_numpy)
         compiled = _spoiled_under_jit(loaded, function, arrays, inf)
         doubtful = compiled not in (None, first is not None)
     except Stopped as error:
@@ -52,7 +63,7 @@ def search(loaded: Loaded, function: Function, arrays: Sequence[Any], inf: bool)
         compiled, doubtful = None, True
     arithmetic: Arithmetic = WithJax() if doubtful else with_numpy
     if doubtful:
-        first = first_fault(Tracer(arithmetic).follow(block, arrays, labels), inf)
+        first, selects = follow(arithmetic)
     if first is None:
         if compiled:
             raise OnlyWhenCompiled(
@@ -64,7 +75,7 @@ def search(loaded: Loaded, function: Function, arrays: Sequence[Any], inf: bool)
     position, fault = first
     note = _REWRITTEN if compiled is False else ""
     told = report(fault, _label(function, position), loaded.live is not None, note)
-    return Found(fault, told, arithmetic, compiled is False)
+    return Found(fault, told, arithmetic, compiled is False, selects)
 
 
 def first_fault(results: Sequence[Marked], inf: bool) -> tuple[int, Fault] | None:

@@ -13,7 +13,7 @@ from unjax.evaluate.effect import STEPS as EFFECTS
 from unjax.ir import Atom, Block, Const, Eqn, Var
 from unjax.ops.builder import Builder
 from unjax.ops.collective import COLLECTIVES
-from unjax.ops.control import split_at
+from unjax.ops.control import CALLS, split_at
 from unjax.ops.rewrite import rewrite
 from unjax.ops.table import ARRAY_OPS
 from unjax.tools.nan import shards
@@ -22,11 +22,6 @@ from unjax.tools.nan.flow import MOVES, inherited_marks
 from unjax.tools.nan.marks import Birth, Marked, Marks, Registry, Site, Trail, births_in, stacked
 
 COLLECTIVE_OPS = frozenset(op.name for op in COLLECTIVES)
-# Their values are those of their `body`, given their operands.
-CALLS = (
-    *("call", "jit", "remat2", "xla_metadata_call", "compute_on", "linear_call"),
-    *("custom_jvp_call", "custom_vjp_call", "custom_vmap_call"),
-)
 _STEPPED = {"call", "scan", "while", "cond", "ffi_call", *shards.MAPS}
 _KNOWN = ARRAY_OPS | COLLECTIVE_OPS | _STEPPED | set(EFFECTS)
 _KEEP_ZEROS = MOVES | {"mul", "div", "neg", "convert_element_type"}
