@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import unjax
-from unjax.cli import main
+from unjax.cli import main, objects
 
 TEXT = """{ lambda k:f32[3]; a:f32[3]. let
     b:f32[3] = mul a k
@@ -35,6 +35,7 @@ def cli(tmp_path, monkeypatch, capsys, recwarn):
     (tmp_path / "model.py").write_text(MODULE)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    objects._import.cache_clear()  # Each test has a model.py of its own.
 
     def run(line):
         monkeypatch.setattr(sys, "argv", ["unjax", *line.split()])
@@ -107,3 +108,24 @@ def test_standard_input_and_colour_on_a_terminal():
     assert process.returncode == 0
     assert b"\x1b[" in os.read(reader, 1000)
     os.close(reader), os.close(terminal)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "decompile model.py:loss --args model.py:make -o model.py",
+        "decompile dot.txt -o dot.txt",
+        "decompile dot.txt --args args.npz -o ./args.npz",
+        "run dot.txt --args args.npz -o args.npz",
+        "explain dot.txt -o dot.txt",
+        "minimize model.py:loss --args model.py:make -o model.py",
+        "minimize dot.txt --failure predicate:model.py:broken -o model.py",
+    ],
+)
+def test_no_command_replaces_its_input(cli, tmp_path, line):
+    np.savez("args.npz", k=np.ones(3, "f"), a=np.ones(3, "f"))
+    files = [tmp_path / name for name in ("model.py", "dot.txt", "args.npz")]
+    before = [file.read_bytes() for file in files]
+    status, _, err = cli(line)
+    assert (status, "Choose another name" in err) == (2, True)
+    assert [file.read_bytes() for file in files] == before

@@ -9,7 +9,7 @@ from typing import Any
 from unjax.calling import build_arguments, flatten_call, with_signature
 from unjax.effort import bulk_work
 from unjax.errors import UnjaxError, UnjaxWarning
-from unjax.files import write_files
+from unjax.files import is_stream, require_replaceable, write_files
 from unjax.ir import Function
 from unjax.read.loaded import Loaded
 from unjax.samples import sample_leaves
@@ -52,17 +52,27 @@ class Program:
         locations: bool = False,
         explain_buffers: bool = False,
     ) -> None:
-        """Writes a module, with large constants in an .npz beside it; for C, a .c and a .h."""
-        file = Path(path)
+        """Writes a module, with large constants in an .npz beside it; for C, a .c and a .h.
+
+        It replaces neither the program's own source, nor an .npz or a .h that unjax did not write.
+        """
+        file = named = Path(path)
         if not file.name:
             raise UnjaxError(f"cannot write {str(path)!r}: give the path of a file.")
-        if target == "c" and file.suffix in ("", ".h"):
+        stem = None if is_stream(file) else file.stem  # A pipe takes one text, with all in it.
+        if stem and target == "c" and file.suffix in ("", ".h"):
             file = file.with_suffix(".c")
-        output = self._generate(target, Options(file.stem, optimize, locations, explain_buffers))
-        companions = {file.with_suffix(suffix): data for suffix, data in output.companions.items()}
-        if file in companions:
+        # A module may be imported by either name, and must never find an older archive.
+        through_link = target != "c" and os.path.islink(file)
+        options = Options(stem, optimize, locations, explain_buffers, through_link)
+        output = self._generate(target, options)
+        beside = Path(os.path.realpath(file)) if through_link else file
+        files = {beside.with_suffix(suffix): data for suffix, data in output.companions.items()}
+        if beside in files:
             raise UnjaxError(f"cannot write {file}: its data needs that name. Use another suffix.")
-        write_files({**companions, file: output.text})
+        files[file] = output.text
+        require_replaceable(files, named, self._loaded.source_files(target))
+        write_files(files)
 
     def compile(self, target: str = "jax", *, optimize: bool = True) -> Callable[..., Any]:
         """Runs the generated source as a callable with the original's signature and result tree."""

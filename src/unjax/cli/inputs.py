@@ -17,6 +17,7 @@ import unjax
 from unjax.calling import as_arguments
 from unjax.cli import archives, objects
 from unjax.errors import UnjaxError
+from unjax.files import require_distinct
 from unjax.ir import Type
 from unjax.program import Program, leaves_of, loaded_of
 from unjax.read.loaded import Loaded
@@ -112,6 +113,10 @@ def takes_program(command: Callable[..., None]) -> Callable[..., None]:
         else:
             settings = {"jax_version": jax_version, "index": index, "axis_sizes": _axis_sizes(axes)}
             program, given = _parse(_read(source), types, values, seed, name=name, **settings)
+        if options.get("output") is not None:
+            require_distinct(
+                options["output"], map(objects.file_of, filter(None, (source, values)))
+            )
         command(Input(program, given, seed), **options)
 
     for option in reversed(_OPTIONS):

@@ -9,6 +9,7 @@ import unjax
 from unjax.cli import objects
 from unjax.cli.inputs import Input, takes_program
 from unjax.errors import UnjaxError
+from unjax.files import require_replaceable
 
 
 @click.command()
@@ -39,6 +40,8 @@ def minimize(input: Input, failure: str, output: Path | None, **options: Any) ->
         raise UnjaxError(f"cannot write {output}: there is no folder {output.parent}.")
     kind, _, reference = failure.partition(":")
     chosen = objects.resolve(reference) if kind == "predicate" else failure
+    if output is not None:
+        require_replaceable([output], output)  # Now, and not after a long search.
     result = unjax.minimize(input.program, *input.args, failure=chosen, progress=True, **options)
     click.echo(result, err=True)
     if output is None or str(output) == "-":

@@ -22,6 +22,13 @@ def is_reference(source: str) -> bool:
     return bool(_REFERENCE.fullmatch(source)) and not os.path.exists(source)
 
 
+def file_of(source: str) -> str:
+    """The file that an input on the command line is read from."""
+    if not is_reference(source):
+        return "/dev/stdin" if source == "-" else source
+    return getattr(_import(source.rpartition(":")[0]), "__file__", None) or ""
+
+
 def resolve(reference: str) -> Any:
     place, _, name = reference.rpartition(":")
     module = _import(place)

@@ -51,3 +51,8 @@ class Loaded:
             if key not in self._functions:
                 self._functions[key] = self._read(Reading(keep_rules=for_jax, handlers=handlers))
             return self._functions[key]
+
+    def source_files(self, target: str = "numpy") -> set[str]:
+        """The Python files that were traced. A text may name any file, so it gives none."""
+        eqns = self.function(target).body.walk() if self.live else ()
+        return {eqn.origin.file for eqn in eqns if eqn.origin.file}

@@ -17,6 +17,7 @@ class Options:
     optimize: bool = True  # Without it, one statement per equation and no idioms.
     locations: bool = False  # Adds `file:line` comments.
     explain_buffers: bool = False  # C: says of each stored buffer why it was not fused.
+    through_link: bool = False  # Python: the saved file is a link, and its data is by the real one.
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import base64
-import io
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import NDArray
 
+from unjax.files import archive_bytes
 from unjax.ir import Const, DType, dtypes
 from unjax.source import literals
 from unjax.source.expr import Constant, Expr, Name
 from unjax.source.names import identifier
-from unjax.source.statements import Simple, Statement, assign
+from unjax.source.statements import Comment, Statement, assign
 
 if TYPE_CHECKING:
     from unjax.targets.python.module import Module
@@ -63,7 +62,7 @@ class Constants:
             spelled |= {constant: self._embedded(constant) for constant in large}
         elif large:
             archive = self._module.global_name("ARRAYS")
-            loading = [self._load(archive, large)]
+            loading = self._load(archive, large)
             spelled |= {x: self._restored(archive.index(self._key(x)), x) for x in large}
         return loading + [assign(self._names[x], expr) for x, expr in spelled.items() if expr]
 
@@ -95,7 +94,7 @@ class Constants:
         flat = module.lib("np.frombuffer")(data, self._storage(constant.type.dtype))
         return flat.attr("reshape")(module.literal(constant.value.shape))
 
-    def _load(self, archive: Name, large: list[Const]) -> Simple:
+    def _load(self, archive: Name, large: list[Const]) -> list[Statement]:
         module = self._module
         if module.options.stem is None:
             path: Expr = Constant(f"{module.function.name}.npz")
@@ -104,12 +103,14 @@ class Constants:
                 f"{path.text}, which only `save(path)`, or `-o FILE` on the command line, writes."
             )
         else:
-            path = module.lib("Path")(Name("__file__")).attr("with_suffix")(Constant(".npz"))
-            file = io.BytesIO()
-            arrays: dict[str, Any] = {self._names[x].text: _portable(x) for x in large}
-            np.savez(file, **arrays)
-            self.archive = file.getvalue()
-        return assign(archive, module.lib("dict")(module.lib("np.load")(path)))
+            path = module.lib("Path")(Name("__file__"))
+            path = path.attr("resolve")() if module.options.through_link else path
+            path = path.attr("with_suffix")(Constant(".npz"))
+            self.archive = archive_bytes({self._names[x].text: _portable(x) for x in large})
+        return [
+            Comment("The large constants are in a file of their own."),
+            assign(archive, module.lib("dict")(module.lib("np.load")(path))),
+        ]
 
 
 def _size(constants: list[Const]) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 from unjax.calling import as_arguments
 from unjax.effort import bulk_work
 from unjax.errors import UnjaxError
-from unjax.files import write_files
+from unjax.files import require_replaceable, write_files
 from unjax.program import Program, leaves_of, loaded_of
 from unjax.read.loaded import Loaded
 from unjax.targets.base import TARGETS
@@ -55,7 +55,9 @@ class Explanation:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the page."""
-        write_files({Path(path): self._page})
+        file = Path(path)
+        require_replaceable([file], file, self._loaded.source_files())
+        write_files({file: self._page})
 
     def _repr_html_(self) -> str:
         return page.framed(self._page)

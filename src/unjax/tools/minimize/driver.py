@@ -12,7 +12,7 @@ from rich.console import Console
 
 from unjax.calling import as_arguments
 from unjax.errors import UnjaxError
-from unjax.files import write_files
+from unjax.files import is_stream, require_replaceable, write_files
 from unjax.ir import Atom, Function, Var
 from unjax.ops.builder import Builder
 from unjax.program import Program, leaves_of, loaded_of, program_of
@@ -60,7 +60,12 @@ class Minimized:
         file = Path(path)
         if not file.name or file.suffix == ".npz":
             raise UnjaxError(f"cannot write {str(path)!r}: give the path of a Python file.")
-        write_files(self._failure.files(self._case, file))
+        if is_stream(file):
+            write_files({file: self.source()})
+            return
+        files = self._failure.files(self._case, file)
+        require_replaceable(files, file)
+        write_files(files)
 
     def __repr__(self) -> str:
         early = f" ({self.stopped})" if self.stopped else ""

@@ -62,7 +62,9 @@ def script_files(case: Case, summary: str, ending: Ending, path: Path) -> dict[P
     arrays = [*case.args, *(constant.value for constant in constants)]
     stem = path.stem if sum(x.nbytes for x in arrays) > _MOST_EMBEDDED_BYTES else None
     plain = Case(rewrite(case.block, _without_scopes), case.args)
-    module = Module(plain.function(), Options(stem), _ScriptDialect())
+    module = Module(
+        plain.function(), Options(stem, through_link=path.is_symlink()), _ScriptDialect()
+    )
     _define(module)
     args = module.global_name("args")
     given = [Const(value, x.type.plain()) for x, value in case.inputs.items()]
@@ -73,7 +75,8 @@ def script_files(case: Case, summary: str, ending: Ending, path: Path) -> dict[P
     module.preamble[:0] = _settings(module)
     files: dict[Path, str | bytes] = {path: _text(module, summary, run)}
     if module.constants.archive is not None:
-        files[path.with_suffix(".npz")] = module.constants.archive
+        real = path.resolve() if module.options.through_link else path
+        files[real.with_suffix(".npz")] = module.constants.archive
     return files
 
 
