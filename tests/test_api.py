@@ -216,7 +216,7 @@ def test_everything_unsupported_is_listed_at_once(target, tmp_path):
         (lambda: unjax.from_jaxpr("{ lambda ; }"), "unjax.parse"),
         (lambda: unjax.trace(jnp.sin, 1.0).source("fortran"), "jax, numpy, c"),
         (lambda: unjax.trace(jnp.sin, 1.0).save("/no/such/folder/f.py"), "cannot write"),
-        (lambda: unjax.trace(jnp.sin, 1.0).check(normal(3)), r"must be f32\[\]"),
+        (lambda: unjax.trace(jnp.sin, 1.0).check(normal(3)), r"x: expected float32\[\]"),
     ],
 )
 def test_wrong_input_gets_a_clear_message(action, message):
@@ -351,3 +351,16 @@ def test_a_name_longer_than_a_line(target):
     text = "{ lambda ; a:f32[2]. let b:f32[2] = neg a in (b,) }"
     program = unjax.parse(text, name="long_" * 30 + "name")
     assert_same(saved_function(program, target)(np.ones(2, "f")), -np.ones(2, "f"))
+
+
+def test_an_old_jax_gets_a_message_and_texts_still_work(monkeypatch):
+    monkeypatch.setattr(jax, "__version__", "0.4.38")
+    program = unjax.parse("{ lambda ; a:f32[2]. let b:f32[2] = neg a in (b,) }")
+    for action in (
+        lambda: unjax.trace(jnp.sin, 1.0),
+        lambda: unjax.register("mine", jnp.sin),
+        program.compile,
+    ):
+        with pytest.raises(unjax.UnjaxError, match=r"newer JAX than 0\.4\.38.*jax>=0\.10"):
+            action()
+    assert "agrees with the c target" in str(program.check(target="numpy"))

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from unjax.effort import bulk_work
-from unjax.errors import UnjaxError, UnjaxWarning
+from unjax.errors import UnjaxWarning
 from unjax.ir import Function
 from unjax.program import Program
+from unjax.read.installed import require_jax
 from unjax.read.loaded import Loaded
 from unjax.read.text import read_text
 
@@ -56,21 +57,14 @@ def register(primitive_name: str, jax_function: Callable[..., Any]) -> None:
     `jax_function` gets the primitive's operands, and its parameters as keywords. It must give the
     same results, using JAX operations only.
     """
-    try:
-        from unjax.read.live import registered
-    except ImportError:
-        raise UnjaxError("`register` needs JAX. Install it with `pip install jax`.") from None
+    require_jax("`register`")
+    from unjax.read.live import registered
+
     registered.register(primitive_name, jax_function)
 
 
 def _live_reader() -> Any:
-    try:
-        import jax  # noqa: F401
-    except ImportError:
-        raise UnjaxError(
-            "reading a live function needs JAX. Install it with `pip install jax`, "
-            "or give the printed jaxpr to `unjax.parse`."
-        ) from None
+    require_jax("reading a live function", "give the printed jaxpr to `unjax.parse`")
     from unjax.read import live
 
     return live

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from unjax.calling import build_arguments, flatten_call, with_signature
+from unjax.calling import Flattener, build_arguments, with_signature
 from unjax.effort import bulk_work
 from unjax.errors import UnjaxError, UnjaxWarning
 from unjax.files import is_stream, require_replaceable, write_files
@@ -80,7 +80,7 @@ class Program:
         with bulk_work():
             flat = backend.load(function, Options(optimize=optimize))
         _warn(function.warnings if self._loaded.live else (), depth=3)
-        return with_signature(self._loaded, function, target, flat)
+        return with_signature(self._loaded, function, flat)
 
     def example_args(self, seed: int = 0) -> tuple[Any, ...]:
         """Random arguments of the right types, in the original's containers."""
@@ -136,4 +136,4 @@ def leaves_of(program: Program, args: Any, kwargs: Any = None, target: str = "nu
     function = loaded_of(program).function(target)
     if not args and not kwargs:
         return sample_leaves(function.body.param_types, 0)
-    return flatten_call(function, args, kwargs or {})
+    return Flattener(loaded_of(program), function)(args, kwargs or {})

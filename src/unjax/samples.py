@@ -1,6 +1,5 @@
 """Random arguments for a program."""
 
-import importlib.util
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from unjax.calling import for_target
 from unjax.errors import UnjaxError
 from unjax.ir import Type
+from unjax.read.installed import has_jax
 
 # Integers often index, count iterations or name a class, so they stay small.
 _INTEGERS_BELOW = 4
@@ -28,7 +28,7 @@ def _sample(rng: np.random.Generator, type: Type) -> Any:
     values: Any
     if dtype.kind == "k":
         values = rng.integers(0, 1 << 32, shape, np.uint32)
-        return for_target(values, type, "jax") if importlib.util.find_spec("jax") else values
+        return for_target(values, type, "jax") if has_jax() else values
     if dtype.is_inexact:
         values = rng.normal(size=shape) + (1j * rng.normal(size=shape) if dtype.kind == "c" else 0)
     else:

@@ -1,7 +1,6 @@
 """A program under test: its equations, its reference results, and its generated code."""
 
 import dataclasses
-import importlib.util
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -14,6 +13,7 @@ from unjax.calling import for_target
 from unjax.check.closeness import Array
 from unjax.errors import UnjaxError, UnjaxWarning
 from unjax.ir import Block, Const, Function, Tree, Type
+from unjax.read.installed import has_jax
 from unjax.read.loaded import Loaded
 from unjax.targets.base import Options, find_target
 
@@ -90,9 +90,8 @@ class TextSubject(Subject):
 
     @cached_property
     def reference(self) -> tuple[Flat, str]:
-        has_jax = importlib.util.find_spec("jax") is not None
         failures = []
-        for other in [x for x in ["jax"] * has_jax + ["numpy", "c"] if x != self.target]:
+        for other in [x for x in ["jax"] * has_jax() + ["numpy", "c"] if x != self.target]:
             # Without the passes, the two sides have little in common that could be wrong in both.
             options = Options(optimize=other != "jax")
             try:

@@ -1,6 +1,5 @@
 """The commands that write, run, check and time a program."""
 
-import importlib.util
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -17,6 +16,7 @@ from unjax.cli import archives
 from unjax.cli.inputs import Input, takes_program
 from unjax.errors import UnjaxError
 from unjax.program import leaves_of, loaded_of
+from unjax.read.installed import has_jax
 from unjax.targets.base import TARGETS, Options, find_target
 
 _TARGET = click.Choice(TARGETS, case_sensitive=False)
@@ -25,7 +25,7 @@ _SUFFIX_TARGETS = {".c": "c", ".h": "c"}
 
 
 def _runnable_target() -> str:
-    return "jax" if importlib.util.find_spec("jax") else "numpy"
+    return "jax" if has_jax() else "numpy"
 
 
 _target_option = click.option(

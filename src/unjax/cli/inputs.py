@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import importlib.util
 import os
 import re
 import sys
@@ -20,6 +19,7 @@ from unjax.errors import UnjaxError
 from unjax.files import require_distinct
 from unjax.ir import Type
 from unjax.program import Program, leaves_of, loaded_of
+from unjax.read.installed import require_jax
 from unjax.read.loaded import Loaded
 from unjax.read.text import parse_type
 from unjax.read.text.limits import MAX_CHARACTERS
@@ -168,8 +168,7 @@ def _parse(
 def _trace(
     source: str, types: Sequence[Type], values: str | None, name: str | None
 ) -> tuple[Program, tuple[Any, ...] | None]:
-    if importlib.util.find_spec("jax") is None:
-        raise UnjaxError(f"tracing {source} needs JAX. Install it with `pip install jax`.")
+    require_jax(f"tracing {source}")
     if types and values:
         raise click.UsageError("give a function's arguments with --arg or with --args, not both.")
     function, given = objects.resolve(source), None

@@ -1,7 +1,7 @@
 """The intermediate form: immutable, ordered SSA with closed, nested blocks."""
 
 from unjax.ir.dtypes import DType
-from unjax.ir.function import Function, Parameter, Tree
+from unjax.ir.function import Function, NodeClass, Original, Parameter, Tree
 from unjax.ir.nodes import (
     NO_ORIGIN,
     Atom,
@@ -26,8 +26,10 @@ __all__ = [
     "DType",
     "Eqn",
     "Function",
+    "NodeClass",
     "Opaque",
     "Origin",
+    "Original",
     "Parameter",
     "Shape",
     "Tree",

@@ -9,6 +9,14 @@ from unjax.ir.nodes import Block
 TreeKind = Literal["leaf", "none", "tuple", "list", "dict", "object"]
 
 
+class NodeClass(NamedTuple):
+    """The class of a named tuple or a custom node among the arguments, and its static data."""
+
+    name: str
+    static: str = ""  # A fingerprint that is the same in every process.
+    local: str = ""  # A finer one, for this process.
+
+
 class Tree(NamedTuple):
     """The containers around a flat list of arrays, in JAX's leaf order.
 
@@ -20,6 +28,7 @@ class Tree(NamedTuple):
     children: tuple["Tree", ...] = ()
     keys: tuple[Any, ...] = ()  # Dictionary keys, or field names where they are known.
     has_fields: bool = False  # The keys are names of attributes.
+    node: NodeClass | None = None
 
     @staticmethod
     def flat(count: int) -> "Tree":
@@ -68,6 +77,22 @@ class Parameter(NamedTuple):
     default: bool | int | float | None = None
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Original:
+    """How the traced function is called. It may have parameters that the program lacks."""
+
+    positions: tuple[str, ...] = ()  # Those that may be given by position, in order.
+    required: tuple[str, ...] = ()
+    baked: tuple[tuple[str, Any], ...] = ()  # Static arguments, and defaults that were left out.
+    differs: bool = False  # The traced call, or one like it, does not fit the program's parameters.
+
+    @staticmethod
+    def is_literal(value: Any) -> bool:
+        if type(value) is tuple:
+            return all(map(Original.is_literal, value))
+        return value is None or (type(value) in (bool, int, float, str) and value == value)
+
+
 @dataclass(frozen=True, slots=True)
 class Function:
     name: str  # A valid identifier.
@@ -75,6 +100,7 @@ class Function:
     parameters: tuple[Parameter, ...]
     result: Tree
     warnings: tuple[str, ...] = ()  # What the reader had to guess or could not keep.
+    original: Original = Original()
 
     @staticmethod
     def flat(name: str, body: Block, warnings: tuple[str, ...] = ()) -> "Function":

@@ -13,9 +13,10 @@ import numpy as np
 from jax.extend import core
 
 from unjax.errors import CannotExpress, UnjaxError
-from unjax.ir import Function, Parameter, Tree
+from unjax.ir import Function, Original, Parameter, Tree
 from unjax.read.live.meshes import as_typed, mesh_around
 from unjax.read.live.names import held_arrays, name_constants
+from unjax.read.live.original import jitted_call, plain_call
 from unjax.read.live.reader import Reader
 from unjax.read.live.rules import LIVE_RULES, read_unknown
 from unjax.read.live.sharding import ambient_mesh
@@ -38,6 +39,7 @@ class LiveProgram:
     mesh: Any = dataclasses.field(default_factory=ambient_mesh)
     jit: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Of a `Traced`.
     held: Sequence[tuple[str, Any]] = ()  # The function's variables that hold arrays.
+    original: Original = dataclasses.field(default_factory=Original)
 
     @contextmanager
     def as_traced(self) -> Iterator[None]:
@@ -56,7 +58,8 @@ class LiveProgram:
                 body = with_jit_settings(body, self.jit, reading)
         except CannotExpress as reason:
             raise UnjaxError(f"cannot read {self.name}: {reason}") from None
-        return Function(self.name, body, self.parameters, self.result, tuple(reading.warnings))
+        notes = tuple(reading.warnings)
+        return Function(self.name, body, self.parameters, self.result, notes, self.original)
 
     def run(self, *leaves: Any) -> list[Any]:
         """Evaluates the original equations with JAX, from flat arguments to flat results."""
@@ -86,19 +89,21 @@ def trace(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
     except Exception as error:
         try:
             # A jitted function knows which of its arguments are static.
-            return from_jaxpr(fn.trace(*args, **kwargs))  # type: ignore[attr-defined]
+            live = from_jaxpr(fn.trace(*args, **kwargs))  # type: ignore[attr-defined]
         except Exception:
             raise _trace_failure(_name_of(fn), error) from error
+        return dataclasses.replace(live, original=jitted_call(fn, args, kwargs, live.parameters))
     closed, shapes = traced
     return LiveProgram(
         _name_of(fn),
         closed.jaxpr,
         _snapshot(closed.consts),
         parameters,
-        read_tree(shapes),
+        read_tree(shapes, is_argument=False),
         jax.tree.structure(values),
         jax.tree.structure(shapes),
         held=held_arrays(fn),
+        original=plain_call(fn, parameters),
     )
 
 
@@ -167,7 +172,8 @@ def from_jaxpr(source: Any, name: str | None = None) -> LiveProgram:
         args, kwargs = source.args_info
         given = bind_unnamed(_positional_names(args, kwargs, labels), args, kwargs)
         arguments = jax.tree.structure([value for _, value in given])
-        parameters, result = tuple(pair[0] for pair in given), read_tree(source.out_info)
+        parameters = tuple(pair[0] for pair in given)
+        result = read_tree(source.out_info, is_argument=False)
         trees = parameters, result, arguments, source.out_tree
         return LiveProgram(name, jaxpr, consts, *trees, x64, jit=jit_parameters(source))
     namer = Namer()

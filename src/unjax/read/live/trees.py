@@ -6,27 +6,38 @@ from typing import Any
 
 import jax
 
-from unjax.ir import Parameter, Tree
+from unjax.ir import NodeClass, Parameter, Tree
+from unjax.read.static import local_fingerprint
+from unjax.runtime.static import fingerprint
 
 _Kind = inspect.Parameter
 
 
-def read_tree(node: Any) -> Tree:
+def read_tree(node: Any, is_argument: bool = True) -> Tree:
+    """Only for an argument is the static data kept, to be checked on each call."""
     if node is None:
         return Tree("none")
     if jax.tree_util.all_leaves([node]):
         return Tree()
-    entries, _ = jax.tree.flatten_with_path(node, is_leaf=lambda child: child is not node)
-    children = tuple(read_tree(child) for _, child in entries)
+    entries, structure = jax.tree.flatten_with_path(node, is_leaf=lambda child: child is not node)
+    children = tuple(read_tree(child, is_argument) for _, child in entries)
     keys = tuple(_key(path[0]) for path, _ in entries)
     if type(node) is dict and all(type(key) in (str, int, bool) for key in keys):
         return Tree("dict", children, keys)
     if type(node) in (tuple, list):
         return Tree("tuple" if type(node) is tuple else "list", children)
-    is_named_tuple = isinstance(node, tuple) and len(getattr(node, "_fields", "")) == len(children)
     names = tuple(key if type(key) in (str, int) else index for index, key in enumerate(keys))
-    has_fields = all(isinstance(path[0], jax.tree_util.GetAttrKey) for path, _ in entries)
-    return Tree("tuple" if is_named_tuple else "object", children, names, has_fields)
+    if len(set(names)) < len(names):
+        names = tuple(range(len(names)))
+    has_fields = names == keys and all(type(x[0]) is jax.tree_util.GetAttrKey for x, _ in entries)
+    static = structure.node_data()[1]  # type: ignore[attr-defined]
+    kind = NodeClass(type(node).__qualname__)
+    if isinstance(node, tuple) and getattr(node, "_fields", None) == keys and static is None:
+        return Tree("tuple", children, names, has_fields, kind)
+    if is_argument:
+        identity = type(node), static, len(children)
+        kind = kind._replace(static=fingerprint(identity), local=local_fingerprint(identity))
+    return Tree("object", children, names, has_fields, kind)
 
 
 def _key(entry: Any) -> Any:

@@ -1,52 +1,62 @@
-"""What a generated function does with its arguments on entry."""
+"""What a generated NumPy function does with its arguments on entry."""
 
-from collections.abc import Callable
+import sys
 from typing import Any
 
 import numpy as np
 
-from unjax.runtime.numpy.aliases import Array
+from unjax.runtime.containers import AsArray, conformed
+from unjax.runtime.conversion import converted
 
 
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    """Rebuilds nested tuples, lists and dictionaries, visiting their leaves in JAX's order."""
-    if hasattr(tree, "keys"):
-        return {key: map_leaves(function, tree[key]) for key in sorted(tree)}
-    if isinstance(tree, tuple | list):
-        return tuple(map_leaves(function, child) for child in tree)
-    return None if tree is None else function(tree)
+def checked(types: dict[str, str], *args: Any) -> Any:
+    """The arguments as arrays of the types that are baked into this code."""
+    arrays = list(map(converted, args, types.values(), types))
+    return arrays if len(args) > 1 else arrays[0]
 
 
-def leaves_of(tree: Any) -> list[Any]:
-    leaves: list[Any] = []
-    map_leaves(leaves.append, tree)
-    return leaves
+def checked_trees(types: dict[str, Any], *args: Any) -> Any:
+    """The arguments with the containers and the types that are baked into this code."""
+    trees = [conformed(x, types[name], name, converted) for x, name in zip(args, types)]
+    return trees if len(args) > 1 else trees[0]
 
 
-def as_type(value: Any, spec: str, extra_dtypes: Any) -> Array:
-    """The value as an array of a type such as float32[8,5]; with no axes, as a NumPy scalar."""
-    name, _, sizes = spec.lstrip("&").rstrip("]").partition("[")
-    dtype, array = np.dtype(getattr(extra_dtypes, name, name)), np.asarray(value)
-    exact = array.dtype == dtype
-    if ",".join(map(str, array.shape)) != sizes or not (exact or converts(array.dtype, dtype)):
-        raise TypeError(f"expected {spec}, got {array.dtype}{list(array.shape)}")
-    if spec[0] == "&" and not (exact and array is value):
-        raise TypeError(f"expected a NumPy array of exactly {spec[1:]}, to change in place")
-    array = array if exact else np.asarray(value, dtype)
-    return array if spec[0] == "&" else array[()]
+class Key:
+    """A PRNG key, typed or as its data. It becomes its data."""
+
+    def __init__(self, impl: str, data: str) -> None:
+        self.impl, self.data = impl, data
+
+    def conform(self, value: Any, path: str, as_array: AsArray) -> Any:
+        if not hasattr(value, "flags") and str(getattr(value, "dtype", "")).startswith("key<"):
+            random = sys.modules["jax"].random
+            if str(random.key_impl(value)) != self.impl:
+                raise TypeError(f"{path}: expected a {self.impl} key, got {value.dtype}")
+            value = random.key_data(value)
+        return as_array(value, self.data, path)
 
 
-def converts(old: Any, new: Any) -> bool:
-    """Whether numbers keep their kind, or move to a more general one."""
-    kinds = ("bool", "int", "float", "complex")
-    before, after = ([kind in dtype.name for kind in kinds] for dtype in (old, new))
-    return any(before) and before.index(True) <= after.index(True)
+class Reference:
+    """An array that is changed in place, and so cannot be converted."""
+
+    def __init__(self, expected: str) -> None:
+        self.expected = expected
+
+    def conform(self, value: Any, path: str, as_array: AsArray) -> Any:
+        is_writable = isinstance(value, np.ndarray) and value.flags.writeable
+        if not is_writable or value.dtype != as_array(value, self.expected, path).dtype:
+            raise TypeError(
+                f"{path} is changed in place, so it must be a writable NumPy array "
+                f"of exactly {self.expected}"
+            )
+        return value
 
 
-def checked(arguments: Any, types: str, extra_dtypes: Any = None) -> Any:
-    """The arguments, with each leaf converted to its type."""
-    expected, given = types.split(), leaves_of(arguments)
-    if len(given) != len(expected):
-        raise TypeError(f"expected {len(expected)} arrays in the arguments, got {len(given)}")
-    arrays = (as_type(value, spec, extra_dtypes) for value, spec in zip(given, expected))
-    return map_leaves(lambda _: next(arrays), arguments)
+class Empty:
+    """A token, or the gradient of an integer. It holds no data, so any value will do."""
+
+    def __init__(self, *shape: int) -> None:
+        self.shape = shape
+
+    def conform(self, value: Any, path: str, as_array: AsArray) -> Any:
+        return np.zeros(self.shape, bool)[()]

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from unjax.errors import UnjaxError
 from unjax.ir import Function
+from unjax.read.installed import require_jax
 from unjax.targets.base import Options, Output
+from unjax.targets.jax.arguments import with_conversion
 from unjax.targets.jax.dialect import JaxDialect
 from unjax.targets.python import driver
 
@@ -15,11 +16,5 @@ def generate(function: Function, options: Options) -> Output:
 
 
 def load(function: Function, options: Options) -> Callable[..., Sequence[Any]]:
-    try:
-        import jax  # noqa: F401
-    except ImportError:
-        raise UnjaxError(
-            "running the jax target needs JAX. Install it with `pip install jax`, "
-            "or choose the numpy or the c target."
-        ) from None
-    return driver.load(function, options, JaxDialect())
+    require_jax("running the jax target", "choose the numpy or the c target")
+    return with_conversion(function, driver.load(function, options, JaxDialect()))

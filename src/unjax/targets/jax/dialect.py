@@ -1,20 +1,19 @@
 """The JAX target's passes, constants, entry check and decorators."""
 
-from collections.abc import Sequence
-
-from unjax.ir import Block, Const, DType
+from unjax.ir import Block, Const, DType, Type
 from unjax.passes import eliminate_dead_code, simplify
 from unjax.passes.idioms import apply_idioms
 from unjax.source.expr import Expr
+from unjax.targets.arguments import Special
 from unjax.targets.jax import context, effect, library, modes, sharding, varying, weak
 from unjax.targets.jax.annotated import pin_annotated
+from unjax.targets.jax.arguments import jax_leaf, needs_values
 from unjax.targets.jax.table import RULES
 from unjax.targets.jax.values import dtype_expr, typed_constant
 from unjax.targets.python.calls import worth_a_function
 from unjax.targets.python.collective import recognize_means
 from unjax.targets.python.context import Settings
 from unjax.targets.python.dialect import Dialect
-from unjax.targets.python.entry import long_form, types_text
 from unjax.targets.python.module import Module
 from unjax.targets.python.writer import Writer
 
@@ -40,13 +39,12 @@ class JaxDialect(Dialect):
     def constant(self, module: Module, constant: Const) -> Expr:
         return typed_constant(module, constant)
 
-    def check_arguments(self, module: Module, block: Block, arguments: Sequence[Expr]) -> Expr:
+    def leaf_layouts(self, module: Module, block: Block) -> list[str | Special]:
         stays_weak = weak.weak_params(module, block)
-        types = ["~" * (param in stays_weak) + long_form(param.type) for param in block.params]
-        return module.helper("checked")(types_text(module, types), *arguments)
+        return [jax_leaf(param.type, param in stays_weak) for param in block.params]
 
-    def leaves(self, module: Module, node: Expr) -> Expr:
-        return module.lib("jax.tree.leaves")(node)
+    def converts_early(self, type: Type) -> bool:
+        return needs_values(type)
 
     def decorators(self, module: Module, block: Block) -> list[Expr]:
         jit = (

@@ -1,7 +1,9 @@
 """A text may come from a newer JAX than the one that is installed to run its output."""
 
-import importlib.util
+import importlib
 from functools import cache
+
+from unjax.read.installed import has_jax
 
 # In `jax.lax` since 0.12.
 _RECENT = frozenset(
@@ -15,7 +17,7 @@ _RECENT = frozenset(
 @cache
 def lax_lacks(name: str) -> bool:
     """Whether the installed JAX has no such function. The equation is then decomposed."""
-    if name not in _RECENT or importlib.util.find_spec("jax") is None:
+    if name not in _RECENT or not has_jax():
         return False
     from jax import lax
 
@@ -23,6 +25,6 @@ def lax_lacks(name: str) -> bool:
 
 
 def jax_lacks_inlining() -> bool:
-    if importlib.util.find_spec("jax") is None:
+    if not has_jax():
         return False
     return not hasattr(importlib.import_module("jax"), "Inline")

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from unjax.decompose import lower
-from unjax.ir import Block, Const, DType, Eqn, Type, dtypes
+from unjax.ir import Block, Const, DType, Eqn, dtypes
 from unjax.passes import eliminate_dead_code, simplify
 from unjax.passes.idioms import apply_idioms
 from unjax.passes.masks import select_by_masks
 from unjax.passes.rounding import keep_excess_precision
-from unjax.source.expr import Constant, Expr, packed
+from unjax.source.expr import Constant, Expr
+from unjax.source.statements import Comment, assign
+from unjax.targets.arguments import Special, numpy_leaf
 from unjax.targets.numpy import collective, control, effect, surface
 from unjax.targets.numpy.freeing import EarlyResults, free_dead_arrays
 from unjax.targets.numpy.inplace import plan_updates
@@ -16,7 +18,6 @@ from unjax.targets.numpy.spelling import array_rule
 from unjax.targets.python.calls import worth_a_function
 from unjax.targets.python.collective import recognize_means
 from unjax.targets.python.dialect import Dialect, Rule
-from unjax.targets.python.entry import long_form, types_text
 from unjax.targets.python.module import Module
 from unjax.targets.python.writer import Writer
 
@@ -36,10 +37,6 @@ def _has_rule(eqn: Eqn) -> bool:
         # A reference that is an argument of the program is read once and written once.
         return eqn.op in ("get", "swap") and not eqn.attrs["views"]
     return surface.term_for(eqn) is not None if eqn.op in surface.RULES else eqn.op in RULES
-
-
-def _stored(type: Type) -> Type:
-    return Type(dtypes.from_numpy(type.dtype.numpy), type.storage_shape)
 
 
 class NumpyDialect(Dialect):
@@ -78,14 +75,16 @@ class NumpyDialect(Dialect):
             return self.dtype(module, dtype)(number)
         return constants.stored(constant)
 
-    def check_arguments(self, module: Module, block: Block, arguments: Sequence[Expr]) -> Expr:
-        types = block.param_types
-        specs = ["&" * type.ref + long_form(_stored(type)) for type in types]
-        extra = [] if all(type.dtype.is_native for type in types) else [module.lib("ml_dtypes")]
-        return module.helper("checked")(packed(arguments), types_text(module, specs), *extra)
+    def leaf_layouts(self, module: Module, block: Block) -> list[str | Special]:
+        return list(map(numpy_leaf, block.param_types))
 
-    def leaves(self, module: Module, node: Expr) -> Expr:
-        return module.helper("leaves_of")(node)
+    def require_dtypes(self, module: Module, block: Block) -> None:
+        narrow = dict.fromkeys(x.dtype for x in block.param_types if not x.dtype.is_native)
+        if narrow:
+            module.epilogue += [
+                Comment("NumPy knows these by name once they are imported."),
+                assign(module.global_name("NARROW_DTYPES"), module.literal(list(narrow))),
+            ]
 
     def decorators(self, module: Module, block: Block) -> list[Expr]:
         return [module.lib("np.errstate")(all=Constant("ignore"))]

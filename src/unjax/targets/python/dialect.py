@@ -6,8 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from unjax.ir import Block, Const, DType, Eqn
+from unjax.ir import Block, Const, DType, Eqn, Type
 from unjax.source.expr import Expr
+from unjax.targets.arguments import Special
 from unjax.targets.python.context import Settings
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class Dialect(ABC):
     name: str  # Of the target, and of its package under `unjax.runtime`.
     arrays: str  # The array module, "jnp" or "np".
     rules: Mapping[str, Rule]
+    checks_arguments = True
 
     @abstractmethod
     def prepare(self, module: Module) -> Block:
@@ -39,12 +41,15 @@ class Dialect(ABC):
         """An array of exactly the constant's type. See `module.constants`."""
 
     @abstractmethod
-    def check_arguments(self, module: Module, block: Block, arguments: Sequence[Expr]) -> Expr:
-        """The arguments with arrays as leaves: one bare, several as a tuple."""
+    def leaf_layouts(self, module: Module, block: Block) -> list[str | Special]:
+        """What the check on entry expects of each array."""
 
-    @abstractmethod
-    def leaves(self, module: Module, node: Expr) -> Expr:
-        """The list of a custom pytree node's arrays."""
+    def converts_early(self, type: Type) -> bool:
+        """Whether an argument of this type must be converted outside of the decorators."""
+        return False
+
+    def require_dtypes(self, module: Module, block: Block) -> None:  # noqa: B027
+        """Imports what it takes to find the arguments' dtypes by name."""
 
     def decorators(self, module: Module, block: Block) -> list[Expr]:
         """Those of the main function. Asked after its body is written."""

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from unjax.errors import UnjaxWarning, UnsupportedPrimitiveError
-from unjax.ir import Function, Tree
+from unjax.ir import Function, Parameter, Tree
 from unjax.source.names import parameter_names
+from unjax.targets.arguments import refusing
 from unjax.targets.base import Options, Output
 from unjax.targets.python.dialect import Dialect
 from unjax.targets.python.entry import write_entry
@@ -36,7 +37,7 @@ def _write(module: Module) -> Output:
 
 
 def load(function: Function, options: Options, dialect: Dialect) -> Callable[..., Sequence[Any]]:
-    module = Module(function, options, dialect, in_memory=True)
+    module = Module(_flat(function), options, dialect, in_memory=True)
     output = _write(module)
     for message in output.warnings:
         warnings.warn(message, UnjaxWarning, stacklevel=4)
@@ -46,31 +47,14 @@ def load(function: Function, options: Options, dialect: Dialect) -> Callable[...
     namespace: dict[str, Any] = {"__name__": function.name, **module.constants.preset}
     exec(compile(output.text, file, "exec"), namespace)
     namespace |= module.live
-    return _flat(function, namespace[function.name])
+    if module.checker is not None:
+        namespace[module.checker.text] = refusing(namespace[module.checker.text])
+    return namespace[function.name]  # type: ignore[no-any-return]
 
 
-def _flat(function: Function, entry: Callable[..., Any]) -> Callable[..., Sequence[Any]]:
-    names = parameter_names(function)
-
-    def call(*leaves: Any) -> list[Any]:
-        remaining = iter(leaves)
-        args: list[Any] = []
-        keywords: dict[str, Any] = {}
-        for name, parameter in zip(names, function.parameters):
-            value = parameter.tree.build(remaining)
-            if parameter.kind in ("positional", "*"):
-                args += value if parameter.kind == "*" else [value]
-            else:
-                keywords |= value if parameter.kind == "**" else {name: value}
-        results: list[Any] = []
-        _collect(function.result, entry(*args, **keywords), results)
-        return results
-
-    return call
-
-
-def _collect(tree: Tree, value: Any, leaves: list[Any]) -> None:
-    if tree.kind == "leaf":
-        leaves.append(value)
-    for position, child in enumerate(tree.children):
-        _collect(child, value[tree.keys[position] if tree.kind == "dict" else position], leaves)
+def _flat(function: Function) -> Function:
+    """The same body between bare arrays. Each parameter is called by its path, for messages."""
+    named = zip(parameter_names(function), function.parameters)
+    paths = [name + label for name, parameter in named for label in parameter.tree.labels()]
+    result = Tree("tuple", (Tree(),) * len(function.body.results))
+    return Function(function.name, function.body, tuple(map(Parameter, paths)), result)

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice
-from typing import Any
 
-from unjax.ir import Block, Function, Tree, Type, Var
+from unjax.ir import Block, Function, Tree, Var
 from unjax.source.expr import (
-    ELLIPSIS,
     KEYWORDS_FOLLOW,
     NONE,
     UNUSED,
@@ -22,11 +20,11 @@ from unjax.source.expr import (
 )
 from unjax.source.names import parameter_names, path_name
 from unjax.source.statements import Docstring, FunctionDef, assign, evaluate, returning
+from unjax.targets.python.boundary import accept_original_call, write_check
 from unjax.targets.python.module import Module
 from unjax.targets.python.writer import Writer
 
 _LONGEST_PATH = 24  # A longer one, such as params["encoder"]["w"], gets a name if it is used twice.
-_LONGEST_INLINE = 40
 _MOST_DOCUMENTED = 24
 
 
@@ -35,22 +33,11 @@ def write_entry(module: Module, block: Block) -> None:
     names = [Name(name) for name in parameter_names(function)]
     writer = Writer(module, module.new_scope([name.text for name in names]))
     writer.add(Docstring(_documentation(function, block)))
-    if block.params:
-        for name, parameter in zip(names, function.parameters):
-            if parameter.tree.has_objects:
-                layout = module.literal(_layout(parameter.tree))
-                layout = _hoisted(module, layout, f"{name.text.upper()}_LAYOUT")
-                writer.add(assign(name, module.helper("in_order")(name, layout)))
-        checked, targets = (
-            dialect.check_arguments(module, block, names),
-            _used(function, block, names),
-        )
-        writer.add(
-            assign(packed(targets), checked) if set(targets) != {UNUSED} else evaluate(checked)
-        )
+    values = _checked(writer, block, names) if dialect.checks_arguments else names
+    accept_original_call(module)
     unpacker = _Unpacker(writer, block)
-    for name, parameter in zip(names, function.parameters):
-        unpacker.visit(parameter.tree, name, [name.text])
+    for value, parameter in zip(values, function.parameters):
+        unpacker.visit(parameter.tree, value, [value.text])
     results = writer.block(block, unpacker.leaves, lambda: dialect.results(writer, block))
     writer.add(returning(_built(function.result, iter(results))))
     module.definitions.append(
@@ -63,39 +50,21 @@ def write_entry(module: Module, block: Block) -> None:
     )
 
 
-def _used(function: Function, block: Block, names: Sequence[Name]) -> list[Expr]:
-    """The names, with `_` for each parameter of which no array is read."""
+def _checked(writer: Writer, block: Block, names: Sequence[Name]) -> Sequence[Expr]:
+    """Checks the arguments. Gives their names, with `_` for each of which no array is read."""
+    parameters = writer.module.function.parameters
+    if not block.params and not any(parameter.tree.has_objects for parameter in parameters):
+        return names
     uses, leaves = block.use_counts(), iter(block.params)
-    groups = [list(islice(leaves, parameter.tree.leaf_count)) for parameter in function.parameters]
-    return [name if any(x in uses for x in group) else UNUSED for name, group in zip(names, groups)]
-
-
-def types_text(module: Module, types: Sequence[str]) -> Expr:
-    """The argument types for the check on entry."""
-    return _hoisted(module, Constant(" ".join(types)), "TYPES")
-
-
-def _hoisted(module: Module, value: Expr, hint: str) -> Expr:
-    """In place if it is short, and else as a constant of the module."""
-    if len(value.text) <= _LONGEST_INLINE:
-        return value
-    name = module.global_name(hint)
-    module.preamble.append(assign(name, value))
-    return name
-
-
-def _layout(tree: Tree, in_object: bool = False) -> Any:
-    """What `in_order` needs. Outside custom containers the code itself goes by key or position."""
-    if not tree.children or not (in_object or tree.has_objects):
-        return () if tree.kind == "object" else ELLIPSIS
-    in_object |= tree.kind == "object"
-    parts = tuple(_layout(child, in_object) for child in tree.children)
-    is_named = len(set(map(type, tree.keys))) == 1 and tree.keys != tuple(range(len(parts)))
-    return dict(zip(tree.keys, parts)) if tree.kind == "dict" or (in_object and is_named) else parts
-
-
-def long_form(type: Type) -> str:
-    return f"{type.dtype.name}[{','.join(map(str, type.shape))}]"
+    targets: list[Expr] = []
+    for name, parameter in zip(names, parameters):
+        if uses.keys().isdisjoint(list(islice(leaves, parameter.tree.leaf_count))):
+            targets.append(UNUSED)
+        else:  # Later statements assign to `_` too, so a value that is read cannot stay there.
+            targets.append(writer.fresh("arg") if name.text == UNUSED.text else name)
+    check = write_check(writer.module, block, names)
+    writer.add(assign(packed(targets), check) if set(targets) != {UNUSED} else evaluate(check))
+    return targets
 
 
 def _signature(module: Module, names: Sequence[Name]) -> list[Expr]:
@@ -149,7 +118,7 @@ class _Unpacker:
             self._object(tree, node, path, variables)
         elif tree.kind == "tuple" and tree.keys:
             leaves = iter(variables)
-            # By position, so that the plain tuple from an earlier call will do as well.
+            # The check has put the fields in the traced order.
             fields = [
                 self._writer.fresh(key) if self._reads(islice(leaves, x.leaf_count)) else UNUSED
                 for key, x in zip(tree.keys, tree.children)
@@ -174,8 +143,7 @@ class _Unpacker:
             self._writer.fresh(path_name([*path, *rest])) if var in self._uses else UNUSED
             for var, rest in zip(variables, tree.paths())
         ]
-        module = self._writer.module
-        self._writer.add(assign(tuple_of(names), module.dialect.leaves(module, node)))
+        self._writer.add(assign(tuple_of(names), node))  # The check has made it a flat tuple.
         self.leaves += names
 
 

@@ -53,6 +53,8 @@ class Module:
         self.constants = Constants(self)
         self.preamble: list[Statement] = []  # Constants and hooks, above the functions.
         self.definitions: list[Statement] = []
+        self.epilogue: list[Statement] = []  # Below the helpers, so that the program comes first.
+        self.checker: Name | None = None  # The helper that checks the arguments.
         self._shared: dict[Hashable, Any] = {}
         self._paths: dict[str, Expr] = {}
         self._globals = {function.name}
@@ -143,7 +145,9 @@ class Module:
     def render(self) -> Page:
         code = Page(self.options.locations)
         code.write([*self.constants.statements(), *self.preamble, *self.definitions])
-        mentioned = _names_in("\n".join(code.lines))
+        end = Page()
+        end.write(self.epilogue)
+        mentioned = _names_in("\n".join(code.lines + end.lines))
         wanted = [name for name in self._helpers if self._aliases[name] in mentioned]
         helpers, imports = runtime(self.dialect.name).closure(wanted)
         imports = {
@@ -167,6 +171,7 @@ class Module:
             page.lines.append("")
         page.sources = {len(page.lines) + at: eqns for at, eqns in code.sources.items()}
         page.lines += code.lines + (["", "", *helper_lines] if sources and not early else [])
+        page.lines += ["", "", *end.lines] if self.epilogue else []
         return page
 
     def _spelled_by_helpers(self, name: str) -> str:

@@ -1,6 +1,5 @@
 """What it means for a candidate to fail as the original does."""
 
-import importlib.util
 import re
 import shlex
 import tempfile
@@ -16,6 +15,7 @@ from unjax.errors import UnjaxError, UnjaxWarning
 from unjax.files import write_files
 from unjax.ir import Block
 from unjax.program import program_of
+from unjax.read.installed import require_jax
 from unjax.tools.minimize import script
 from unjax.tools.minimize.case import Case
 from unjax.tools.minimize.processes import Outcome, Worker, run_command
@@ -54,10 +54,6 @@ class Failure(ABC):
 
     def files(self, case: Case, path: Path) -> dict[Path, str | bytes]:
         return script.script_files(case, self.summary, self.ending, path)
-
-
-def has_jax() -> bool:
-    return importlib.util.find_spec("jax") is not None
 
 
 def no_failure(reason: str) -> UnjaxError:
@@ -137,8 +133,7 @@ class Ends(_InAnotherProcess):
     """The script ends in a crash, in a hang, or in an exception that matches a pattern."""
 
     def __init__(self, kind: str, timeout: float, pattern: re.Pattern[str] | None = None) -> None:
-        if not has_jax():
-            raise UnjaxError("running the candidates needs JAX. Install it with `pip install jax`.")
+        require_jax("running the candidates")
         super().__init__(timeout)
         self._kind, self._pattern, self._worker = kind, pattern, Worker()
 

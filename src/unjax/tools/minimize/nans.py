@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from unjax.calling import for_target
 from unjax.errors import UnjaxError, UnjaxWarning
 from unjax.passes.masks import select_by_masks
+from unjax.read.installed import has_jax
 from unjax.read.loaded import Loaded
 from unjax.targets.base import Options, find_target
 from unjax.tools.minimize import script
 from unjax.tools.minimize.case import Case
-from unjax.tools.minimize.failures import Failure, has_jax, no_failure
+from unjax.tools.minimize.failures import Failure, no_failure
 from unjax.tools.nan.arithmetic import WithJax
 from unjax.tools.nan.marks import POSITION_BITS, Fault, Marked, Site
 from unjax.tools.nan.search import OnlyWhenCompiled, first_fault, search

@@ -13,14 +13,13 @@ from unjax.ir import Atom, Block, Const, Eqn, Origin, Type
 from unjax.ops.builder import Builder
 from unjax.ops.rewrite import rewrite
 from unjax.ops.table import has_effects
-from unjax.source.expr import TRUE, Constant, Expr, Name, packed, starred, tuple_of
+from unjax.source.expr import TRUE, Constant, Expr, Name, starred, tuple_of
 from unjax.source.layout import Page
 from unjax.source.link import Import
 from unjax.source.statements import (
     Compound,
     Docstring,
     FunctionDef,
-    Simple,
     Statement,
     assign,
     evaluate,
@@ -41,8 +40,7 @@ _MOST_EMBEDDED_BYTES = 1 << 12  # Beyond this, arrays go into an .npz.
 class _ScriptDialect(JaxDialect):
     """The script calls the function once, with the right types, so nothing checks them."""
 
-    def check_arguments(self, module: Module, block: Block, arguments: Sequence[Expr]) -> Expr:
-        return packed(list(arguments))
+    checks_arguments = False
 
     def constant(self, module: Module, constant: Const) -> Expr:
         value, type = constant.value, constant.type
@@ -94,13 +92,7 @@ def _define(module: Module) -> None:
         raise UnsupportedPrimitiveError(module.problems, "jax")
     entry = module.definitions[-1]
     assert isinstance(entry, FunctionDef)
-    entry.body = [x for x in entry.body if not isinstance(x, Docstring) and not _does_nothing(x)]
-
-
-def _does_nothing(statement: Statement) -> bool:
-    if not isinstance(statement, Simple) or statement.keyword != "=":
-        return False
-    return len({side.text for side in (statement.target, statement.value) if side}) == 1
+    entry.body = [x for x in entry.body if not isinstance(x, Docstring)]
 
 
 def _settings(module: Module) -> list[Statement]:

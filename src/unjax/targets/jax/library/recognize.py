@@ -1,6 +1,5 @@
 """The pass that puts library calls in the place of their equations."""
 
-import importlib
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
@@ -12,6 +11,7 @@ from unjax.ir import Block, Const, Eqn
 from unjax.ops.library import LibraryCall, Operand
 from unjax.ops.rewrite import map_blocks
 from unjax.ops.table import ARRAY_OPS
+from unjax.read.installed import has_jax
 from unjax.targets.jax import modes
 from unjax.targets.jax.library.calls import is_scalar_constant, operands_of, substituted
 from unjax.targets.jax.library.sites import Chains, Site, label_of
@@ -26,15 +26,6 @@ _MOST_GUESSES = 12  # For one row and one way of mapping it.
 def recognize_calls(module: Module, block: Block) -> Block:
     """For a block as it was read. Without JAX it changes nothing."""
     return _Recognizer(module).block(block)
-
-
-@cache
-def _has_jax() -> bool:
-    try:
-        importlib.import_module("unjax.targets.jax.library.proof")
-    except ImportError:
-        return False
-    return True
 
 
 class _Recognizer:
@@ -91,7 +82,7 @@ class _Recognizer:
 
     def _first_proved(self, site: Site, row: Row) -> LibraryCall | None:
         calls = list(_proposals(site, row)) if self._traces_left else []
-        if not calls or not _has_jax():
+        if not calls or not has_jax():
             return None
         from unjax.targets.jax.library.proof import Proof
 

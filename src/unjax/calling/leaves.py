@@ -1,0 +1,45 @@
+"""Flat arguments, in the form that a target or a tool takes them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from unjax.errors import ArgumentError
+from unjax.ir import Function, Type
+from unjax.read.loaded import Loaded
+from unjax.targets.arguments import as_array
+
+
+def as_arguments(function: Function, values: Sequence[Any]) -> list[NDArray[Any]]:
+    """NumPy arrays of the parameters' types: keys as their data, references as their contents."""
+    return [
+        as_array(x[...] if type.ref and hasattr(x, "shape") else x, type.plain(), path)
+        for x, type, path in zip(values, function.body.param_types, function.leaf_labels())
+    ]
+
+
+def for_target(value: Any, type: Type, target: str) -> Any:
+    """A PRNG key or a reference in the form that a target takes."""
+    if not (type.ref or type.dtype.kind == "k"):
+        return value
+    from unjax.targets.jax.arguments import for_jax, for_numpy
+
+    return for_jax(value, type) if target == "jax" else for_numpy(value)
+
+
+def build_arguments(loaded: Loaded, function: Function, leaves: Sequence[Any]) -> tuple[Any, ...]:
+    """Positional arguments around flat values."""
+    treedef = loaded.live.argument_treedef if loaded.live else None
+    remaining = iter(leaves)
+    values = (
+        treedef.unflatten(leaves)
+        if treedef is not None
+        else [parameter.tree.build(remaining) for parameter in function.parameters]
+    )
+    args: list[Any] = []
+    for parameter, value in zip(function.parameters, values):
+        if parameter.kind == "**" or (parameter.kind == "keyword" and function.has_star):
+            raise ArgumentError(f"{function.name} takes keywords that cannot be given by position")
+        args += value if parameter.kind == "*" else [value]
+    return tuple(args)

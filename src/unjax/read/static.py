@@ -1,0 +1,22 @@
+"""Static data within one process, where it can be told apart more finely than in a saved file."""
+
+import types
+from collections.abc import Iterable
+from typing import Any
+
+from unjax.runtime.static import fingerprint, parts_of
+
+
+def _local_parts(value: Any) -> Iterable[Any]:
+    """A class or a function that was defined anew under its old name is another one."""
+    if isinstance(value, type | types.ModuleType):
+        return [id(value)]
+    if isinstance(value, types.FunctionType):
+        return [*parts_of(value), value.__code__, id(value.__globals__)]
+    parts = list(parts_of(value))
+    is_only_printed = len(parts) == 1 and isinstance(parts[0], str)
+    return [*parts, getattr(value, "__dict__", None)] if is_only_printed else parts
+
+
+def local_fingerprint(value: Any) -> str:
+    return fingerprint(value, _local_parts)

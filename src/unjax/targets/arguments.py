@@ -1,0 +1,102 @@
+"""The argument policy of `runtime/`, applied to the IR's types and with unjax's own errors."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unjax.errors import ArgumentError
+from unjax.ir import Tree, Type, dtypes
+from unjax.runtime.containers import conformed
+from unjax.runtime.conversion import converted
+from unjax.runtime.numpy import arguments as numpy_arguments
+
+T = TypeVar("T")
+
+
+class ArgumentRangeError(ArgumentError, OverflowError):
+    """An argument holds a number that the traced type cannot."""
+
+
+def refusing(check: Callable[..., T]) -> Callable[..., T]:
+    """Generated code cannot raise our errors, so this turns those of a check into them."""
+
+    def checking(*args: Any) -> T:
+        try:
+            return check(*args)
+        except ArgumentError:
+            raise
+        except (TypeError, OverflowError) as error:
+            kind = ArgumentRangeError if isinstance(error, OverflowError) else ArgumentError
+            raise kind(
+                f"{error}. Change the argument, or trace the function again with it."
+            ) from None
+
+    return checking
+
+
+class Special(NamedTuple):
+    """A part of a layout that a class of the runtime stands for, as the call that makes it."""
+
+    name: str
+    args: tuple[Any, ...] = ()
+    fields: dict[str, Any] | None = None
+
+
+def long_form(type: Type) -> str:
+    """Such as float32[8,5]; for a key, the type of its data."""
+    name = dtypes.from_numpy(type.dtype.numpy).name
+    return f"{name}[{','.join(map(str, type.storage_shape))}]"
+
+
+def numpy_leaf(type: Type) -> str | Special:
+    if type.ref:
+        return Special("Reference", (long_form(type),))
+    if type.dtype.kind == "k":
+        return Special("Key", (type.dtype.key_impl, long_form(type)))
+    return Special("Empty", type.shape) if type.dtype.kind in "0t" else long_form(type)
+
+
+def layout_of(
+    tree: Tree, leaves: Iterator[Any], make: Callable[[Special], Any], local: bool
+) -> Any:
+    """What `conformed` takes. With `local`, static data is as this process alone knows it."""
+    if tree.kind in ("leaf", "none"):
+        leaf = next(leaves) if tree.kind == "leaf" else None
+        return make(leaf) if isinstance(leaf, Special) else leaf
+    parts = tuple(layout_of(child, leaves, make, local) for child in tree.children)
+    named = dict(zip(tree.keys, parts))
+    if tree.node is None:
+        return named if tree.kind == "dict" else parts
+    if tree.kind == "tuple":
+        return make(Special("Fields", (tree.node.name,), named))
+    identity = tree.node.name, tree.node.local if local else tree.node.static
+    if tree.has_fields:
+        return make(Special("Node", identity, named))
+    return make(
+        Special("Node", (*identity, parts if list(named) == [*range(len(parts))] else named))
+    )
+
+
+def is_small_number(value: Any, expected: Type) -> bool:
+    """Whether it is a Python number that fits both 32 bits and this scalar type."""
+    if type(value) not in (int, float) or expected.shape or expected.ref or abs(value) >= 2**31:
+        return False
+    if expected.dtype.is_integer:
+        least, greatest = expected.dtype.limits
+        return type(value) is int and least <= value <= greatest
+    return expected.dtype in (dtypes.F32, dtypes.F64)
+
+
+@functools.lru_cache(maxsize=1024)
+def _numpy_layout(type: Type) -> Any:
+    leaf = numpy_leaf(type)
+    return leaf if isinstance(leaf, str) else getattr(numpy_arguments, leaf.name)(*leaf.args)
+
+
+@refusing
+def as_array(value: Any, type: Type, path: str) -> NDArray[Any]:
+    """An argument as a NumPy array of exactly its type; a key as its data."""
+    return np.asarray(conformed(value, _numpy_layout(type), path, converted))

@@ -1,0 +1,80 @@
+"""The argument policy for JAX, where `jax.jit` sees the arguments before generated code does."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from unjax.ir import Function, Type, dtypes
+from unjax.targets.arguments import Special, as_array, is_small_number, long_form, refusing
+
+Flat = Callable[..., Sequence[Any]]
+
+
+def jax_leaf(type: Type, stays_weak: bool) -> str | Special:
+    if type.dtype.kind == "k":
+        name = f"{type.dtype.name}[{','.join(map(str, type.shape))}]"
+        return name if type.ref else Special("Key", (type.dtype.key_impl, long_form(type)))
+    return Special("Empty") if type.dtype.kind in "0t" else "~" * stays_weak + long_form(type)
+
+
+def needs_values(type: Type) -> bool:
+    """Whether a conversion to this type has to see the numbers, which a tracer does not show."""
+    is_safe = type.dtype in (dtypes.BOOL, dtypes.F32, dtypes.C64) or type.dtype.kind in "k0t"
+    return not (is_safe or type.ref)
+
+
+def with_conversion(function: Function, flat: Flat) -> Flat:
+    """Converts concrete arguments first, and gives a NumPy array what its reference ends with."""
+    types = function.body.param_types
+    converters = list(map(_converter, types, function.leaf_labels()))
+    references = [position for position, type in enumerate(types) if type.ref]
+    convert = refusing(lambda leaves: [to(x) for to, x in zip(converters, leaves)])
+
+    def call(*leaves: Any) -> Sequence[Any]:
+        args = convert(leaves)
+        results = flat(*args)
+        for position in references:
+            if args[position] is not leaves[position]:
+                leaves[position][...] = for_numpy(args[position][...])
+        return results
+
+    return call
+
+
+def _converter(type: Type, path: str) -> Callable[[Any], Any]:
+    from unjax.runtime.jax import arguments as runtime
+
+    if type.ref:
+        return lambda x: for_jax(as_array(x, type, path), type) if isinstance(x, np.ndarray) else x
+    leaf = jax_leaf(type, type.weak)
+    if isinstance(leaf, str):
+        return lambda x: x if is_small_number(x, type) else runtime.as_concrete(x, leaf, path)
+    special = getattr(runtime, leaf.name)(*leaf.args)
+    return partial(special.conform, path=path, as_array=runtime.as_concrete)
+
+
+def _is_key(value: Any) -> bool:
+    return str(getattr(value, "dtype", "")).startswith("key<")
+
+
+def for_jax(value: Any, type: Type) -> Any:
+    """Key data as a typed key, and an array that stands for a reference as a new one."""
+    import jax
+
+    if type.ref and isinstance(value, np.ndarray):
+        with jax.enable_x64(jax.enable_x64.value or type.dtype.needs_x64):
+            return jax.new_ref(for_jax(value, type.plain()))
+    if type.dtype.kind == "k" and not _is_key(value):
+        return jax.random.wrap_key_data(jax.numpy.asarray(value), impl=type.dtype.key_impl)
+    return value
+
+
+def for_numpy(value: Any) -> Any:
+    """A typed key as its data."""
+    if not _is_key(value):
+        return value
+    import jax
+
+    return np.asarray(jax.random.key_data(value))
