@@ -7,6 +7,7 @@ from unjax.decompose import arrays as xp
 from unjax.decompose.arrays import where
 from unjax.decompose.blocks import scan, trace
 from unjax.decompose.elementwise import from_ordered_bits, ordered_bits
+from unjax.decompose.precision import accumulator_type
 from unjax.decompose.value import Value, apply, building, constant, emit, emit_all, formulas
 from unjax.errors import CannotExpress
 from unjax.ir import Atom, DType, Eqn, Type, dtypes
@@ -57,13 +58,17 @@ def _select_and_scatter_add(source: Value, x: Value, *, select_prim: str, **wind
 
 
 def _cumlogsumexp(x: Value, *, axis: int, reverse: bool) -> Value:
-    def step(total: Value, term: Value) -> list[Value]:
+    wide = accumulator_type("logaddexp", x.dtype, x.shape[axis], cumulative=True)
+
+    def step(total: Value, element: Value) -> list[Value]:
+        term = element.astype(wide)
         larger = xp.maximum(total, term)
         gap = xp.minimum(total, term) - larger
-        return [where(xp.isnan(gap), total + term, larger + xp.log1p(xp.exp(gap)))] * 2
+        total = where(xp.isnan(gap), total + term, larger + xp.log1p(xp.exp(gap)))
+        return [total, total.astype(x.dtype)]
 
     terms = x.moveaxis(axis, 0)
-    start = xp.full(terms.shape[1:], -math.inf, x.dtype)
+    start = xp.full(terms.shape[1:], -math.inf, wide)
     return scan(step, [start], [terms], x.shape[axis], reverse)[1].moveaxis(0, axis)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from unjax.decompose.precision import accumulator_type, product_types
 from unjax.evaluate.rules.elementwise import convert
 from unjax.evaluate.rules.shape import transposed
 from unjax.evaluate.terms import (
@@ -26,27 +27,21 @@ from unjax.ir import DType, Eqn, Shape, dtypes
 from unjax.runtime.numpy import lapack, window
 from unjax.runtime.numpy import linalg as helpers
 
-# The algorithms that round their operands. The others are at least as exact as the result's type.
-_OPERAND_TYPES = {
-    "F16_F16_F16": dtypes.F16,
-    "F16_F16_F32": dtypes.F16,
-    "BF16_BF16_BF16": dtypes.BF16,
-    "BF16_BF16_F32": dtypes.BF16,
-    "F32_F32_F32": dtypes.F32,
-}
 _TALL = 32
 
 
-def product(eqn: Eqn, multiply: Callable[[Term, Term], Term]) -> Term:
-    """Brings the two operands to the type in which XLA accumulates, and rounds the result."""
-    result = dtype_of(eqn.output)
-    rounded = _OPERAND_TYPES.get(eqn.attrs.get("precision", ""))
-    inner = _accumulator(result, *map(dtype_of, eqn.inputs))
+def product(eqn: Eqn, multiply: Callable[[Term, Term], Term], in_order: int = 0) -> Term:
+    """Brings the two operands to the type in which XLA accumulates, and rounds the result.
+
+    `in_order` is the number of terms that `multiply` may add one after another.
+    """
+    types = product_types(eqn)
+    inner = accumulator_type("add", _accumulator(types.sums, types.lhs, types.rhs), in_order)
     lhs, rhs = (
-        convert(convert(x, dtype_of(x), rounded or dtype_of(x)), rounded or dtype_of(x), inner)
-        for x in eqn.inputs
+        convert(convert(x, dtype_of(x), rounded), rounded, inner)
+        for x, rounded in zip(eqn.inputs, types)
     )
-    return convert(multiply(lhs, rhs), inner, result)
+    return convert(convert(multiply(lhs, rhs), inner, types.sums), types.sums, dtype_of(eqn.output))
 
 
 def _accumulator(result: DType, *operands: DType) -> DType:
@@ -76,6 +71,10 @@ def _dot_general(eqn: Eqn, lhs: Term, rhs: Term) -> Term:
         left = -1
 
     def multiply(x: Term, y: Term) -> Term:
+        if _is_long_and_thin(eqn):
+            return call(
+                helpers.dot_general, x, y, axes=axes, batch=batch, matmul=helpers.long_matmul
+            )
         if left is not None and right is not None:
             x = _swapped(x, lhs.type.ndim) if left == -2 else x
             y = _swapped(y, rhs.type.ndim) if right == -1 and rhs.type.ndim > 1 else y
@@ -89,6 +88,16 @@ def _dot_general(eqn: Eqn, lhs: Term, rhs: Term) -> Term:
         return call(np.tensordot, x, y, axes=axes if axes[0] else 0)
 
     return product(eqn, multiply)
+
+
+def _is_long_and_thin(eqn: Eqn) -> bool:
+    """BLAS adds up a product of matrices in blocks, but one with a vector term by term."""
+    (lhs, rhs), attrs = (x.type for x in eqn.inputs), eqn.attrs
+    depth = math.prod(lhs.shape[axis] for axis in attrs["lhs_contracting"])
+    sets = math.prod(lhs.shape[axis] for axis in attrs["lhs_batch"])
+    dtype = _accumulator(*product_types(eqn))
+    has_vector = sets * depth in (lhs.size, rhs.size)
+    return has_vector and accumulator_type("add", dtype, depth) is not dtype
 
 
 def _swapped(x: Term, rank: int) -> Term:
@@ -116,7 +125,12 @@ def _conv(eqn: Eqn, *_: Term) -> Term:
         )
         return transposed(result, [placed.index(axis) for axis in range(len(placed))])
 
-    return product(eqn, multiply)
+    weights, result = eqn.inputs[1].type, eqn.output.type
+    features = weights.shape[outputs]
+    groups = attrs["feature_group_count"] * attrs["batch_group_count"]
+    # With one feature in a group or one place in an image, the products are with a vector.
+    is_thin = features == groups or all(result.shape[axis] == 1 for axis in out_space)
+    return product(eqn, multiply, weights.size // max(features, 1) if is_thin else 0)
 
 
 def _fft(eqn: Eqn, x: Term) -> Term:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from unjax.decompose.precision import accumulator_type
 from unjax.evaluate.rules.shape import axis_term
 from unjax.evaluate.terms import (
     Rule,
@@ -19,7 +20,7 @@ from unjax.evaluate.terms import (
     unless,
     wide,
 )
-from unjax.ir import Attrs, DType, Eqn, Type, dtypes
+from unjax.ir import Attrs, DType, Eqn, dtypes
 from unjax.runtime.numpy import reduce as helpers
 from unjax.runtime.numpy import window
 
@@ -37,17 +38,13 @@ _ON_BOOLEANS: dict[str, Any] = {
 }
 _BITWISE = {"reduce_and": np.bitwise_and, "reduce_or": np.bitwise_or, "reduce_xor": np.bitwise_xor}
 _ACCUMULATORS = {"cummax": np.maximum, "cummin": np.minimum, "cumlogsumexp": np.logaddexp}
-# Along most axes NumPy adds one element after another, and XLA adds in a tree. Beyond this many
-# elements, the error of the former in single precision would show.
-_LONG_SUM = 1 << 14
-
-
-def sum_dtype(x: Type, axes: Sequence[int], pairwise: bool = False) -> DType:
-    """The type in which to add up the axes."""
-    dtype = wide(x.dtype)
-    if pairwise or not dtype.is_inexact or math.prod(x.shape[a] for a in axes) <= _LONG_SUM:
-        return dtype
-    return dtypes.C128 if dtype.kind == "c" else dtypes.F64
+_STEPS = {
+    "cumsum": "add",
+    "cumprod": "mul",
+    "cummax": "max",
+    "cummin": "min",
+    "cumlogsumexp": "logaddexp",
+}
 
 
 def _stated(inner: DType, dtype: DType) -> DType | None:
@@ -74,7 +71,9 @@ def reduction(name: str, x: Term, axes: Sequence[int], keepdims: bool = False) -
         return call(plain[name], x, **where)
     inner = wide(dtype)
     if name in ("reduce_sum", "reduce_prod", "mean"):
-        inner = inner if name == "reduce_prod" else sum_dtype(type, axes, everything)
+        op = "mul" if name == "reduce_prod" else "add"
+        if op == "mul" or not everything:  # NumPy adds up a whole array in pairs.
+            inner = accumulator_type(op, inner, math.prod(type.shape[axis] for axis in axes))
         total = call(_REDUCERS.get(name, np.mean), x, **where, dtype=_stated(inner, dtype))
         return cast(total, inner, dtype)
     x = cast(x, dtype, inner)
@@ -105,7 +104,7 @@ def _cumulative(eqn: Eqn, x: Term) -> Term:
     type, dtype, axis = x.type, dtype_of(x), eqn.attrs["axis"]
     if eqn.op == "cumlogsumexp" and dtype.kind != "f":
         return None
-    inner = sum_dtype(type, [axis]) if eqn.op == "cumsum" else wide(dtype)
+    inner = accumulator_type(_STEPS[eqn.op], wide(dtype), type.shape[axis], cumulative=True)
     if eqn.attrs["reverse"]:
         x = call(np.flip, x, axis)
     if eqn.op in _ACCUMULATORS:
@@ -131,8 +130,11 @@ def _pool(combine: np.ufunc, eqn: Eqn, x: Term) -> Term:
     if not x.type.ndim:
         return x
     identity = 0 if combine is np.add else _identity(combine is np.maximum, dtype)
-    x = cast(x, dtype, wide(dtype))
-    return cast(call(window.pool, combine, x, identity, **_geometry(eqn.attrs)), wide(dtype), dtype)
+    inner = accumulator_type(
+        combine.__name__, wide(dtype), math.prod(eqn.attrs["window_dimensions"])
+    )
+    pooled = call(window.pool, combine, cast(x, dtype, inner), identity, **_geometry(eqn.attrs))
+    return cast(pooled, inner, dtype)
 
 
 def _reduce_window(eqn: Eqn, *operands: Term) -> Term:

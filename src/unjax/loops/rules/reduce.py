@@ -5,7 +5,8 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from unjax.ir import Atom, Attrs, Eqn, Shape, dtypes
+from unjax.decompose.precision import LONG_RUN, accumulator_type
+from unjax.ir import Atom, Attrs, Block, Eqn, Shape, dtypes
 from unjax.loops import index, scalar
 from unjax.loops.context import Context, Rule
 from unjax.loops.expr import Expr
@@ -15,6 +16,8 @@ from unjax.loops.rules.shape import padded
 from unjax.loops.statements import Accumulate, Store
 from unjax.loops.view import View
 from unjax.ops.reduce import REDUCTIONS
+
+_EXACT = ("select_n", "max", "min", "abs", "neg")
 
 
 def _along(x: View, axes: Shape) -> Callable[[index.Index, index.Index], Expr]:
@@ -61,9 +64,20 @@ def _fold_with_body(
     def elements(at: index.Index, over: index.Index) -> list[Expr]:
         return [reader(at, over) for reader in readers]
 
-    initial = [context.view(start).element for start in eqn.inputs[len(readers) :]]
-    reducer, shape = reducers.of_block(context, eqn.attrs["body"]), eqn.outputs[0].type.shape
-    return reducers.fold(context, reducer, shape, extents, elements, places, initial)
+    starts = [context.view(start).element for start in eqn.inputs[len(readers) :]]
+    body, shape = eqn.attrs["body"], eqn.outputs[0].type.shape
+    fold = reducers.fold_as_tree if _errors_pile_up(body, math.prod(extents)) else reducers.fold
+    reducer = reducers.of_block(context, body)
+    return fold(context, reducer, shape, extents, elements, places, lambda _: starts)
+
+
+def _errors_pile_up(body: Block, count: int) -> bool:
+    """Whether combining this many elements one after another would lose digits that XLA keeps."""
+    rounding = (
+        var.type.dtype for eqn in body.walk() if eqn.op not in _EXACT for var in eqn.outputs
+    )
+    bits = min((dtypes.real_part(x).bits for x in rounding if x.is_inexact), default=64)
+    return bits < 64 and count > (LONG_RUN if bits == 32 else reducers.BRANCHES)
 
 
 def _reduce(context: Context, eqn: Eqn) -> list[View]:
@@ -123,7 +137,7 @@ def _cumulative(op: str, context: Context, eqn: Eqn) -> list[View]:
     in_order = math.prod(shape[axis + 1 :]) <= TINY_AXIS
     reason = "it feeds a running total, which runs in order"
     x = context.precomputed(operand, reason) if in_order else context.view(operand)
-    wide = reducers.accumulator_type(op, dtype, shape[axis])
+    wide = accumulator_type(op, dtype, shape[axis], cumulative=True)
     reducer = reducers.named(pool, op, wide)
     running = context.buffer(wide, shape[:axis] + shape[axis + 1 :], "it is a running total")
     running.rewritten = True

@@ -7,6 +7,7 @@ from functools import cache
 import ml_dtypes
 import numpy as np
 
+from unjax.decompose.precision import accumulator_type
 from unjax.ir import Block, DType, Shape, dtypes
 from unjax.loops import index, scalar
 from unjax.loops.context import Context
@@ -16,11 +17,13 @@ from unjax.loops.view import View, points
 
 # The elements at an index of the result and an index along the reduced axes.
 Elements = Callable[[index.Index, index.Index], Sequence[Expr]]
+# What the totals at an index of the result start from.
+Initial = Callable[[index.Index], Sequence[Expr]]
 
 MOST_UNROLLED = 9
 _MOST_UNROLLED_IF_TINY = 16
 _MOST_UNROLLED_NODES = 1200
-_LONG_SUM = 1 << 14  # Longer float32 sums accumulate in float64, to be as accurate as XLA's tree.
+BRANCHES = 32  # At each level of a tree, as in XLA.
 _ON_BOOLEANS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
 
 
@@ -74,10 +77,6 @@ def of_block(context: Context, block: Block) -> Reducer:
     return Reducer(symbols[:half], symbols[half:], context.inline(block, symbols))
 
 
-def accumulator_type(op: str, dtype: DType, count: int) -> DType:
-    return dtypes.F64 if op == "add" and dtype is dtypes.F32 and count > _LONG_SUM else dtype
-
-
 def fold_named(
     context: Context,
     op: str,
@@ -110,12 +109,13 @@ def fold(
     extents: Shape,
     elements: Elements,
     places: Shape | None = None,
-    initial: Sequence[Expr] | None = None,
+    initial: Initial | None = None,
 ) -> list[View]:
     """Reduces over `extents`. `places` puts those axes among the result's; by default, last."""
     count, pool = math.prod(extents), context.pool
     if not count:
-        return [View(shape, start) for start in initial or reducer.identity]
+        starts = initial(pool.axes(shape)) if initial else reducer.identity
+        return [View(shape, start) for start in starts]
     if context.is_tiny(shape) and count <= (
         _MOST_UNROLLED_IF_TINY if context.is_tiny(extents) else MOST_UNROLLED
     ):
@@ -134,11 +134,66 @@ def fold(
     for buffer in buffers:
         buffer.rewritten = True
     totals = tuple(scalar.load(pool, buffer, at) for buffer in buffers)
-    setup = [Store(total, start) for total, start in zip(totals, initial or reducer.identity)]
+    setup = list(map(Store, totals, initial(at) if initial else reducer.identity))
     order: Order = "regroup" if reducer.merge else "fixed"
     step = Accumulate(totals, values, reducer)
     context.loop(variables, [step], orders=dict.fromkeys(over, order), setup=setup)
     return [View.of_buffer(pool, buffer) for buffer in buffers]
+
+
+def fold_as_tree(
+    context: Context,
+    reducer: Reducer,
+    shape: Shape,
+    extents: Shape,
+    elements: Elements,
+    places: Shape | None = None,
+    initial: Initial | None = None,
+) -> list[View]:
+    """`fold` over runs of neighbours and then over their totals, so the elements keep order.
+
+    A wider type would not do for a user's function, which may rely on its own rounding.
+    """
+    count = math.prod(extents)
+    if count <= BRANCHES:
+        return fold(context, reducer, shape, extents, elements, places, initial)
+    runs, rest = divmod(count, BRANCHES)
+    # The runs take the place of the last reduced axis, so the loops still follow memory.
+    place = places[-1] + 1 - len(places) if places else len(shape)
+
+    def nth(at: index.Index, position: Expr) -> Sequence[Expr]:
+        return elements(at, index.unflatten(position, extents))
+
+    def in_run(at: index.Index, offset: Expr | int) -> Sequence[Expr]:
+        return nth([*at[:place], *at[place + 1 :]], at[place] * BRANCHES + offset)
+
+    totals = fold(
+        context,
+        reducer,
+        (*shape[:place], runs, *shape[place:]),
+        (BRANCHES - 1,),
+        lambda at, over: in_run(at, over[0] + 1),
+        (place + 1,),
+        lambda at: in_run(at, 0),
+    )
+    head = fold_as_tree(
+        context,
+        reducer,
+        shape,
+        (runs,),
+        lambda at, over: [total.at([*at[:place], *over, *at[place:]]) for total in totals],
+        (place,),
+        initial,
+    )
+    return fold(
+        context,
+        reducer,
+        shape,
+        (rest,),
+        lambda at, over: nth(at, over[0] + runs * BRANCHES),
+        (place,),
+        lambda at: [total.at(at) for total in head],
+    )
 
 
 def _unrolled(
@@ -147,11 +202,11 @@ def _unrolled(
     shape: Shape,
     extents: Shape,
     elements: Elements,
-    initial: Sequence[Expr] | None,
+    initial: Initial | None,
 ) -> list[View]:
     @cache
     def totals(at: tuple[Expr, ...]) -> Sequence[Expr]:
-        state = initial
+        state = initial(at) if initial else None
         for point in points(context.pool, extents):
             new = elements(at, point)
             state = new if state is None else reducer.combine(state, new)

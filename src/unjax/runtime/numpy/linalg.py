@@ -8,7 +8,13 @@ import numpy as np
 from unjax.runtime.numpy.aliases import Array, ArrayFunction, Ints
 
 
-def dot_general(x: Array, y: Array, axes: tuple[Ints, Ints], batch: tuple[Ints, Ints]) -> Array:
+def dot_general(
+    x: Array,
+    y: Array,
+    axes: tuple[Ints, Ints],
+    batch: tuple[Ints, Ints],
+    matmul: ArrayFunction = np.matmul,
+) -> Array:
     """np.tensordot over `axes`, for each position along the `batch` axes, which come first."""
     rank, count = len(batch[0]), len(axes[0])
     x = np.moveaxis(x, (*batch[0], *axes[0]), (*range(rank), *range(-count, 0)))
@@ -16,7 +22,17 @@ def dot_general(x: Array, y: Array, axes: tuple[Ints, Ints], batch: tuple[Ints, 
     lead, rows, columns = x.shape[:rank], x.shape[rank : x.ndim - count], y.shape[rank + count :]
     inner = math.prod(y.shape[rank : rank + count])
     x, y = x.reshape(*lead, math.prod(rows), inner), y.reshape(*lead, inner, math.prod(columns))
-    return (x @ y).reshape(lead + rows + columns)
+    return np.reshape(matmul(x, y), lead + rows + columns)
+
+
+def long_matmul(x: Array, y: Array, block: int = 256) -> Array:
+    """x @ y a block of terms at a time, so that the rounding errors of long sums stay small."""
+    count = x.shape[-1] // block
+    end = count * block
+    left = x[..., :end].reshape(*x.shape[:-1], count, block).swapaxes(-2, -3)
+    right = y[..., :end, :].reshape(*y.shape[:-2], count, block, y.shape[-1])
+    total = np.sum(left @ right, axis=-3, dtype=np.result_type(x, np.float64))
+    return np.asarray(total + x[..., end:] @ y[..., end:, :], x.dtype)
 
 
 def nan_on_failure(factor: ArrayFunction, a: Array, **options: Any) -> list[Array]:
