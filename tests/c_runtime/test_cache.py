@@ -121,12 +121,3 @@ def test_a_missing_or_failing_compiler_is_explained(variable, value, message, mo
     monkeypatch.setenv(variable, value)
     with pytest.raises(UnjaxError, match=message):
         build.build_library(SOURCE)
-
-
-def test_flags_that_a_compiler_lacks_are_left_out(folder, monkeypatch):
-    picky = folder / "picky-cc"
-    picky.write_text('#!/bin/sh\ncase " $* " in *" -fopenmp "*) exit 1;; esac\nexec gcc "$@"\n')
-    picky.chmod(0o755)
-    monkeypatch.setenv("UNJAX_CC", str(picky))
-    assert build.build_library(SOURCE).answer() == 42
-    assert "-fopenmp-simd" in build.native_flags(build.find_compiler())

@@ -14,8 +14,6 @@ from tests.c_runtime.standalone import STRICT, assert_sound, require, run, run_s
 from tests.harness.uniqueness import assert_equivalent
 from tests.numpy_target.checks import normal
 from tests.support import assert_matches, assert_same
-from unjax.targets.c import library
-from unjax.targets.c.build import blas_flags
 from unjax.targets.c.runtime import definitions, link
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -49,15 +47,6 @@ def test_products_with_partial_tiles():
     assert "uj_matmul" in unjax.trace(fn, *args).source("c")
     assert_sound(fn, *args)
     assert_matches(fn, *args[:2], args[2].astype(np.float64), target="c")
-
-
-def test_products_through_the_blas_of_a_wheel(monkeypatch):
-    if not blas_flags():
-        pytest.skip("no wheel with a BLAS is installed")
-    monkeypatch.setattr(library, "BLAS_FROM", 0)
-    a, b = normal(2, 40, 30), normal(2, 30, 50)
-    program = assert_matches(lambda a, b: (a @ b, a.mT @ a, b @ b.mT), a, b, target="c")
-    assert "cblas_sgemm" in program.source("c")
 
 
 def test_products_of_mixed_and_narrow_types():

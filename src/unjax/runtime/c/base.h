@@ -16,14 +16,15 @@
 #define UJ_UNROLL_4
 #endif
 
-#if defined(_OPENMP)
+/* No macro tells of -fopenmp-simd, so the pragmas always stand. */
+#if defined(_OPENMP) || defined(__GNUC__) || defined(__clang__)
 #define UJ_OMP(...) _Pragma(#__VA_ARGS__)
 #else
 #define UJ_OMP(...)
 #endif
 
 /* Marks a function that takes one value at a time. A loop that calls it keeps its vectors. */
-#if defined(_OPENMP) && defined(__GNUC__) && !defined(__clang__) && defined(__x86_64__)
+#if defined(__GNUC__) && !defined(__clang__) && defined(__x86_64__)
 #define UJ_LANEWISE _Pragma("omp declare simd notinbranch") static __attribute__((noinline, const))
 #else
 #define UJ_LANEWISE UJ_INLINE

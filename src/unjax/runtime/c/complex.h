@@ -39,7 +39,8 @@ UJ_INLINE T uj_infinite_parts_T(T z) {
                         LIBM(copysign)(LIBM(fabs)(b) > R_HUGE ? 1 : 0, b));
 }
 
-/* Smith's method. Where that gives NaN in both parts, C's rules for zero and infinity apply. */
+/* Smith's method. Where that gives NaN in both parts, C's rules for zero and infinity apply.
+   C's own operator would overflow under -fcx-limited-range, which -Ofast leaves behind. */
 UJ_INLINE T uj_div_T(T x, T y) {
     R a = uj_real_T(x), b = uj_imag_T(x), c = uj_real_T(y), d = uj_imag_T(y);
     bool tall = LIBM(fabs)(c) < LIBM(fabs)(d);
@@ -94,9 +95,9 @@ UJ_INLINE T uj_min_T(T x, T y) { return uj_lt_T(x, y) ? x : y; }
 /* On the branch cuts of roots and of inverse sines and cosines, XLA reads -0 as 0. */
 UJ_INLINE T uj_plus_zero_T(T z) { return uj_complex_R(uj_real_T(z) + 0, uj_imag_T(z) + 0); }
 
-UJ_INLINE T uj_rsqrt_T(T z) { return 1 / LIBM(csqrt)(z); }
+UJ_INLINE T uj_rsqrt_T(T z) { return uj_div_T(1, LIBM(csqrt)(z)); }
 
-UJ_INLINE T uj_logistic_T(T z) { return 1 / (1 + LIBM(cexp)(-z)); }
+UJ_INLINE T uj_logistic_T(T z) { return uj_div_T(1, 1 + LIBM(cexp)(-z)); }
 
 UJ_INLINE T uj_pow_T(T x, T y) { return y == 0 || x == 1 ? 1 : LIBM(cpow)(x, y); }
 
@@ -115,6 +116,6 @@ UJ_INLINE T uj_log1p_T(T z) {
 
 UJ_INLINE T uj_atan2_T(T y, T x) {
     T turned = x + uj_complex_R(-uj_imag_T(y), uj_real_T(y));
-    T angle = LIBM(clog)(turned / LIBM(csqrt)(uj_mul_T(x, x) + uj_mul_T(y, y)));
+    T angle = LIBM(clog)(uj_div_T(turned, LIBM(csqrt)(uj_mul_T(x, x) + uj_mul_T(y, y))));
     return uj_complex_R(uj_imag_T(angle), -uj_real_T(angle));
 }

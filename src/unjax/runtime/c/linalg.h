@@ -118,7 +118,7 @@ static void uj_lu_panel_T(size_t m, size_t n, size_t first, size_t end, T *lu, i
         const T *top = lu + j * n + j;
         for (size_t i = j + 1; i < m; i++) {
             T *row = lu + i * n + j;
-            if (*top != 0) *row /= *top;
+            if (*top != 0) *row = uj_div_T(*row, *top);
             uj_add_scaled_T(end - j - 1, -*row, top + 1, row + 1);
         }
     }
@@ -148,7 +148,7 @@ static void uj_substitute_T(size_t n, size_t columns, size_t width, bool lower, 
         else uj_subtract_rows_T(columns, step, factors, known, width, row);
         if (unit_diagonal) continue;
         UJ_OMP(omp simd)
-        for (size_t j = 0; j < columns; j++) row[j] /= pivot;
+        for (size_t j = 0; j < columns; j++) row[j] = uj_div_T(row[j], pivot);
     }
 }
 
@@ -173,7 +173,7 @@ static void uj_triangular_solve_T(size_t n, size_t width, bool lower, bool unit_
 static T uj_make_reflector_T(size_t n, T *x) {
     if (uj_largest_T(n - 1, x + 1) == 0 && uj_imag_T(x[0]) == 0) return 0;
     R beta = -LIBM(copysign)(uj_norm_T(n, x), uj_real_T(x[0]));
-    T tau = (beta - x[0]) / beta, scale = 1 / (x[0] - beta);
+    T tau = (beta - x[0]) / beta, scale = uj_div_T(1, x[0] - beta);
     for (size_t i = 1; i < n; i++) x[i] = uj_mul_T(x[i], scale);
     x[0] = beta;
     return tau;

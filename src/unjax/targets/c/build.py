@@ -1,16 +1,19 @@
 """From C source to a loaded library."""
 
 import ctypes
-import importlib.util
 import os
+import tempfile
+import warnings
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
+from unjax.errors import UnjaxWarning
+from unjax.targets.c import blas
 from unjax.targets.c.cache import cached
+from unjax.targets.c.forking import may_have_lost_threads, stay_single_after_fork
 from unjax.targets.c.toolchain import (
     BASE_FLAGS,
-    OPTIONAL_FLAGS,
     Compiler,
     CompilerError,
     find_compiler,
@@ -23,19 +26,36 @@ def build_library(source: str) -> ctypes.CDLL:
     """Compiles for this processor, unless the cache has the result."""
     compiler = find_compiler()
     flags = [*BASE_FLAGS, *native_flags(compiler), *user_flags()]
-    if "UNJAX_CBLAS" in source and not any("UNJAX_CBLAS" in flag for flag in flags):
-        flags += blas_flags()
+    if may_have_lost_threads():
+        flags = ["-fopenmp-simd" if _turns_on_threads(flag) else flag for flag in flags]
+    elif "omp parallel" in source:
+        _warn_if_single(compiler, flags)
+    has_own_blas = any("UNJAX_CBLAS" in flag for flag in flags)
+    borrows_blas = "UNJAX_CBLAS" in source and not has_own_blas and blas.find_blas()
+    if borrows_blas:
+        source = blas.adapter_source() + source
     library = load_library(compiler, source, [*flags, "-lm"])
-    if limit_threads := getattr(library, "omp_set_num_threads", None):
-        _stay_single_after_fork(ctypes.cast(limit_threads, ctypes.c_void_p).value)
+    if borrows_blas:
+        blas.connect(library)
+    stay_single_after_fork(library)
     return library
 
 
-@cache
-def _stay_single_after_fork(set_num_threads: int) -> None:
-    """In a forked process, GNU OpenMP would wait for ever for threads that were not copied."""
-    function = ctypes.CFUNCTYPE(None, ctypes.c_int)(set_num_threads)
-    os.register_at_fork(after_in_child=partial(function, 1))
+def _turns_on_threads(flag: str) -> bool:
+    return flag.partition("=")[0] == "-fopenmp"
+
+
+def _warn_if_single(compiler: Compiler, flags: Sequence[str]) -> None:
+    has_threads = any(map(_turns_on_threads, [*compiler.command, *flags]))
+    if not has_threads and os.environ.get("OMP_NUM_THREADS") != "1":
+        warnings.warn(
+            f"{compiler.command[0]} has no OpenMP, so the compiled C runs on one thread. For more, "
+            "name a gcc in UNJAX_CC (macOS: `brew install gcc`, then gcc-15 or the like), or give "
+            "clang its OpenMP library (Debian and Ubuntu: `apt install libomp-dev`). "
+            "OMP_NUM_THREADS=1 silences this.",
+            UnjaxWarning,
+            stacklevel=2,
+        )
 
 
 def load_library(compiler: Compiler, source: str, flags: Sequence[str]) -> ctypes.CDLL:
@@ -55,29 +75,10 @@ def native_flags(compiler: Compiler) -> list[str]:
     def find(output: Path) -> None:
         output.write_text(" ".join(compiler.accepted_flags(output.parent)))
 
-    ingredients = [*compiler.command, compiler.version, processor(), repr(OPTIONAL_FLAGS)]
-    return cached(ingredients, ".flags", find).read_text().split()
-
-
-# The wheels that hold an OpenBLAS with 32-bit integers, and where, seen from the package.
-_BLAS_PLACES = (
-    ("scipy_openblas32", "lib"),
-    ("scipy", "../scipy.libs"),
-    ("scipy", ".dylibs"),
-)
-
-
-@cache
-def blas_flags() -> list[str]:
-    """What links the BLAS of an installed wheel; nothing if there is none."""
-    for package, place in _BLAS_PLACES:
-        found = importlib.util.find_spec(package)
-        if found is None or found.origin is None:
-            continue
-        folder = (Path(found.origin).parent / place).resolve()
-        for library in sorted(folder.glob("libscipy_openblas*")):
-            if library.suffix in (".so", ".dylib") and "openblas64" not in library.name:
-                names = [f"-Dcblas_{kind}gemm=scipy_cblas_{kind}gemm" for kind in "sd"]
-                rpath = ["-Xlinker", "-rpath", "-Xlinker", str(folder)]
-                return ["-DUNJAX_CBLAS", *names, str(library), *rpath]
-    return []
+    ingredients = [*compiler.command, compiler.version, processor(), repr(compiler.optional_flags)]
+    flags = cached(ingredients, ".flags", find).read_text().split()
+    if "-fopenmp" not in flags:
+        with tempfile.TemporaryDirectory() as folder:  # Its library may have been installed since.
+            if compiler.accepts(["-fopenmp"], Path(folder)):
+                return cached([*ingredients, "-fopenmp"], ".flags", find).read_text().split()
+    return flags

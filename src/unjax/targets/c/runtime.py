@@ -42,6 +42,7 @@ _QUIET_WARNINGS = """\
 #if defined(__GNUC__)
 #pragma GCC diagnostic ignored "-Wtautological-compare"
 #pragma GCC diagnostic ignored "-Wtype-limits"
+#pragma GCC diagnostic ignored "-Wunknown-pragmas" /* OpenMP is optional. */
 #endif
 #if defined(__clang__)
 #pragma GCC diagnostic ignored "-Wpass-failed" /* `omp simd` is only a hint. */
@@ -50,7 +51,11 @@ _QUIET_WARNINGS = """\
 #endif
 #endif
 """
+_DOUBLE_CONSTANTS = (
+    '_Static_assert(sizeof(1.0) == 8, "Single-precision constants give wrong results here.");\n'
+)
 
+_FLOATING = re.compile(r"\b(?:float|double)\b|\b\d+\.\d")
 _NAME = re.compile(r"\b(?:uj|UJ)_\w+")
 _COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 _DEFINED = re.compile(
@@ -91,7 +96,16 @@ def link(text: str) -> str:
     includes = "".join(f"#include <{header}>\n" for header in _STANDARD_HEADERS)
     if any("_Complex" in part or "__builtin_complex" in part for part in parts):
         includes += _COMPLEX_HEADER
-    return "\n".join([includes, _QUIET_WARNINGS, *(f"{part}\n" for part in parts)])
+    guards = _guards(_COMMENT.sub("", "".join([text, *parts])))
+    return "\n".join([includes, *guards, _QUIET_WARNINGS, *(f"{part}\n" for part in parts)])
+
+
+def _guards(code: str) -> Iterator[str]:
+    """What stops the build under flags that would change this code's results."""
+    if _FLOATING.search(code):
+        yield _read("guards.h")
+    if re.search(r"\bdouble\b", code):
+        yield _DOUBLE_CONSTANTS
 
 
 @cache
@@ -103,10 +117,20 @@ def definitions() -> dict[str, str]:
         if c_type(dtype).startswith("uj_")
     }
     for header, types in HEADERS.items():
-        text = resources.files("unjax.runtime.c").joinpath(header).read_text()
-        for instance in [_instantiate(text, dtype) for dtype in types] or [text]:
+        for instance in instances(header, types):
             found.update(_split(instance))
     return found
+
+
+def instances(header: str, types: Iterable[DType]) -> list[str]:
+    """The text of a header for each of these types; with none, as it stands."""
+    text = _read(header)
+    return [_instantiate(text, dtype) for dtype in types] or [text]
+
+
+@cache
+def _read(header: str) -> str:
+    return resources.files("unjax.runtime.c").joinpath(header).read_text(encoding="utf-8")
 
 
 def _storage(dtype: DType) -> str:

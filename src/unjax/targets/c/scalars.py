@@ -75,10 +75,10 @@ _REAL = {
 _COMPLEX = {
     **_EQUALITY,
     **_CLAMP,
-    **_infix(add="+", sub="-", div="/"),
+    **_infix(add="+", sub="-"),
     **_calls("c@{f}", "exp log sin cos tan sinh cosh tanh atan atanh"),
     **{op: f"c{op}{{f}}(uj_plus_zero_{{type}}({{0}}))" for op in _CUT_ON_AN_AXIS.split()},
-    **_runtime("mul square abs sign real imag conj lt le gt ge max min"),
+    **_runtime("mul div square abs sign real imag conj lt le gt ge max min"),
     **_runtime("rsqrt logistic pow expm1 log1p atan2"),
     "neg": "(-{0})",
 }
@@ -86,7 +86,7 @@ _TABLES = {"b": _BOOLEAN, "i": _INTEGER, "u": _INTEGER, "f": _REAL, "c": _COMPLE
 _WRAPPING = _infix(add="+", sub="-", mul="*")  # Enough for unsigned types that C does not promote.
 _ONE_AT_A_TIME = _calls("@{f}", _VECTORISED)
 _LANEWISE = "tan cbrt exp2 log2 pow rem nextafter"
-_IN_VECTORS = {"f": _calls("uj_lanewise_@_{type}", _LANEWISE), "c": _runtime("div exp")}
+_IN_VECTORS = {"f": _calls("uj_lanewise_@_{type}", _LANEWISE), "c": _runtime("exp")}
 # Whatever the type's sign, these fill the rest of a narrow integer's byte in their own way.
 _READS_BITS_AS = {
     "shift_right_arithmetic": dtypes.signed,

@@ -16,23 +16,41 @@ from unjax.errors import UnjaxError
 # No fast-math: these change no result, bar fusing a * b + c into one rounding, as XLA does.
 BASE_FLAGS = ("-std=gnu11", "-O2", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast")
 # Of each group, the first that the compiler takes is used.
-OPTIONAL_FLAGS = (
+_OPTIONAL_FLAGS = (
     ("-march=native", "-mcpu=native"),
     ("-mprefer-vector-width=512",),
+    ("-mfpmath=sse",),  # On 32-bit x86 the default is the x87.
     ("-fopenmp", "-fopenmp-simd"),
+)
+_GCC_FLAGS = (
     ("-fvect-cost-model=dynamic",),
     ("-fpeel-loops",),  # Short vector loops then keep their accumulators in registers.
 )
+# Otherwise clang may test for zero by a number's bits, and tell a subnormal one from zero.
+_CLANG_FLAGS = (("-fdenormal-fp-math=preserve-sign",),)
 _SHARED = ("-shared", "-fPIC", "-pipe")
 if sys.platform == "darwin":
     _SHARED += ("-undefined", "dynamic_lookup")
 
 _HOW_TO_GET_ONE = (
     "Install gcc or clang (Debian and Ubuntu: `apt install gcc`; Fedora: `dnf install gcc`; "
-    "macOS: `xcode-select --install`; Windows: use WSL), or name one in UNJAX_CC. "
-    "Writing C with `source` or `save` needs no compiler."
+    "macOS: `xcode-select --install`), or name one in UNJAX_CC. "
+    'No compiler is needed for `compile("numpy")`, or to write C with `source` or `save`.'
 )
 _LINES_SHOWN = 20
+# On these a library cannot take Python's functions from the process that loads it, or there are
+# no processes to run a compiler in.
+_CANNOT_BUILD = {"win32": "Windows", "cygwin": "Cygwin", "emscripten": "WebAssembly"}
+# A compiler is several processes. This runs them as a group, and ends it if the input closes
+# first, which it does however Python is interrupted or killed.
+_SUPERVISOR = """\
+exec 3<&0 </dev/null
+{ read -r _ <&3; kill 0; } >/dev/null 2>&1 &
+"$@" 3<&-
+status=$?
+{ kill $!; wait; } 2>/dev/null
+exit $status
+"""
 
 
 class CompilerError(UnjaxError):
@@ -42,6 +60,10 @@ class CompilerError(UnjaxError):
 class Compiler(NamedTuple):
     command: tuple[str, ...]
     version: str
+
+    @property
+    def optional_flags(self) -> tuple[tuple[str, ...], ...]:
+        return _OPTIONAL_FLAGS + (_CLANG_FLAGS if "clang" in self.version else _GCC_FLAGS)
 
     def build(self, source: str, output: Path, flags: Sequence[str]) -> None:
         """Compiles a shared library. The source is written beside it."""
@@ -56,17 +78,17 @@ class Compiler(NamedTuple):
             )
 
     def accepted_flags(self, folder: Path) -> list[str]:
-        """Those of OPTIONAL_FLAGS that work here. `folder` is for trial builds."""
-        preferred = [group[0] for group in OPTIONAL_FLAGS]
-        if self._accepts(preferred, folder):
+        """The optional flags that work here. `folder` is for trial builds."""
+        preferred = [group[0] for group in self.optional_flags]
+        if self.accepts(preferred, folder):
             return preferred
         self.build(_TRIAL, folder / "trial.so", BASE_FLAGS)
         accepted: list[str] = []
-        for group in OPTIONAL_FLAGS:
-            accepted += next(([x] for x in group if self._accepts([*accepted, x], folder)), [])
+        for group in self.optional_flags:
+            accepted += next(([x] for x in group if self.accepts([*accepted, x], folder)), [])
         return accepted
 
-    def _accepts(self, flags: Sequence[str], folder: Path) -> bool:
+    def accepts(self, flags: Sequence[str], folder: Path) -> bool:
         try:
             self.build(_TRIAL, folder / "trial.so", [*BASE_FLAGS, "-Werror", *flags])
         except CompilerError:
@@ -84,6 +106,12 @@ void trial(float *x) {
 
 def find_compiler() -> Compiler:
     """The compiler named in UNJAX_CC, or else in CC, or else the first of gcc, clang and cc."""
+    if system := _CANNOT_BUILD.get(sys.platform):
+        raise CompilerError(
+            f"unjax cannot build and call C on {system}, only on Linux (WSL included) and macOS. "
+            'Use `compile("numpy")`, or write the C with `save("model.c", "c")` and build it into '
+            "your own program with gcc or clang."
+        )
     for variable in ("UNJAX_CC", "CC"):
         if words := _words(variable):
             if not (path := shutil.which(words[0])):
@@ -118,10 +146,18 @@ def _identify(command: tuple[str, ...]) -> Compiler:
 
 
 def _run(command: Sequence[str], folder: Path | None = None) -> subprocess.CompletedProcess[str]:
+    watched, held = os.pipe()
     try:
-        return subprocess.run(
-            command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
-        )
+        with open(held, "wb"), open(watched, "rb") as lifeline:
+            return subprocess.run(
+                [_SUPERVISOR, "sh", *command],
+                shell=True,
+                cwd=folder,
+                stdin=lifeline,
+                capture_output=True,
+                errors="replace",
+                start_new_session=True,
+            )
     except OSError as error:
         raise CompilerError(f"cannot run {command[0]}: {error}. {_HOW_TO_GET_ONE}") from error
 
