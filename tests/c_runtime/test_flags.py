@@ -10,7 +10,7 @@ import pytest
 
 import unjax
 from tests.c_runtime.standalone import STRICT, assert_sound, require, run
-from tests.support import assert_matches
+from tests.support import assert_same
 from unjax.targets.c import build
 
 both_compilers = pytest.mark.parametrize("compiler", ["gcc", "clang"])
@@ -112,4 +112,5 @@ def test_clang_is_told_that_subnormals_are_zero(monkeypatch):
 
     monkeypatch.setenv("UNJAX_CC", require("clang"))
     assert "-fdenormal-fp-math=preserve-sign" in build.native_flags(build.find_compiler())
-    assert_matches(fn, np.float32([1e-40, -1e-40, 0, 2] * 16), target="c")
+    tiny, zeros = np.float32([[1e-40, -1e-40, 0, 2] * 16, [0, -0.0, 0, 2] * 16])
+    assert_same(unjax.trace(fn, tiny).compile("c")(tiny), jax.jit(fn)(zeros))
