@@ -18,6 +18,10 @@ def prefixed(prefix):
     return lambda text: "\n".join(prefix + line for line in text.split("\n"))
 
 
+def suffixed(suffix):
+    return lambda text: text.replace("\n", suffix + "\n")
+
+
 def logged(text):
     lines = enumerate(text.split("\n"), 95)
     return "\n".join(f"2031-02-03 10:00:01,{n} INFO train.py:88] {line}" for n, line in lines)
@@ -47,6 +51,10 @@ FORMS = {
     "diff": prefixed("+"),
     "pytest": prefixed("E       "),
     "worker": prefixed("(train pid=417) "),
+    "html breaks": suffixed("<br>"),
+    "html paragraphs": lambda text: prefixed("<p>")(suffixed("</p>")(text)),
+    "markdown breaks": suffixed(" \\"),
+    "table": lambda text: prefixed("| ")(suffixed(" |")(text)),
     "first mark missed": lambda text: prefixed("# ")(text)[2:],
     "line numbers": lambda text: "\n".join(f"{n:4}\t{x}" for n, x in enumerate(text.split("\n"))),
     "log": logged,
@@ -62,6 +70,8 @@ FORMS = {
     "utf-16 without a mark": lambda text: text.encode("utf-16-be"),
     "utf-32": lambda text: text.encode("utf-32"),
     "windows": lambda text: f"Voilà:\n{text}".replace("  ", " \xa0").encode("cp1252"),
+    "utf-16 with prose": lambda text: f"出错了:\n{text}".encode("utf-16-le"),
+    "colour in a file": lambda text: re.sub(r":\w+", "\x1b[35m\\g<0>\x1b[39m", text).encode(),
     "no-break spaces": lambda text: text.replace(" ", "\xa0"),
     "zero-width spaces": lambda text: text.replace(":", ":\u200b"),
     "curly quotes": lambda text: re.sub(r"'(\w+)'", "\u2018\\1\u2019", text),
@@ -105,6 +115,22 @@ def test_several_jaxprs_are_listed_and_one_can_be_picked():
 def test_shared_jaxprs_belong_to_the_one_that_follows():
     shared = (PRINTED / "0.8.3" / "nested_jit.jaxpr").read_text()
     assert meaning(f"{SINE}\n{shared}\n{COSINE}", index=1) == meaning(shared)
+
+
+@pytest.mark.parametrize("suffix", [" EOL", " <!-- -->", " %"])
+def test_unknown_markup_is_pointed_at_and_makes_no_second_jaxpr(suffix):
+    shared = (PRINTED / "0.8.3" / "nested_jit.jaxpr").read_text()
+    assert refusal(suffixed(suffix)(shared)).startswith("line 1, column")
+
+
+def test_a_parameter_is_not_lost_in_a_remark_when_commented_lines_are_joined():
+    text = prefixed("# ")((PRINTED / "0.12.1" / "scan_grad.jaxpr").read_text())
+    joined = re.sub(r"\n(?=# +reverse=True)", " ", text)
+    assert "a line whose break was lost" in refusal(joined)
+
+
+def test_a_file_that_is_not_text_is_refused():
+    assert "not text" in refusal(b"\x89PNG\r\n\x1a\n" + bytes(range(256)) + bytes(64))
 
 
 @pytest.mark.parametrize("form", ["comment", "crlf", "utf-16", "no-break spaces", "colour"])

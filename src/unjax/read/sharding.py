@@ -22,7 +22,11 @@ _JIT_CONTEXT = (
     "in_positional_semantics",
     "out_positional_semantics",
 )
-_COPIES = {"REUSE_INPUT": "alias", "ALIAS": "alias", "ALWAYS_COPY": "copy", "COPY": "copy"}
+_COPIES = {
+    **dict.fromkeys(("reuse_input", "alias"), "alias"),
+    **dict.fromkeys(("always_copy", "copy"), "copy"),
+    **dict.fromkeys(("donate_input", "donate"), "donate"),
+}
 
 
 def _lost(raw: RawEqn, reading: Reading, what: str) -> None:
@@ -94,7 +98,7 @@ def _device_put(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Ato
     require(len(raw.declared) == count, "device_put has one result for each operand")
     places, copies = _one_each(raw, "devices", count), _one_each(raw, "copy_semantics", count)
     for x, declared, place, copy in zip(raw.inputs, raw.declared, places, copies):
-        how = "alias" if copy is None else _COPIES.get(spec.text(copy), "donate")
+        how = "alias" if copy is None else _COPIES[spec.choice(*_COPIES)(copy)]
         attrs = {"sharding": _placement(place, raw, reading), "copy": how}
         one = RawEqn(raw.primitive, [x], raw.params | attrs, [declared], raw.origin)
         idle = attrs == {"sharding": None, "copy": "alias"}

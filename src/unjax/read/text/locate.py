@@ -1,18 +1,25 @@
-"""Finding the jaxprs among prose, and removing what stands before each of their lines."""
+"""Finding the jaxprs among prose, and removing what stands before and after each of their lines."""
 
 import re
+from os.path import commonprefix
 from typing import NamedTuple
 
 from unjax.read.text.places import CUT_REMEDY, TextError, error_at, line_of, printable
+from unjax.read.text.scanner import SHARED_LET
 
 _OPENING = re.compile(r"\{\s*lambda\b")
-_LET_BEFORE = re.compile(r"\blet [^=\n\r]{1,200} = $")
-_LET_END = re.compile(r" *in *(?:[\r\n{#]|let |\Z)")
+_LET_BEFORE = re.compile(rf"\b{SHARED_LET}\Z")
+_LET_END = re.compile(r"\s*+in\b")
+_IN_PARAMETER = re.compile(r"=\s*+\Z")  # As in `jaxpr={ lambda`.
 _BRACE = re.compile(r"[{}]")
-_STRAY_END = re.compile(r"\bin \([^()\n]{0,2000}\) \}")
+_STRAY_END = re.compile(r"\bin\s*+\([^()\n]{0,2000}\)\s*+\}")
 _PREFIX_TOKEN = re.compile(r"\d+|[^\W\d]+|[^\w\s]")
 _MARKS = re.compile(r"\s*+(?:[#>|+]|//|E )(?:\s*+[#>]){0,20}+")
+# What HTML, Markdown, LaTeX, a table or a string in source code puts at the end of a line.
+_SUFFIX = re.compile(r"(?:\s*+(?:<br ?/?>|</\w++>|\\n|[\\|│$¶↵]|\"(?:,| ?\+)?))++\Z", re.I)
+_JOINED_PARAMETER = re.compile(r"#\s*+\w++=")
 _LONGEST_PREFIX = 300
+_LONGEST_SUFFIX = 80
 _LISTED = 20
 
 
@@ -25,7 +32,7 @@ class _Span(NamedTuple):
 
 
 def select(text: str, index: int | None) -> tuple[str, int]:
-    """The text with the prefixes of one jaxpr blanked out, and the offset where that one starts."""
+    """The text with the margins of one jaxpr blanked out, and the offset where that one starts."""
     spans = _find(text)
     if not spans:
         raise TextError(
@@ -37,11 +44,11 @@ def select(text: str, index: int | None) -> tuple[str, int]:
         raise TextError(_listing(text, spans))
     span = spans[position]
     following = spans[position + 1].start if position + 1 < len(spans) else len(text)
-    may_be_inner = text.endswith("=", 0, span.start)  # As in `jaxpr={ lambda`.
+    may_be_inner = _IN_PARAMETER.search(text, max(span.start - _LONGEST_PREFIX, 0), span.start)
     if may_be_inner and (stray := _STRAY_END.search(text, span.end, following)):
         cause = "this ends a jaxpr whose beginning is missing"
         raise error_at(text, stray.start(), cause, f"{CUT_REMEDY}, from its first `{{ lambda`")
-    return _without_prefixes(text, span), span.start
+    return _without_prefixes(_without_suffixes(text, span), span), span.start
 
 
 def _find(text: str) -> list[_Span]:
@@ -49,7 +56,7 @@ def _find(text: str) -> list[_Span]:
     end, continued = 0, False
     while opening := _OPENING.search(text, end):
         main = opening.start()
-        let = _LET_BEFORE.search(text, max(end, main - 210), main)
+        let = _LET_BEFORE.search(text, max(end, main - _LONGEST_PREFIX), main)
         start = spans.pop().start if continued else let.start() if let else main
         end = _closing(text, main)
         spans.append(_Span(start, main, end))
@@ -78,6 +85,18 @@ def _listing(text: str, spans: list[_Span]) -> str:
     return "\n".join([*lines, "Pick one by its number, with `--index N` or `index=N`."])
 
 
+def _without_suffixes(text: str, span: _Span) -> str:
+    """Blanks out markup, if it ends every line. A message in the jaxpr may hold it too."""
+    *lines, last = text[span.start : span.end].split("\n")
+    written = [line.rstrip() for line in lines if line.strip()]
+    shared = commonprefix([line[-_LONGEST_SUFFIX:][::-1] for line in written])[::-1]
+    suffix = _SUFFIX.search(shared)
+    if suffix is None:
+        return text
+    kept = [line.rstrip().removesuffix(suffix[0]).ljust(len(line)) for line in lines]
+    return text[: span.start] + "\n".join([*kept, last]) + text[span.end :]
+
+
 def _without_prefixes(text: str, span: _Span) -> str:
     line_start = text.rfind("\n", 0, span.start) + 1
     lead = text[line_start : span.start][:_LONGEST_PREFIX]
@@ -89,7 +108,11 @@ def _without_prefixes(text: str, span: _Span) -> str:
     for number, line in enumerate(lines):
         if number and (found := prefix.match(line)):
             lines[number] = " " * found.end() + line[found.end() :]
-    return text[: span.start] + "\n".join(lines) + text[span.end :]
+    bare = text[: span.start] + "\n".join(lines) + text[span.end :]
+    if "#" in prefix.pattern and (joined := _JOINED_PARAMETER.search(bare, span.start, span.end)):
+        cause = "this `#` may start a remark, or a line whose break was lost"
+        raise error_at(text, joined.start(), cause, "Delete the remark, or break the line here")
+    return bare
 
 
 def _shared_prefix(lead: str, line: str) -> re.Pattern[str] | None:

@@ -8,11 +8,21 @@ import re
 from typing import Any
 
 from unjax.errors import IllTypedError
-from unjax.ir import Origin
+from unjax.ir import Origin, Type
 from unjax.read.text import references
 from unjax.read.text.limits import MAX_NESTING
 from unjax.read.text.places import ELIDED_REMEDY, TextError, printable, quoted
-from unjax.read.text.scanner import ELISION, GAP, NAME, NUMBER, TYPE, Scanner, pattern
+from unjax.read.text.scanner import (
+    ELISION,
+    GAP,
+    NAME,
+    NUMBER,
+    SHARED_LET,
+    SPACE,
+    TYPE,
+    Scanner,
+    pattern,
+)
 from unjax.read.text.syntax import (
     DROPPED,
     ELIDED_ARRAY,
@@ -26,39 +36,54 @@ from unjax.read.text.syntax import (
     Operand,
     PrintedType,
 )
+from unjax.read.text.tuples import without_tuples
 from unjax.read.text.types import printed_type
 from unjax.read.text.values import JAXPR_START, Parameters
 
-_LET = pattern(r"let ([^=\r\n]{1,200}) = (?=\{)")
+_COLON = r"\s*+:\s*+"  # Before a type.
+_LET = pattern(rf"{SHARED_LET}(?=\{{)")
 _LAMBDA = pattern(r"\{\s*+lambda\b")
 _LET_KEYWORD = pattern(r"let\b")
 _IN_KEYWORD = pattern(r"in\b")
-_BINDER = pattern(rf"{GAP}({NAME}|\*)(?:: ?({TYPE}))?+(?![\[(-])")
+_BINDER = pattern(rf"{GAP}({NAME}|\*)(?:{_COLON}({TYPE}))?+(?![\[(-])")
 _ONE_BINDER = pattern(rf"({NAME}):({TYPE}) = (?=\w)")  # Most equations, in one step.
+_TUPLE = pattern(rf"\((?=(?:\s*+(?:{NAME}|\*))*+\s*+\)\s*+=)")
+_PARAMETERS = pattern(r"\[|\s++\[(?=\s*+(?:\w++\s*+=|\]))")
 _EQUALS = pattern(rf"{GAP}={GAP}")
 _NEXT_LINE = pattern(r"\n *+\w")
 _PRIMITIVE = pattern(r"[A-Za-z_][\w.-]*+")
 _OPERAND = pattern(
-    rf"({GAP})(?:({NUMBER}|True\b|False\b|\[\.\.\.\](?=:)|\*|\(b'',\))(?::({TYPE}))?+"
-    rf"|({NAME})(?![:\[(=.-]))"
+    rf"({GAP})(?:({NUMBER}|True\b|False\b|\[\.\.\.\](?=:)|\*|\(b'',\))(?:{_COLON}({TYPE}))?+"
+    rf"|({NAME})(?![\[(.-]|\s*+(?:=|:(?!\s*+\{{))))"
 )
-_ASSIGNMENT = pattern(rf"(?:(?:{NAME} ++)++|(?:{NAME}:{TYPE} ++)++)(?:=|<-)")  # On one line.
-_TYPED_ASSIGNMENT = pattern(rf"(?:{NAME}:{TYPE}{GAP}){{1,200}}+(?:=|<-|,)")
-_WITHOUT_RESULTS = pattern(rf"[A-Za-z_][\w-]*+(?:(?=[\[(]| ++{NUMBER})| ++({NAME})(?!:))")
+_ASSIGNMENT = pattern(  # On one line.
+    rf"(?:(?:{NAME}{SPACE})++|(?:{NAME}{_COLON}{TYPE}{SPACE})++)(?:=|<-)"
+)
+_TYPED_ASSIGNMENT = pattern(rf"(?:{NAME}{_COLON}{TYPE}{GAP}){{1,200}}+(?:=|<-|,)")
+_WITHOUT_RESULTS = pattern(
+    rf"[A-Za-z_][\w-]*+(?:(?=\(|\s*+\[|[ \t]++{NUMBER})|[ \t]++({NAME})(?!{_COLON}))"
+)
 _LISTED = r"\((?:[^()]|\([^()]*+\))*+\)|\[[^\[\]]*+\]"
-_RESULTS = pattern(rf"in\b\s*+(?:{_LISTED}|[\w.*+-]++){GAP}(?:\}}|: \{{)")
-_RESULTS_START = pattern(r"in(?![\w:\[])")
-_EFFECTS = pattern(r": \{(?:[^{}]|\{[^{}]*+\})*+\}")
+_RESULTS = pattern(rf"in\b\s*+(?:{_LISTED}|[\w.*+-]++){GAP}(?:\}}|{_COLON}\{{)")
+_RESULTS_START = pattern(rf"in(?![\w\[]|{_COLON})")
+_EFFECTS = pattern(r":\s*+\{(?:[^{}]|\{[^{}]*+\})*+\}")
 _SOURCE = pattern(r"[^#\r\n]{0,400}+#\s?([^\r\n]{1,500}?):(\d{1,9})(?::\d{1,9})? \(")
 _ELISION = pattern(ELISION)
 _SEPARATORS = pattern(r"(?:[\s;]++|#[^\r\n]*+)*+")
+_UNIT_TYPE = pattern(r":\s*+\*")
 _BREAK = re.compile(r"[\r\n]")
 # Names are handed out in alphabetical order, so these come just before the ambiguous ones.
 _NAME_BEFORE = {name: name[:-1] + chr(ord(name[-1]) - 1) for name in LIKE_LITERALS}
 
 
 def parse(text: str, start: int) -> Jaxpr:
-    return _Parser(Scanner(text, start)).document()
+    parser = _Parser(Scanner(text, start))
+    main = parser.document()
+    return without_tuples(text, main) if parser.has_tuples else main
+
+
+def _starts_statement(text: str, position: int) -> bool:
+    return _ASSIGNMENT.match(text, position) is not None or references.is_write(text, position)
 
 
 class _Parser:
@@ -66,7 +91,8 @@ class _Parser:
         self._scanner = scanner
         self._parameters = Parameters(scanner, self._inline, self._shared)
         self._has_comments = "#" in scanner.text
-        self._has_units = ":*" in scanner.text
+        self._has_units = _UNIT_TYPE.search(scanner.text) is not None
+        self.has_tuples = False
         self._depth = 0
         self._nested: list[Nested] = []  # In the parameters that are being read.
         self._unresolved: list[Nested] = []
@@ -196,7 +222,9 @@ class _Parser:
         scanner, start = self._scanner, self._scanner.position
         if usual := scanner.take(_ONE_BINDER):
             binders = [Binder(usual[1], self._type(usual, 2), start)]
-        elif references.is_write(scanner):
+        elif scanner.take(_TUPLE):
+            return self._opening(scope, start)
+        elif references.is_write(scanner.text, start):
             return self._access([], scope, start)
         elif self._has_no_results(scope):
             binders = []
@@ -205,7 +233,18 @@ class _Parser:
             if len(binders) == 1 and references.is_read(scanner):
                 return self._access(binders, scope, start)
             self._equals(binders)
-        return self._application(binders, scope, start)
+        equation = self._application(binders, scope, start)
+        self.has_tuples |= equation.primitive == "pack" and all(x.type is None for x in binders)
+        return equation
+
+    def _opening(self, scope: set[str], start: int) -> Equation:
+        """An equation of 2019 whose result is a tuple, such as `(a b) = id c`."""
+        binders = self._binders()
+        self._scanner.expect_mark(")")
+        self._equals(binders)
+        equation = self._application(binders, scope, start)
+        equation.opens_tuple = self.has_tuples = True
+        return equation
 
     def _application(self, binders: list[Binder], scope: set[str], start: int) -> Equation:
         scanner = self._scanner
@@ -215,8 +254,7 @@ class _Parser:
         offset, origin = primitive.start(), self._origin(primitive.start())
         outer, self._nested = self._nested, []
         params: dict[str, Any] = {}
-        if scanner.text.startswith("[", scanner.position):
-            scanner.position += 1
+        if scanner.take(_PARAMETERS):
             params = self._parameters.read()
         operands = self._operands(scope, start)
         if not binders:
@@ -282,7 +320,7 @@ class _Parser:
                 break
             if name == "in" and _RESULTS.match(text, start):
                 break
-            if gap != " " and _BREAK.search(gap) and _ASSIGNMENT.match(text, start):
+            if gap != " " and _BREAK.search(gap) and _starts_statement(text, start):
                 break
             if type and literal in _NAME_BEFORE and self._binds(found, scope, equation_start):
                 break
@@ -294,7 +332,8 @@ class _Parser:
         """Whether `inf:f32[]` or `nan:f32[]` starts the next equation, and is no literal."""
         text, name, start = self._scanner.text, found[2], found.end(1)
         if name in scope or _NAME_BEFORE[name] not in scope:
-            return "[]" not in found[3]  # A literal is a scalar.
+            type = self._type(found, 3)
+            return not isinstance(type, Type) or bool(type.shape)  # A literal is a scalar.
         if not _TYPED_ASSIGNMENT.match(text, start):
             return False
         if not _BREAK.search(found[1]):  # Then it binds only if the text has lost its breaks.

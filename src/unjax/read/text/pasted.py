@@ -5,7 +5,6 @@ the original. A line break that was written as an escape becomes a carriage retu
 scanner takes for a break, but which starts no new numbered line.
 """
 
-import codecs
 import html
 import json
 import re
@@ -15,12 +14,9 @@ from typing import Any
 from unjax.read.text.limits import MAX_CHARACTERS
 from unjax.read.text.places import TextError
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# chardet would take a terminal's colour codes and backspaces for signs of a binary file.
+_WITHOUT_CONTROLS = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
 _COLOUR = re.compile(r"(?:\x1b|\\{1,4}(?:x1b|u001b|033|e)|␛|\^\[)\[[0-9;]{0,20}[mK]")
 _COLOUR_WITHOUT_ESCAPE = re.compile(r"[\ufffd?]?\[[0-9;]{1,20}m")
 _LOOKALIKES = str.maketrans(
@@ -42,19 +38,15 @@ _BRACKETED_SOURCE = re.compile(
 
 
 def decode(data: bytes) -> str:
-    """The text of a file in UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+    """The text of a file in UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    import chardet  # Slow to import, and only files need it.
+
     require_size(len(data) // 4)
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, "replace")
-    sample = data[:4096]
-    if sample.count(0) * 4 > len(sample):  # Every other byte of ASCII in UTF-16 is zero.
-        big_endian = sample[::2].count(0) > sample[1::2].count(0)
-        return data.decode("utf-16-be" if big_endian else "utf-16-le", "replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    sample = data.translate(_WITHOUT_CONTROLS)
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
+    if found["encoding"] is None:
+        raise TextError("the file is not text, so it holds no jaxpr. Save the jaxpr as UTF-8.")
+    return data.decode(found["encoding"], "replace")
 
 
 def require_size(characters: int) -> None:

@@ -5,28 +5,30 @@ from collections.abc import Callable
 from unjax.ir import Origin, dtypes
 from unjax.ops.state import View
 from unjax.read.text.places import quoted
-from unjax.read.text.scanner import NAME, Scanner, pattern
+from unjax.read.text.scanner import NAME, SPACE, Scanner, pattern
 from unjax.read.text.syntax import DROPPED, Binder, Equation, Literal, Operand, Slice, Step
 
-_INDEXED = pattern(rf"({NAME})(?=\[|\{{)")
-_ACCESS = pattern(rf"{NAME}(?:\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]|\{{[^{{}}]*+\}})++ *+(?:<-|\+=)")
-_BRACKETS = pattern(r"\[((?:[^\[\]]|\[[^\[\]]*+\])*+)\]|\{[^{}]*+\}")
+_INDEXED = pattern(rf"({NAME}){SPACE}(?=\[|\{{)")
+_ACCESS = pattern(
+    rf"{NAME}(?:{SPACE}(?:\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]|\{{[^{{}}]*+\}}))++\s*+(?:<-|\+=)"
+)
+_BRACKETS = pattern(rf"{SPACE}(\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]|\{{[^{{}}]*+\}})")
 _INTEGER = r"-?\d{1,18}"
 _ITEM = pattern(
-    rf" *+(?:(?P<variable>{NAME})(?::(?P=variable)\+(?P<size>\d{{1,18}}))?"
-    rf"|(?P<start>{_INTEGER})?:(?P<stop>{_INTEGER})?|(?P<position>{_INTEGER})) *+"
+    rf"\s*+(?:(?P<variable>{NAME})(?:\s*+:\s*+(?P=variable)\s*+\+\s*+(?P<size>\d{{1,18}}))?"
+    rf"|(?P<start>{_INTEGER})?\s*+:\s*+(?P<stop>{_INTEGER})?|(?P<position>{_INTEGER}))\s*+"
 )
-_MASK = pattern(r" (?:mask|other)=")
+_MASK = pattern(r"\s++(?:mask|other)\s*+=")
 _VIEW = pattern(
-    r"(?P<kind>bitcast|reshape|transpose)\((?P<dtype>\w*+)"
-    r"(?:\[(?P<numbers>(?:\d{1,18}+,? ?)*+)\])?\)"
+    r"(?P<kind>bitcast|reshape|transpose)\s*+\(\s*+(?P<dtype>\w*+)\s*+"
+    r"(?:\[\s*+(?P<numbers>(?:\d{1,18}+\s*+,?\s*+)*+)\]\s*+)?\)"
 )
 _CUSTOM_FORM = pattern(rf"\(\w*+\)| {NAME}\[")
 _DEVICE_REMEDY = "It only has a meaning on the accelerator that the kernel was written for"
 
 
-def is_write(scanner: Scanner) -> bool:
-    return scanner.peek(_ACCESS) is not None
+def is_write(text: str, position: int) -> bool:
+    return _ACCESS.match(text, position) is not None
 
 
 def is_read(scanner: Scanner) -> bool:
@@ -42,7 +44,7 @@ def read(
     swaps = not loads and scanner.take_mark(",")
     offset = scanner.skip()
     name, steps = _place(scanner)
-    spelled = scanner.text[offset : scanner.position]
+    spelled = _unspaced(scanner.text[offset : scanner.position])
     operands: list[Operand] = [name]
     primitive = "get"
     if not loads:
@@ -51,7 +53,11 @@ def read(
             scanner.expect_mark("<-")
             binders = binders or [Binder(DROPPED, None, offset)]
         if swaps:
-            scanner.expect_mark(spelled)
+            again = scanner.skip()
+            _place(scanner)
+            if _unspaced(scanner.text[again : scanner.position]) != spelled:
+                cause = f"expected {quoted(spelled)} again, as a swap reads where it writes"
+                raise scanner.error(cause, "Print the jaxpr again", again)
             scanner.expect_mark(",")
         operands.append(operand())
     if scanner.peek(_MASK):
@@ -62,7 +68,7 @@ def read(
 def refuse_custom_form(scanner: Scanner, primitive: str, offset: int) -> None:
     """Refuses a statement such as `dma_start(p0) a[...] -> b[...]`."""
     found = scanner.peek(_CUSTOM_FORM)
-    if found and not _ACCESS.match(scanner.text, found.start() + 1):
+    if found and not is_write(scanner.text, found.start() + 1):
         cause = f"the kernel primitive {quoted(primitive)} is not supported"
         raise scanner.error(cause, _DEVICE_REMEDY, offset)
 
@@ -71,12 +77,16 @@ def _place(scanner: Scanner) -> tuple[str, tuple[Step, ...]]:
     name = scanner.expect(_INDEXED, "a reference with an index")[1]
     steps: list[Step] = []
     while brackets := scanner.take(_BRACKETS):
-        inside = brackets[0][1:-1].strip()
-        if brackets[0][0] == "{" or "(" in inside:
+        inside = brackets[1][1:-1].strip()
+        if brackets[1][0] == "{" or "(" in inside:
             steps.append(_view(scanner, inside, brackets.start()))
         elif inside not in ("...", "…", ""):
             steps.append(tuple(_item(scanner, x, brackets.start()) for x in inside.split(",")))
     return name, tuple(steps)
+
+
+def _unspaced(text: str) -> str:
+    return "".join(text.split())
 
 
 def _view(scanner: Scanner, text: str, offset: int) -> View:

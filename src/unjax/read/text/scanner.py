@@ -7,10 +7,12 @@ from unjax.read.text.places import CUT_REMEDY, ELIDED_REMEDY, TextError, error_a
 
 # All repetition is possessive or bounded, so that no pattern can backtrack for long.
 GAP = r"(?:\s++|#[^\r\n]*+)*+"
+SPACE = r"[ \t]*+"  # On one line.
 NAME = r"[A-Za-z_]\w*+"
+SHARED_LET = r"let\s++([^=\s](?:[ \t]*+[^=\s]){0,199}+)\s*+=\s*+"  # Before a shared jaxpr.
 TYPE = (
-    r"[\w*]++(?:<[^\[{\r\n]{0,80}>|\[[^\[\]\r\n]*+\]|\{(?:[^{}\r\n]|\{[^{}\r\n]*+\})*+\}"
-    r"|\((?:[^()\r\n]|\([^()\r\n]*+\))*+\)|\w++)*+"
+    r"[\w*]++(?:<[^\[{\r\n]{0,80}?>(?!>)|(?:[ \t]++(?!\[\.))?+\[[^\[\]\r\n]*+\]"
+    r"|\{(?:[^{}\r\n]|\{[^{}\r\n]*+\})*+\}|\((?:[^()\r\n]|\([^()\r\n]*+\))*+\)|\w++)*+"
 )
 _DIGITS = rf"\d{{1,{MAX_WORD}}}+"
 _REAL = rf"(?:(?:{_DIGITS}(?:\.(?:{_DIGITS})?+)?+|\.{_DIGITS})(?:[eE][-+]?\d{{1,4}}+)?+|inf|nan)"

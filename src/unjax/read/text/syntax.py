@@ -78,6 +78,7 @@ class Equation:
     origin: Origin
     nested: list["Nested"]  # The jaxprs among the parameters.
     steps: tuple[Step, ...] | None = None  # For an access to a reference.
+    opens_tuple: bool = False  # As in `(a b) = id c`.
 
 
 @dataclass(slots=True, eq=False)

@@ -16,6 +16,7 @@ _WITHOUT_SHAPE: dict[str, PrintedType] = {
     **dict.fromkeys(("Tok", "Token", "AbstractToken", "token"), Type(dtypes.TOKEN)),
     **dict.fromkeys(("*", "AbstractUnit"), UnitType()),
 }
+_SPACE_BY_MARK = re.compile(r"(?<=[\[({<,:@]) | (?=[\[\](){}<>,:@])")
 _REFERENCE = re.compile(r"(?:Mem)?Ref(?:<[^{]*+)?\{(.*)\}")
 _ARRAY = re.compile(r"(key<\w+>|\w++)(?:<\w+>)?\[([^\]]*+)\](.*)")
 _AXIS_NOTE = re.compile(r"\b([VUR]):(\([^()]*+\)|[^,}]++)")  # Varying, unreduced or reduced.
@@ -26,7 +27,7 @@ _SIZE = re.compile(r"\d{1,30}", re.ASCII)
 def parse_type(text: str) -> Type:
     """The type that a text such as `f32[8,5]` or `float32[8, 5]` spells. `i32` is a scalar."""
     text = text.strip()
-    found = printed_type(text + "[]" if dtypes.find(text) else text)
+    found = printed_type(text)
     if isinstance(found, SplitType):
         return found.array
     if not isinstance(found, Type):
@@ -38,6 +39,9 @@ def parse_type(text: str) -> Type:
 def printed_type(text: str) -> PrintedType:
     if text in _WITHOUT_SHAPE:
         return _WITHOUT_SHAPE[text]
+    text = _SPACE_BY_MARK.sub("", " ".join(text.split()))
+    if scalar := dtypes.find(text):
+        return Type(scalar)
     reference = _REFERENCE.fullmatch(text)
     array = _ARRAY.fullmatch(reference[1] if reference else text)
     dtype = dtypes.find(array[1]) if array else None

@@ -13,41 +13,60 @@ from unjax.errors import IllTypedError
 from unjax.ir import Type
 from unjax.read.raw import Struct
 from unjax.read.text.limits import MAX_VALUE_NESTING
-from unjax.read.text.scanner import ELISION, GAP, NAME, NUMBER, TYPE, Scanner, number, pattern
+from unjax.read.text.scanner import (
+    ELISION,
+    GAP,
+    NAME,
+    NUMBER,
+    SHARED_LET,
+    TYPE,
+    Scanner,
+    number,
+    pattern,
+)
 from unjax.read.text.syntax import Nested, SplitType, SymbolicType
 from unjax.read.text.types import printed_type
 
-JAXPR_START = pattern(r"(?:let [^=\r\n]{1,200} = )?\{\s*+lambda\b")
+JAXPR_START = pattern(rf"(?:{SHARED_LET})?\{{\s*+lambda\b")
 
-_KEY = pattern(rf"{GAP}({NAME})=")
-_FIELD = pattern(rf"({NAME})=")
-_END_OF_PARAMETER = pattern(rf"{GAP}(?:\]|{NAME}=|{ELISION}|\Z)")
+_NEXT_KEY = rf"{NAME}\s*+="
+_KEY = pattern(rf"{GAP}({NAME})\s*+=")
+_FIELD = pattern(rf"({NAME})\s*+=\s*+")
+# An empty value, such as a name, leaves a space before the next key.
+_BEFORE_VALUE = pattern(rf"\s++(?!{_NEXT_KEY}|\])")
+_END_OF_PARAMETER = pattern(rf"{GAP}(?:\]|{_NEXT_KEY}|{ELISION}|\Z)")
 _END_OF_ITEM = pattern(r"\s*+[,:)\]}]")
 # Most parameters, in one step.
 _PLAIN = pattern(
-    rf"(?:\((?:-?\d{{1,18}}+(?:, ?|(?=\))))*+\)|\d{{1,18}}+|None|True|False)(?=\s*+(?:\]|{NAME}=))"
+    rf"(?:\((?:-?\d{{1,18}}+(?:, ?|(?=\))))*+\)|\d{{1,18}}+|None|True|False)"
+    rf"(?=\s*+\]|\s++{_NEXT_KEY})"
 )
 _NUMBER = pattern(NUMBER)
 _STRING = pattern(r"""'((?:[^'\\\r\n]|\\.)*+)'|"((?:[^"\\\r\n]|\\.)*+)\"""")
-_ENUM = pattern(rf"<(?:{NAME}\.)++({NAME}): [^<>\r\n]{{1,40}}>|<class '(?:{NAME}\.)*+({NAME})'>")
+_ENUM = pattern(
+    rf"<\s*+(?:(?:{NAME}\.)++({NAME})\s*+:\s*+[^<>]{{1,40}}"
+    rf"|class\s*+'(?:{NAME}\.)*+({NAME})'\s*+)>"
+)
 _DOTTED = pattern(rf"(?:{NAME}\.)*+({NAME})")
 _TYPE = pattern(TYPE)
+_BRACKET = pattern(r"\s*+([(\[{<])(?!\.\.\.)")
 _ELISION = pattern(ELISION)
 _SHARED_NAME = pattern(r"[^\s(){}\[\]]++")
 _NUMPY_SCALAR = re.compile(r"(?:np|numpy)\.(?:u?int|float|complex|bool|str)\w*")
+_SPACE_BY_MARK = re.compile(r"(?<=[<.]) | (?=[.>])")
 _CONSTANTS = {"None": None, "True": True, "False": False, "True_": True, "False_": False}
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 
 # What matters while skipping a value that has no known structure.
 _LANDMARK = pattern(
     rf"""(?<!\w)(?:'[^'\r\n]{{0,500}}+'|"[^"\r\n]{{0,500}}+")|->|<(?=\w)|[(\[{{)\]}}>,\r\n]"""
-    rf"| (?={NAME}=|#|{ELISION})"
+    rf"|[ \t](?={_NEXT_KEY}|#|{ELISION})"
 )
 # Values that span lines without brackets, or whose brackets need not match.
 _FREE_TEXT = {
-    "fmt": pattern(r"(?s).{0,10000}?(?=(?: |\r|\n *+)has_placeholders=)"),
+    "fmt": pattern(r"(?s).{0,10000}?(?=(?:[ \t\r]|\n[ \t]*+)has_placeholders\s*+=)"),
 }
-_WRAPPED_FUNCTION = pattern(r"Wrapped function:(?s:.{0,10000}?)Core: [^\r\n]*+")
+_WRAPPED_FUNCTION = pattern(r"Wrapped\s++function:(?s:.{0,10000}?)Core:[^\r\n]*+")
 _NAMES_OF_FUNCTIONS = frozenset({"name", "target_name", "jvp", "fwd", "bwd", "fmt"})
 _HOLD_JAXPRS = ("jaxpr", "call", "callee")  # A word there is the name of a shared one.
 _UNSTRUCTURED = object()
@@ -76,7 +95,10 @@ class Parameters:
         return params
 
     def _parameter(self, key: str) -> Any:
-        scanner, start = self._scanner, self._scanner.position
+        scanner = self._scanner
+        if key not in _FREE_TEXT:
+            scanner.take(_BEFORE_VALUE)
+        start = scanner.position
         if key not in _NAMES_OF_FUNCTIONS and (plain := scanner.take(_PLAIN)):
             return _plain_value(plain[0])
         if free := scanner.take(_FREE_TEXT.get(key, _WRAPPED_FUNCTION)):
@@ -137,7 +159,8 @@ class Parameters:
     def _named(self, name: re.Match[str]) -> Any:
         """A constant, an enum member, a type or a call."""
         scanner, word = self._scanner, name[1]
-        following = scanner.text[name.end() : name.end() + 1]
+        bracket = _BRACKET.match(scanner.text, name.end())
+        following = bracket[1] if bracket else ""
         if following in ("[", "<", "{") and (found := scanner.peek(_TYPE)):
             try:
                 type = printed_type(found[0])
@@ -149,6 +172,7 @@ class Parameters:
         scanner.position = name.end()
         if following not in ("(", "["):
             return _CONSTANTS.get(word, word) if name[0] == word or word[-1] == "_" else word
+        scanner.skip()
         args, fields, _ = self._items()
         if word in ("set", "frozenset", "FrozenDict") and len(args) < 2:
             return args[0] if args else ()
@@ -196,11 +220,18 @@ class Parameters:
             if awaited:
                 if mark == awaited[-1]:
                     awaited.pop()
-            elif mark in (",)]}" if in_container else " \r\n]"):
+            elif mark in (",)]}" if in_container else " \t\r\n]"):
                 scanner.position = landmark.start()
-                return scanner.text[start : landmark.start()].strip()
+                return _as_printed(scanner.text[start : landmark.start()].strip())
         scanner.position = len(scanner.text)
         raise scanner.unexpected("the end of a parameter")
+
+
+def _as_printed(text: str) -> str:
+    """An object such as `<axis 0x7f42>` is the same one however it is spaced."""
+    if text.startswith("<") and text.endswith(">"):
+        return _SPACE_BY_MARK.sub("", " ".join(text.split()))
+    return text
 
 
 def _plain_value(text: str) -> Any:
