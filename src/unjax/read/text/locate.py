@@ -1,7 +1,7 @@
 """Finding the jaxprs among prose, and removing what stands before and after each of their lines."""
 
 import re
-from os.path import commonprefix
+from itertools import takewhile
 from typing import NamedTuple
 
 from unjax.read.text.places import CUT_REMEDY, TextError, error_at, line_of, printable
@@ -88,9 +88,9 @@ def _listing(text: str, spans: list[_Span]) -> str:
 def _without_suffixes(text: str, span: _Span) -> str:
     """Blanks out markup, if it ends every line. A message in the jaxpr may hold it too."""
     *lines, last = text[span.start : span.end].split("\n")
-    written = [line.rstrip() for line in lines if line.strip()]
-    shared = commonprefix([line[-_LONGEST_SUFFIX:][::-1] for line in written])[::-1]
-    suffix = _SUFFIX.search(shared)
+    backwards = [line.rstrip()[: -_LONGEST_SUFFIX - 1 : -1] for line in lines if line.strip()]
+    shared = [column[0] for column in takewhile(lambda x: len(set(x)) == 1, zip(*backwards))]
+    suffix = _SUFFIX.search("".join(reversed(shared)))
     if suffix is None:
         return text
     kept = [line.rstrip().removesuffix(suffix[0]).ljust(len(line)) for line in lines]
