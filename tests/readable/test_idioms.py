@@ -61,10 +61,7 @@ CASES = [
         "lax.stop_gradient(jnp.max(x, axis=1, keepdims=True))",
     ),
     (lambda x, i: x.max(1, initial=-jnp.inf), "jnp.maximum(-jnp.inf"),
-    (
-        lambda x, i: counted(lambda j, y: y * 0.5 + j, 2, 5, x),
-        "lax.fori_loop(np.int32(2), np.int32(5)",
-    ),
+    (lambda x, i: counted(lambda j, y: y * 0.5 + j, 2, 5, x), "lax.fori_loop(2, 5"),
     (lambda x, i: counted(lambda _, y: jnp.sin(y), 0, 3, x), "lax.fori_loop(0, 3"),
     (lambda x, i: counted(lambda j, y: (y[1], y[0] * j), 1, 4, (x, x))[0], "lax.fori_loop("),
     (lambda x, i: counted(lambda j, y: y + j, 1, i[0], x), "lax.fori_loop(jnp.int32(1), i[0]"),

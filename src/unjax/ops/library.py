@@ -25,6 +25,7 @@ class LibraryCall(NamedTuple):
     keywords: tuple[tuple[str, Any], ...] = ()
     mapped: tuple[int, ...] = ()  # The operands over whose first axis it is called, by `jax.vmap`.
     astype: DType | None = None  # For integer results that 64-bit mode would widen.
+    promotes_ranks: bool = False  # JAX refuses it under `jax_numpy_rank_promotion=raise`.
 
     @property
     def name(self) -> str:

@@ -14,6 +14,7 @@ from unjax.ops.effect import Callback
 from unjax.source.expr import NONE, TRUE, Constant, Expr, Name, lambda_of, packed, starred, tuple_of
 from unjax.source.link import Import
 from unjax.source.statements import FunctionDef, assign, evaluate, returning
+from unjax.targets.jax.modes import rule_decorators
 from unjax.targets.jax.sizes import for_any_size
 from unjax.targets.python.callbacks import callback_name
 from unjax.targets.python.dialect import Rule
@@ -111,8 +112,8 @@ class _Definition:
             return [packed(values), packed(dots)]
 
         writer.add(returning(tuple_of(writer.block(block, args, finish))))
-        name = self._rule_name("jvp")
-        self.module.definitions.append(FunctionDef(name, params, writer.statements, decorators))
+        name, pinned = self._rule_name("jvp"), [*decorators, *rule_decorators(self.module, block)]
+        self.module.definitions.append(FunctionDef(name, params, writer.statements, pinned))
         return name
 
     def _vjps(self) -> None:
@@ -137,8 +138,8 @@ class _Definition:
             outputs, residuals = split_at(values, len(self.body.results))
             return tuple_of([packed(outputs), packed(residuals) if residuals else NONE])
 
-        name = self._rule_name("fwd")
-        define_function(self.module, name, rule.forward, results=results)
+        name, settings = self._rule_name("fwd"), rule_decorators(self.module, rule.forward)
+        define_function(self.module, name, rule.forward, results=results, decorators=settings)
         return name
 
     def _backward(self, rule: LinearRule) -> Expr:
@@ -152,6 +153,7 @@ class _Definition:
             block,
             groups,
             lambda values: tuple_of(_spread(values, rule.produced, lambda _: NONE)),
+            rule_decorators(self.module, block),
         )
         return name
 
@@ -162,7 +164,7 @@ class _Definition:
             return self._run(self.name.attr("def_vmap"), self._vmap_hook())
         self.module.definitions += functions.values()
         if len(self.body.params) == 1:
-            functions[0,].decorators = [self.name.attr("def_vmap")]
+            functions[0,].decorators = [self.name.attr("def_vmap"), *functions[0,].decorators]
             return None
         return self._attach("define_vmaps", {case: rule.name for case, rule in functions.items()})
 
@@ -180,7 +182,10 @@ class _Definition:
             params += [writer.fresh(param.name or "x") for param in block.params]
             writer.add(returning(tuple_of([packed(writer.block(block, params[2:])), batched])))
             versions.append(FunctionDef(name, params, writer.statements))
-        return for_any_size(versions, SAMPLE_BATCH_SIZES, versions[0].params[0])
+        function = for_any_size(versions, SAMPLE_BATCH_SIZES, versions[0].params[0])
+        if function is not None:
+            function.decorators = rule_decorators(self.module, rule.bodies[0])
+        return function
 
 
 def _call(writer: Writer, eqn: Eqn) -> Expr:

@@ -9,6 +9,7 @@ from unjax.ops.derivative import SAVE_PRIMITIVES, LinearRule, Mask, Policy
 from unjax.source.expr import Expr, packed, tuple_of
 from unjax.source.link import Import
 from unjax.source.statements import assign
+from unjax.targets.jax.modes import rule_decorators
 from unjax.targets.python.dialect import Rule
 from unjax.targets.python.functions import local_function, shared_function
 from unjax.targets.python.module import Module
@@ -89,6 +90,12 @@ def _linear_solve(writer: Writer, eqn: Eqn) -> list[Expr]:
     return writer.unpack((pattern, pattern_of(extras)) if extras else pattern, call)
 
 
+def _with_settings(module: Module, rule: Block, function: Expr) -> Expr:
+    for decorator in reversed(rule_decorators(module, rule)):
+        function = decorator(function)
+    return function
+
+
 def _linear_call(writer: Writer, eqn: Eqn) -> Expr | None:
     body, module = eqn.attrs["body"], writer.module
     transposes: Sequence[LinearRule] = eqn.attrs["transposes"]
@@ -97,7 +104,9 @@ def _linear_call(writer: Writer, eqn: Eqn) -> Expr | None:
     name = eqn.attrs["name"] or "linear"
     if eqn.attrs["foreign"]:
         rules = {
-            rule.produced.index(True): shared_function(module, rule.body, f"{name}_transpose")
+            rule.produced.index(True): _with_settings(
+                module, rule.body, shared_function(module, rule.body, f"{name}_transpose")
+            )
             for rule in transposes
         }
         function = local_function(writer, body, f"{name}_values")
@@ -110,7 +119,9 @@ def _linear_call(writer: Writer, eqn: Eqn) -> Expr | None:
 
     return module.imported(Import("jax.custom_derivatives", "linear_call"))(
         taking(body, name, "x", len(linear)),
-        taking(transpose, f"{name}_transpose", "g", len(eqn.outputs)),
+        _with_settings(
+            module, transpose, taking(transpose, f"{name}_transpose", "g", len(eqn.outputs))
+        ),
         packed(writer.values(fixed)),
         packed(writer.values(linear)),
     )

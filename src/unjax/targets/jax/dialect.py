@@ -54,7 +54,7 @@ class JaxDialect(Dialect):
             if sharding.jits_itself(block) or effect.has_bare_check(block)
             else module.lib("jax.jit")
         )
-        return [*sharding.outer_decorators(module), *modes.decorators(module, jit)]
+        return [*sharding.outer_decorators(module), *modes.decorators(module, block, jit)]
 
     def managers(self, writer: Writer, settings: Settings) -> list[Expr]:
         return context.managers(writer, settings)

@@ -26,9 +26,12 @@ def _fori_loop(
 ) -> Sequence[Expr]:
     """`body` takes the constants, then perhaps a counter, then what it returns."""
     count = len(body.results)
-    groups = [("i", len(body.params) - len(consts) - count), ("carry", count)]
+    counters = body.params[len(consts) : -count]
+    groups = [("i", len(counters)), ("carry", count)]
+    # JAX may count in Python integers: weakly typed ones under `jit`, and plain ones without it.
+    casts = {counter: writer.module.literal(counter.type.dtype) for counter in counters}
     hint = body_hint(eqn, eqn.op == "while", "step")
-    step = local_function(writer, eliminate_dead_code(body), hint, consts, groups)
+    step = local_function(writer, eliminate_dead_code(body), hint, consts, groups, casts=casts)
     call = writer.call("lax.fori_loop", *bounds, step, packed(writer.values(eqn.inputs[-count:])))
     if count == 1:
         return [*[UNUSED] * (len(eqn.outputs) - 1), call]
@@ -50,8 +53,8 @@ def simple_scan(writer: Writer, eqn: Eqn) -> Sequence[Expr] | Expr | None:
     if is_spare and isinstance(first, Const) and _counts(body, counter):
         start, dtype = int(first.value), counter.type.dtype
         if start + attrs["length"] <= dtype.limits[1]:
-            # A Python number would make the counter weak, and a JAX array would make it a `while`.
-            bounds = [writer.call(f"np.{dtype.name}", start + n) for n in (0, attrs["length"])]
+            # A JAX array as a bound would make it a `while`.
+            bounds = [writer.spell(start + n) for n in (0, attrs["length"])]
             return _fori_loop(
                 writer, eqn, bounds, Block(body.params, body.eqns, body.results[1:]), consts
             )

@@ -50,9 +50,9 @@ def _seed(writer: Writer, eqn: Eqn) -> Expr:
     number = bare_number(writer, seeds)
     # A negative Python integer has other high bits in 64-bit mode.
     args: list[Any] = [number if number and number.text.isdigit() else seeds]
-    return _mapped(
-        writer, seeds.type.ndim, args, lambda x: writer.call("jax.random.key", x, impl=impl)
-    )
+    # The offset that was set while tracing is among the equations already.
+    seeded_key = writer.module.helper("seeded_key")
+    return _mapped(writer, seeds.type.ndim, args, lambda x: writer.call(seeded_key, x, impl))
 
 
 def _wrap(writer: Writer, eqn: Eqn) -> Expr:

@@ -27,15 +27,19 @@ def local_function(
     results: Results = packed,
     decorators: Sequence[Expr] = (),
     hints: Mapping[Var, str] | None = None,
+    casts: Mapping[Var, Expr] | None = None,
 ) -> Expr:
     """Defines a function here, or gives a lambda. It closes over its first parameters' values.
 
-    `hints` are for the parameters that have no name.
+    `hints` are for the parameters that have no name, and `casts` convert some on entry.
     """
     outer = [x if isinstance(x, Expr) else writer.variable(x) for x in captured]
     writer.open_section()
     with writer.indented() as body, writer.namer.inner_scope():
         params, args = _receive(writer, block.params[len(outer) :], block, groups, hints or {})
+        for param, name in zip(block.params[len(outer) :], args):
+            if casts and param in casts and name is not UNUSED:
+                writer.add(assign(name, casts[param](name)))
         value = results(write_block(writer, block, [*outer, *args], hint))
         if not body and not decorators and len(value.text) <= _LONGEST_LAMBDA:
             return lambda_of(params, value)

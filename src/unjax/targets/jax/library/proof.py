@@ -1,7 +1,8 @@
 """Traces a proposed call with the installed JAX, and compares it with a site."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
@@ -49,6 +50,7 @@ class Proof:
         block = self._traced(call, site.x64)
         if block is None or self._shapes.of(block) != self._expected:
             return None
+        call = call._replace(promotes_ranks=self._promotes_ranks(call))
         if site.x64:
             return call
         # An output without 64-bit types runs in whichever mode its caller has set.
@@ -59,6 +61,28 @@ class Proof:
                 return form
         return None
 
+    def _promotes_ranks(self, call: LibraryCall) -> bool:
+        site = self._site
+        if not any(x.type.shape for x in site.operands):
+            return False
+        with self._settings(site.x64), jax.numpy_rank_promotion("raise"):
+            try:
+                jax.eval_shape(_as_function(call), *[_abstract(x.type) for x in site.operands])
+            except ValueError:
+                return True
+        return False
+
+    @contextmanager
+    def _settings(self, x64: bool) -> Iterator[None]:
+        with (
+            jax.enable_x64(x64),
+            jax.threefry_partitionable(all(self._threefry_modes)),
+            jax.default_matmul_precision(None),
+            jax.numpy_dtype_promotion("standard"),
+            jax.numpy_rank_promotion("allow"),
+        ):
+            yield
+
     def _can_draw(self) -> bool:
         settings = jax.config.values
         usual = all(settings.get(key, value) == value for key, value in _SAMPLER_SETTINGS.items())
@@ -67,13 +91,7 @@ class Proof:
     def _traced(self, call: LibraryCall, x64: bool) -> Block | None:
         """The call as a block with the site's parameters, if it gives results of its types."""
         site = self._site
-        with (
-            jax.enable_x64(x64),
-            jax.threefry_partitionable(all(self._threefry_modes)),
-            jax.default_matmul_precision(None),
-            jax.numpy_dtype_promotion("standard"),
-            jax.numpy_rank_promotion("allow"),
-        ):
+        with self._settings(x64):
             try:
                 operands = [_abstract(x.type) for x in site.operands]
                 jaxpr = jax.make_jaxpr(_as_function(call))(*operands)
