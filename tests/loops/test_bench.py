@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -57,6 +60,22 @@ def test_a_target_that_refuses_is_named_and_the_others_are_timed():
     assert "cannot be written for the c target" in str(report)
     with pytest.raises(unjax.UnsupportedPrimitiveError, match="eig"):
         bench(program, targets=("c",), seconds=0)
+
+
+def test_the_command_works_without_jax():
+    def command(*flags):
+        script = "import sys; sys.modules['jax'] = None; from unjax.cli import main; main()"
+        text = "{ lambda ; a:key<fry>[]. let b:u32[2] = random_unwrap a in (b,) }"
+        arguments = [sys.executable, "-c", script, "bench", "-", *flags]
+        return subprocess.run(arguments, input=text, capture_output=True, text=True)
+
+    heading, *rows, note = command().stdout.splitlines()
+    assert heading.split() == ["target", "time", "against", "c", "memory", "compile"]
+    assert [row.split()[0] for row in rows] == ["numpy", "c"]
+    assert {len(row) for row in rows} == {len(heading)}
+    assert note.startswith("note: running the jax target needs JAX")
+    alone = command("-t", "jax")
+    assert (alone.returncode, "needs JAX" in alone.stderr) == (2, True)
 
 
 def test_durations_read_well():

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import io
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -11,16 +12,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from rich.console import Console
+from rich.table import Column, Table
 
 from unjax.calling import for_target
 from unjax.effort import bulk_work
-from unjax.errors import UnsupportedPrimitiveError
+from unjax.errors import UnjaxError
 from unjax.program import Program, leaves_of, loaded_of
 from unjax.targets.base import Options, find_target
 
 ORIGINAL = "jax.jit"
 _SHORTEST_BATCH = 1e-3  # Seconds. Quicker calls are timed many at a time.
 _FEWEST_BATCHES = 3
+_TABLE_WIDTH = 100
 
 Run = Callable[[], Sequence[Any]]
 
@@ -42,22 +46,15 @@ class Report:
 
     def __str__(self) -> str:
         base = self.measurements[-1]
-        rows = [("target", "time", f"against {base.target}", "memory", "compile")]
-        rows += [
-            (
-                m.target,
-                duration(m.seconds),
-                f"{base.seconds / m.seconds:.2f}x",
-                amount(m.memory_bytes),
-                duration(m.compile_seconds),
-            )
-            for m in self.measurements
-        ]
-        first, *widths = (max(map(len, column)) for column in zip(*rows))
-        lines = [
-            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
-        ]
-        return "\n".join([*lines, *self.refusals])
+        figures = ("time", f"against {base.target}", "memory", "compile")
+        columns = [Column(heading, justify="right") for heading in figures]
+        table = Table("target", *columns, box=None, pad_edge=False)
+        for m in self.measurements:
+            speed, memory = f"{base.seconds / m.seconds:.2f}x", amount(m.memory_bytes)
+            table.add_row(m.target, duration(m.seconds), speed, memory, duration(m.compile_seconds))
+        text = io.StringIO()
+        Console(file=text, width=_TABLE_WIDTH, color_system=None, force_jupyter=False).print(table)
+        return "\n".join([*text.getvalue().splitlines(), *self.refusals])
 
 
 def bench(
@@ -65,14 +62,17 @@ def bench(
 ) -> Report:
     """Calls each target for about `seconds`. Without `args` it takes random ones.
 
-    A target that cannot express the program is left out, unless that leaves none.
+    A target that cannot express the program, or cannot run here, is left out with a note, unless
+    that leaves none.
     """
+    for target in targets:
+        find_target(target)  # A misspelt one is an error.
     leaves = leaves_of(program, args)
     measured, errors = [], []
     for target in targets:
         try:
             measured.append(_measure(target, partial(_compile, program, target, leaves), seconds))
-        except UnsupportedPrimitiveError as error:
+        except UnjaxError as error:
             errors.append(error)
     if errors and not measured:
         raise errors[0]
