@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
 import unjax
@@ -39,6 +40,7 @@ def test_the_readme_shows_real_output():
     assert [line for line in after.splitlines() if line not in lines] == []
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="it is measured with JAX 0.12")
 def test_the_support_table_is_current():
     assert support_table.PATH.read_text() == support_table.render()
 
