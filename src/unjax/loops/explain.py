@@ -60,7 +60,7 @@ def stored_buffers(schedule: Schedule) -> dict[Buffer, StoredBuffer]:
     """The temporary arrays that are left and outgrow a vector, largest first."""
 
     def nbytes(buffer: Buffer) -> int:
-        return buffer.nbytes * (buffer.copies if buffer in schedule.memory.offsets else 1)
+        return buffer.nbytes * (schedule.memory.copies(buffer) if buffer in schedule.memory.offsets else 1)
 
     homes = dict.fromkeys(schedule.memory.home.values())
     arrays = [b for b in homes if b.role == "temporary" and b.size > LANES]

@@ -13,7 +13,7 @@ their common work by construction. Besides the IR's elementwise operations, `op`
 import math
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Union
+from typing import Any, Final, Literal, Union
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,18 +29,21 @@ Operand = Union["Expr", int]
 
 @dataclass(slots=True, eq=False)
 class Buffer:
-    """An array in memory. An axis whose stride is 0 is not stored."""
+    """An array in memory. An axis whose stride is 0 is not stored.
 
-    dtype: DType
-    shape: Shape
-    strides: Shape
-    role: Role = "temporary"
+    Any number of loops may hold one, so its layout never changes: a pass that wants another makes
+    a new buffer, and puts that in its own statements.
+    """
+
+    dtype: Final[DType]
+    shape: Final[Shape]
+    strides: Final[Shape]
+    role: Final[Role] = "temporary"
     name: str = ""
     reason: str = ""  # Why the value is stored, in words.
     origin: Origin = NO_ORIGIN
     data: NDArray[Any] | None = field(default=None, repr=False)
     rewritten: bool = False  # An element may be written again after its first store.
-    copies: int = 1  # A loop's own buffer has one copy for each chunk that may run at once.
 
     @property
     def size(self) -> int:

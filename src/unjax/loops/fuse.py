@@ -4,8 +4,9 @@ Two loops can be one if every buffer that passes between them has an axis that b
 the loop's variable. Afterwards such a buffer needs no memory along that axis.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from unjax.loops import scalar
 from unjax.loops.expr import Buffer, Expr, Leaf, strides_of
 from unjax.loops.statements import (
     Call,
@@ -18,11 +19,13 @@ from unjax.loops.statements import (
     Statement,
     Switch,
     accesses,
+    blocks,
     bodies,
     cost_of,
     everything,
     operands,
     read,
+    substituted,
     work,
     written,
 )
@@ -156,8 +159,11 @@ def _merged(first: _Item, second: _Item) -> _Item:
     return first
 
 
-def shrink_buffers(body: list[Statement]) -> None:
-    """Makes each buffer local to the deepest loop whose iterations each use a part of their own."""
+def shrink_buffers(body: list[Statement]) -> set[Buffer]:
+    """Makes each buffer local to the deepest loop whose iterations each use a part of their own.
+
+    Returns the buffers that gave way to smaller ones.
+    """
     uses: dict[Buffer, list[tuple[tuple[Loop, ...], Expr]]] = {}
     whole: set[Leaf] = set()
 
@@ -171,19 +177,35 @@ def shrink_buffers(body: list[Statement]) -> None:
                 visit(inner, (*loops, statement) if isinstance(statement, Loop) else ())
 
     visit(body, ())
+    smaller: dict[Buffer, Buffer] = {}
     for buffer, found in uses.items():
-        if buffer.role == "temporary" and buffer not in whole:
-            _shrink(buffer, found)
+        home, kept = _home(buffer, found)
+        if home is not None and buffer.role == "temporary" and buffer not in whole:
+            order = sorted(kept, key=lambda axis: (-buffer.strides[axis], axis))
+            smaller[buffer] = replace(buffer, strides=strides_of(buffer.shape, order))
+            home.locals += (smaller[buffer],)
+    for statements, _ in blocks(body):
+        statements[:] = [_using(smaller, s) if isinstance(s, Loop) else s for s in statements]
+    return set(smaller)
 
 
-def _shrink(buffer: Buffer, uses: list[tuple[tuple[Loop, ...], Expr]]) -> None:
+def _home(
+    buffer: Buffer, uses: list[tuple[tuple[Loop, ...], Expr]]
+) -> tuple[Loop | None, set[int]]:
+    """The loop that a buffer can be local to, and the axes that it then still stores."""
     home, kept = None, set(range(len(buffer.shape)))
     for loop, *others in zip(*(loops for loops, _ in uses)):
         axes = set.intersection(*(_indexed_by(access, loop.variable) for _, access in uses))
         if not axes or any(other is not loop for other in others):
             break
         home, kept = loop, kept - axes
-    if home is not None:
-        order = sorted(kept, key=lambda axis: (-buffer.strides[axis], axis))
-        buffer.strides = strides_of(buffer.shape, order)
-        home.locals += (buffer,)
+    return home, kept
+
+
+def _using(smaller: dict[Buffer, Buffer], nest: Loop) -> Statement:
+    change = scalar.Substitution({})
+    for access in accesses(everything([nest])):
+        if access.buffer in smaller:
+            at = [change(i) for i in access.args]
+            change.replace(access, scalar.load(access.pool, smaller[access.buffer], at))
+    return substituted([nest], change)[0]

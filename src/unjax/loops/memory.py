@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from unjax.loops.expr import Buffer, walk
 from unjax.loops.liveness import Liveness, bits
+from unjax.loops.partials import owned_by
 from unjax.loops.statements import (
     Call,
     Copy,
@@ -35,7 +36,12 @@ class Memory:
     home: dict[Buffer, Buffer] = field(default_factory=dict)  # The buffer whose storage each uses.
     offsets: dict[Buffer, int] = field(default_factory=dict)  # Other temporaries are on the stack.
     swapped: set[Buffer] = field(default_factory=set)
+    chunks: dict[Buffer, int] = field(default_factory=dict)  # For the locals of threaded loops.
     workspace_bytes: int = 0
+
+    def copies(self, buffer: Buffer) -> int:
+        """A loop's own buffer has one copy for each chunk that may run at once."""
+        return self.chunks.get(buffer, 1)
 
 
 @dataclass(slots=True, eq=False)
@@ -60,6 +66,10 @@ def plan_memory(body: list[Statement]) -> Memory:
     }
     _coalesce(body, groups, liveness)
     memory = Memory({b: groups[b].home if b in groups else b for b in buffers})
+    for loop in everything(body):
+        if isinstance(loop, Loop) and loop.threads:
+            for buffer in owned_by(loop):
+                memory.chunks[buffer] = max(memory.copies(buffer), loop.variable.extent)
     for statements, _ in blocks(body):
         statements[:] = [
             s
@@ -147,11 +157,11 @@ def padded_bytes(buffer: Buffer) -> int:
 def _place(groups: list[_Group], memory: Memory) -> None:
     """First fit, largest first. After a swap a pointer may lead to any of its partners' places."""
     placed: list[tuple[int, int, int, int]] = []
-    for group in sorted(groups, key=lambda group: -group.home.nbytes * group.home.copies):
+    for group in sorted(groups, key=lambda group: -group.home.nbytes * memory.copies(group.home)):
         members = clashes = 0
         for partner in group.partners or [group]:
             members, clashes = members | partner.members, clashes | partner.clashes
-        size, offset = padded_bytes(group.home) * group.home.copies, 0
+        size, offset = padded_bytes(group.home) * memory.copies(group.home), 0
         taken = [p for p in placed if (clashes | members) & p[2] or members & p[3]]
         for start, stop, *_ in sorted(taken):
             if offset + size <= start:

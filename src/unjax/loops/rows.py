@@ -100,6 +100,15 @@ class _Estimate:
         return inner + self._vector(plain, v, inside) / LANES
 
 
+def _with_lanes(buffer: Buffer, axis: int, innermost: bool) -> Buffer:
+    """A buffer that holds a block of rows along an axis that this one does not store."""
+    stored = [a for a, stride in enumerate(buffer.strides) if stride]
+    stored.sort(key=lambda a: -buffer.strides[a])
+    shape = (*buffer.shape[:axis], LANES, *buffer.shape[axis + 1 :])
+    strides = strides_of(shape, [*stored, axis] if innermost else [axis, *stored])
+    return replace(buffer, shape=shape, strides=strides)
+
+
 class _Batching:
     def __init__(self, loop: Loop, deep: bool) -> None:
         self._loop = loop
@@ -134,35 +143,27 @@ class _Batching:
         inside = list(everything(loop.body))
         moving = {leaf for s in inside for leaf in written(s)}
         moving |= {s.variable for s in inside if isinstance(s, Loop)}
-        change, locals, staged = scalar.Substitution({}), loop.locals, list[Statement]()
+        change, columns, staged = scalar.Substitution({}), list[Buffer](), list[Statement]()
         axes: dict[Buffer, int] = {}
+        widened: dict[Buffer, Buffer] = {}
         for access in accesses(inside):
             buffer = access.buffer
             if buffer in self._owned:
                 if buffer not in axes:
-                    axes[buffer] = self._give_lane_axis(buffer, access)
+                    axes[buffer] = list(zip(access.args, buffer.strides)).index((v, 0))
+                    widened[buffer] = _with_lanes(buffer, axes[buffer], innermost=self._deep)
                 at = [
                     self._lane if a == axes[buffer] else change(i)
                     for a, i in enumerate(access.args)
                 ]
-                change.replace(access, scalar.load(self._pool, buffer, at))
+                change.replace(access, scalar.load(self._pool, widened[buffer], at))
             elif self._deep and access.needs.isdisjoint(moving) and _gap(access, v):
-                locals += (Buffer(buffer.dtype, (LANES,), (1,), name="column"),)
-                copy = scalar.load(self._pool, locals[-1], [self._lane])
+                columns.append(Buffer(buffer.dtype, (LANES,), (1,), name="column"))
+                copy = scalar.load(self._pool, columns[-1], [self._lane])
                 staged.append(Store(copy, access))
                 change.replace(access, copy)
-        return [*staged, *substituted(loop.body, change)], locals
-
-    def _give_lane_axis(self, buffer: Buffer, access: Expr) -> int:
-        pairs = enumerate(zip(access.args, buffer.strides))
-        axis = next(a for a, (i, stride) in pairs if i is self._loop.variable and not stride)
-        stored = [a for a, stride in enumerate(buffer.strides) if stride]
-        stored.sort(key=lambda a: -buffer.strides[a])
-        buffer.shape = (*buffer.shape[:axis], LANES, *buffer.shape[axis + 1 :])
-        buffer.strides = strides_of(
-            buffer.shape, [*stored, axis] if self._deep else [axis, *stored]
-        )
-        return axis
+        locals = (*(widened.get(buffer, buffer) for buffer in loop.locals), *columns)
+        return [*staged, *substituted(loop.body, change, widened)], locals
 
     def _sunk(self, body: list[Statement], row: Expr) -> list[Statement]:
         result: list[Statement] = []

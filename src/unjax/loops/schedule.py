@@ -37,7 +37,7 @@ def schedule(block: Block, backend: Backend) -> Schedule:
     """Refuses, all at once, whatever has no rule here and is not offered by the backend."""
     context, inputs, outputs = _fused(block, backend, recompute=False)
     # Storing a pairwise value is best while fusion shrinks it to a row, and worst otherwise.
-    if any(all(buffer.strides) for buffer in context.expanded):
+    if context.expanded:
         context, inputs, outputs = _fused(block, backend, recompute=True)
     body = context.body
     for statements, repeated in blocks(body):
@@ -47,7 +47,7 @@ def schedule(block: Block, backend: Backend) -> Schedule:
     mark_vector_loops(body)
     body = nest_expressions(drop_unused(linearize(context.pool, body)))
     memory = plan_memory(body)
-    largest = max((buffer.size * buffer.copies for buffer in memory.home), default=0)
+    largest = max((buffer.size * memory.copies(buffer) for buffer in memory.home), default=0)
     wide = max(context.pool.magnitude, largest) >= (1 << 31) - 1
     messages = tuple(context.messages)
     return Schedule(
@@ -76,5 +76,5 @@ def _fused(
         else:
             context.body.append(Copy(buffer, filled[atom]))
     context.body = fuse(context.body, backend.cost)
-    shrink_buffers(context.body)
+    context.expanded -= shrink_buffers(context.body)
     return context, inputs, outputs

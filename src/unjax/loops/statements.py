@@ -1,6 +1,6 @@
 """The statements of the loop IR. A target of a store is written as the `load` of that element."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Protocol, Union
 
@@ -225,12 +225,19 @@ def accesses(body: Iterable[Statement]) -> list[Expr]:
     return [node for node in walk(roots) if node.op == "load"]
 
 
-def substituted(body: Iterable[Statement], change: Substitution) -> list[Statement]:
-    """Copies of loops, stores and accumulations, with symbols replaced."""
+def substituted(
+    body: Iterable[Statement], change: Substitution, buffers: Mapping[Buffer, Buffer] | None = None
+) -> list[Statement]:
+    """Copies of loops, stores and accumulations, with symbols and loads replaced.
+
+    Where `change` moves the loads of a loop's own buffer to another, `buffers` gives that one.
+    """
+    moved = buffers or {}
 
     def copy(s: Statement) -> Statement:
         if isinstance(s, Loop):
-            return replace(s, body=[copy(inner) for inner in s.body])
+            locals = tuple(moved.get(buffer, buffer) for buffer in s.locals)
+            return replace(s, body=[copy(inner) for inner in s.body], locals=locals)
         if isinstance(s, Store):
             return Store(change(s.target), change(s.value))
         assert isinstance(s, Accumulate)

@@ -52,8 +52,6 @@ def _chunked(loop: Loop, total: int) -> list[Statement]:
     outer = Loop(chunk, [loop], "any", loop.values, threads=True)
     partials = Partials(carried, chunk, interleaved=False)
     _accumulate_privately(outer, carried, partials)
-    for buffer in [*owned, *outer.locals]:
-        buffer.copies = max(buffer.copies, count)
     return [outer, *partials.join()]
 
 
