@@ -58,11 +58,12 @@ def _extents(loop: Loop) -> tuple[int, ...]:
 
 def stored_buffers(schedule: Schedule) -> dict[Buffer, StoredBuffer]:
     """The temporary arrays that are left and outgrow a vector, largest first."""
+    memory = schedule.memory
 
     def nbytes(buffer: Buffer) -> int:
-        return buffer.nbytes * (schedule.memory.copies(buffer) if buffer in schedule.memory.offsets else 1)
+        return buffer.nbytes * (memory.copies(buffer) if buffer in memory.offsets else 1)
 
-    homes = dict.fromkeys(schedule.memory.home.values())
+    homes = dict.fromkeys(memory.home.values())
     arrays = [b for b in homes if b.role == "temporary" and b.size > LANES]
     return {
         b: StoredBuffer(Type(b.dtype, b.shape), nbytes(b), _reason(b), b.origin)
