@@ -16,6 +16,17 @@ class IllTypedError(UnjaxError):
     """An equation's operands, attributes and results do not fit together."""
 
 
+class InternalError(UnjaxError):
+    """unjax found a fault in its own work, and stopped rather than give wrong code."""
+
+    def __str__(self) -> str:
+        return (
+            f"internal error: {super().__str__()}. No code was generated. This is a bug in unjax, "
+            "not in your program. Please report it with this message, the versions of unjax and "
+            "JAX, and the text of `jax.make_jaxpr(fn)(*args)`, and use another target meanwhile."
+        )
+
+
 class ArgumentError(UnjaxError, TypeError, ValueError):
     """The arguments of a call are not those that the program takes."""
 

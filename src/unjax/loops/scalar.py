@@ -34,9 +34,9 @@ def select(condition: Expr, yes: Expr, no: Expr) -> Expr:
 
 
 def pick(position: Expr, entries: Sequence[Expr]) -> Expr:
-    """`entries[position]`. The position is in range, even if its bounds do not show that."""
-    first = min(max(position.low, 0), len(entries) - 1)
-    entries, position = entries[first : max(position.high, first) + 1], position - first
+    """`entries[position]`. The position is in range; where its bounds do not show that, a clamp."""
+    position = index.clamp(position, 0, len(entries) - 1)
+    entries, position = entries[position.low : position.high + 1], position - position.low
     if len(set(entries)) == 1:
         return entries[0]
     pool, dtype = position.pool, entries[0].dtype

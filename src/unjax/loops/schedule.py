@@ -18,6 +18,7 @@ from unjax.loops.split import split_loops
 from unjax.loops.statements import Copy, Statement, blocks
 from unjax.loops.threads import add_threads
 from unjax.loops.tidy import drop_unused, nest_expressions
+from unjax.loops.verify import verify_accesses, verify_memory
 from unjax.loops.view import View, tiny_limit
 
 
@@ -45,8 +46,10 @@ def schedule(block: Block, backend: Backend) -> Schedule:
         vectorised = spread_reductions(tile_loops(shaped))
         statements[:] = add_threads(vectorised, backend.cost, repeated)
     mark_vector_loops(body)
+    verify_accesses(body)
     body = nest_expressions(drop_unused(linearize(context.pool, body)))
     memory = plan_memory(body)
+    verify_memory(body, memory)
     largest = max((buffer.size * memory.copies(buffer) for buffer in memory.home), default=0)
     wide = max(context.pool.magnitude, largest) >= (1 << 31) - 1
     messages = tuple(context.messages)

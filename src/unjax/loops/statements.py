@@ -106,6 +106,7 @@ class Call:
     inputs: tuple[Pointer, ...]
     outputs: tuple[Buffer, ...]
     scratch: Buffer | None
+    sizes: tuple[int, ...]  # How many elements the routine uses of each input and each output.
 
 
 @dataclass(slots=True, eq=False)

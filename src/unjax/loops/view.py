@@ -100,7 +100,10 @@ class View:
             return None
         dense = index.flatten(self.element.pool, self.axes, strides or strides_of(self.shape))
         start = index.offset_of(self.element) - dense
-        return Pointer(self.element.buffer, start) if start.needs.isdisjoint(self.axes) else None
+        buffer = self.element.buffer
+        # The bounds of a start that divides can be too wide to show that it is safe.
+        proved = start.low >= 0 and start.high + self.size <= buffer.size
+        return Pointer(buffer, start) if proved and start.needs.isdisjoint(self.axes) else None
 
     def whole_buffer(self, strides: Shape) -> Buffer | None:
         """The buffer that holds just these elements with these strides, if there is one."""

@@ -38,7 +38,9 @@ def _call(context: Context, eqn: Eqn, kernel: Kernel, inputs: Sequence[Pointer])
     scratch = context.buffer(dtypes.U8, (kernel.scratch_bytes,), "a library routine works in it")
     scratch.name = "scratch"
     context.stored.update(eqn.outputs)
-    context.body.append(Call(kernel, tuple(inputs), outputs, scratch if scratch.size else None))
+    sizes = tuple(x.type.size for x in (*eqn.inputs, *eqn.outputs))
+    call = Call(kernel, tuple(inputs), outputs, scratch if scratch.size else None, sizes)
+    context.body.append(call)
     return [View.of_buffer(context.pool, buffer) for buffer in outputs]
 
 

@@ -1,0 +1,188 @@
+"""Proves that loop code stays inside its memory, so that a faulty pass cannot give unsafe C.
+
+With `x` of shape [17, 9], this is refused, since `i + 1` reaches 17:
+
+    for i in 0..16, for j in 0..8: y[i, j] = x[i + 1, j]
+
+The bounds of every index are worked out afresh, from the loops and the clamps that the code holds.
+Each expression is visited once.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from unjax.errors import InternalError
+from unjax.loops.expr import INDEX, Bounds, Buffer, Expr, Leaf, walk
+from unjax.loops.memory import Memory, padded_bytes
+from unjax.loops.partials import owned_by
+from unjax.loops.statements import (
+    Accumulate,
+    Call,
+    Copy,
+    Let,
+    Loop,
+    Repeat,
+    Statement,
+    bodies,
+    everything,
+    operands,
+    read,
+    targets,
+    written,
+)
+
+_EXTREMES = {"least": min, "min": min, "greatest": max, "max": max}
+
+
+def verify_accesses(body: list[Statement]) -> None:
+    """Each load, store, copy and call is inside its buffer. This needs an index for each axis."""
+    loops = (s for s in everything(body) if isinstance(s, Loop))
+    _Prover({buffer for loop in loops for buffer in loop.locals}).block(body, ())
+
+
+def verify_memory(body: list[Statement], memory: Memory) -> None:
+    """Each buffer fits the place that the plan gives it, and that place is in the workspace."""
+    for buffer, home in memory.home.items():
+        _verify_layout(buffer)
+        fits = buffer.dtype is home.dtype and buffer.size <= home.size
+        _require(fits, buffer, f"is kept in {_label(home)}, which cannot hold it")
+    for home, offset in memory.offsets.items():
+        end = offset + padded_bytes(home) * (memory.copies(home) - 1) + home.nbytes
+        _require(offset >= 0 and end <= memory.workspace_bytes, home, "leaves the workspace")
+    for s in everything(body):
+        if isinstance(s, Copy) and s.swap:
+            a, b = memory.home[s.target], memory.home[s.source]
+            alike = a.nbytes == b.nbytes and {a, b} <= memory.swapped
+            _require(alike, a, f"cannot trade places with {_label(b)}")
+        elif isinstance(s, Loop) and s.threads:
+            for own in owned_by(s):
+                enough = own not in memory.offsets or memory.copies(own) >= s.variable.extent
+                _require(enough, own, "has fewer copies than there are chunks")
+
+
+def _verify_layout(buffer: Buffer) -> None:
+    last = sum((n - 1) * stride for n, stride in zip(buffer.shape, buffer.strides, strict=True))
+    dense = min(buffer.strides, default=0) >= 0 and last < buffer.size
+    _require(dense or not buffer.size, buffer, f"has strides {buffer.strides} that lead out of it")
+    _require(buffer.data is None or buffer.data.size == buffer.size, buffer, "lacks data")
+
+
+class _Prover:
+    def __init__(self, locals: set[Buffer]) -> None:
+        self._locals = locals
+        self._bounds: dict[Expr, Bounds] = {}  # Of all that was visited; (0, 0) if no integer.
+        self._in_scope: set[Leaf] = set()  # Indices and local buffers.
+        self._counters: set[str] = set()  # The names of the loops that are open.
+
+    def block(self, body: Sequence[Statement], declared: Iterable[Leaf]) -> None:
+        own = [*declared]
+        self._in_scope.update(own)
+        for s in body:
+            self._statement(s)
+            if isinstance(s, Let):
+                self._bounds[s.symbol] = self._bounds[s.value]
+                self._in_scope.add(s.symbol)
+                own.append(s.symbol)
+        self._in_scope.difference_update(own)
+
+    def _statement(self, s: Statement) -> None:
+        self._verify_scope(s)
+        steps = s.reducer.step if isinstance(s, Accumulate) else ()
+        for node in walk([*targets(s), *operands(s), *steps], skip=self._bounds):
+            self._verify_indices(node)
+            self._bounds[node] = self._bounds_of(node)
+        match s:
+            case Loop():
+                self._loop(s)
+            case Repeat():
+                self.block(s.body, [s.counter] if s.counter else [])
+            case Copy():
+                alike = s.target.dtype is s.source.dtype and s.target.size == s.source.size
+                _require(alike, s.target, f"is no place for a copy of {_label(s.source)}")
+            case Call():
+                self._call(s)
+            case _:
+                for branch in bodies(s):
+                    self.block(branch, ())
+
+    def _verify_scope(self, s: Statement) -> None:
+        for leaf in written(s):
+            if isinstance(leaf, Buffer):
+                _require(leaf.role not in ("input", "constant"), leaf, "is written")
+        for leaf in (*read(s), *(target.buffer for target in targets(s))):
+            if leaf in self._locals or (isinstance(leaf, Expr) and leaf.dtype is INDEX):
+                _require(leaf in self._in_scope, leaf, "is used outside its loop")
+
+    def _loop(self, loop: Loop) -> None:
+        v = loop.variable
+        if loop.span:
+            start, stop = (self._bounds[end] for end in loop.span)
+            _require(v.low <= start[0] and stop[1] <= v.high + 1, v, "runs outside its range")
+        # Loop variables of one name are one variable in C, so the inner would hide the outer.
+        names = {v.attr} if v.op == "symbol" else set()
+        _require(self._counters.isdisjoint(names), v, "hides that of an outer loop")
+        self._counters |= names
+        self.block(loop.body, [v, *loop.locals])
+        self._counters -= names
+
+    def _call(self, call: Call) -> None:
+        starts = [(buffer, self._bounds[offset]) for buffer, offset in call.inputs]
+        starts += [(buffer, (0, 0)) for buffer in call.outputs]
+        for (buffer, (low, high)), size in zip(starts, call.sizes, strict=True):
+            reach = f"is given to a routine that uses elements {low} to {high + size - 1}"
+            _require(low >= 0 and high + size <= buffer.size, buffer, reach)
+        room = call.scratch.nbytes if call.scratch else 0
+        if room < call.kernel.scratch_bytes:
+            raise InternalError(f"a routine has {room} of {call.kernel.scratch_bytes} bytes to use")
+
+    def _verify_indices(self, node: Expr) -> None:
+        if node.op == "load":
+            buffer = node.buffer
+            _require(len(node.args) == len(buffer.shape), buffer, "has another number of indices")
+            for axis, (i, n, stride) in enumerate(zip(node.args, buffer.shape, buffer.strides)):
+                low, high = self._bounds[i]
+                if not n or (stride and not 0 <= low <= high < n):
+                    raise _fault(buffer, f"is indexed from {low} to {high} along axis {axis}")
+        elif node.op == "pick":
+            (low, high), count = self._bounds[node.args[0]], len(node.args[1].args)
+            if not 0 <= low <= high < count:
+                raise InternalError(f"a table of {count} is indexed from {low} to {high}")
+
+    def _bounds_of(self, node: Expr) -> Bounds:
+        if not node.dtype.is_integer:
+            return 0, 0
+        args, limits = [self._bounds[arg] for arg in node.args], node.dtype.limits
+        match node.op:
+            case "const":
+                return node.attr, node.attr
+            case "symbol" if node.dtype is INDEX:
+                return node.low, node.high  # The range of a loop; `block` has those of a `Let`.
+            case "affine":
+                scales, offset = node.attr
+                ends = [sorted((n * low, n * high)) for n, (low, high) in zip(scales, args)]
+                return offset + sum(low for low, _ in ends), offset + sum(high for _, high in ends)
+            case "quotient" if args[0][0] >= 0:
+                return args[0][0] // node.attr, args[0][1] // node.attr
+            case "remainder" if args[0][0] >= 0:
+                return 0, min(args[0][1], node.attr - 1)
+            case "least" | "greatest" | "min" | "max":
+                low, high = map(_EXTREMES[node.op], *args)
+                return low, high
+            case "to_index" | "from_index" if limits[0] <= args[0][0] <= args[0][1] <= limits[1]:
+                return args[0]
+        return limits
+
+
+def _require(holds: bool, subject: Leaf, complaint: str) -> None:
+    if not holds:
+        raise _fault(subject, complaint)
+
+
+def _fault(subject: Leaf, complaint: str) -> InternalError:
+    place = subject.origin.place if isinstance(subject, Buffer) else ""
+    return InternalError(f"{_label(subject)}{f', from {place},' if place else ''} {complaint}")
+
+
+def _label(leaf: Leaf) -> str:
+    if isinstance(leaf, Expr):
+        return f"the index {leaf.attr}".rstrip()
+    return f"the {leaf.role} {leaf.name or 'array'} of shape {list(leaf.shape)}"
