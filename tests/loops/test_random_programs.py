@@ -1,20 +1,38 @@
+"""Set UNJAX_RANDOM_PROGRAMS to try more large programs than the default."""
+
+import os
+
+import jax
 import pytest
 
-from tests.loops.generator import random_program
-from tests.support import assert_matches
-from unjax.loops import view
+import unjax
+from tests.c_runtime.standalone import run_standalone
+from tests.loops.generator import large_program, small_program
+from tests.support import TARGETS, assert_matches, assert_same, saved_function
+from unjax.loops import lanes, reshape, rows, split, threads, view
 from unjax.targets.c import printer
+
+SAMPLE = 20
+COUNT = int(os.environ.get("UNJAX_RANDOM_PROGRAMS", SAMPLE))
+# Each optimisation, and a function that runs only when it is made.
+OPTIMISATIONS = {
+    "lanes": (lanes, "_in_lanes"),
+    "rows in blocks": (rows, "_Batching"),
+    "tiles": (reshape, "_tiled"),
+    "cuts": (split, "substituted"),
+    "threads": (threads, "_accumulate_privately"),
+}
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_small_program(seed):
-    fn, args = random_program(seed, steps=10)
+    fn, args = small_program(seed)
     assert_matches(fn, *args, target="c")
 
 
 @pytest.mark.parametrize("seed", range(6, 12))
 def test_with_threads_and_recomputation(seed, eager):
-    fn, args = random_program(seed, steps=10)
+    fn, args = small_program(seed)
     assert_matches(fn, *args, target="c")
 
 
@@ -22,5 +40,33 @@ def test_with_threads_and_recomputation(seed, eager):
 def test_as_a_program_too_long_for_one_function(seed, eager, monkeypatch):
     monkeypatch.setattr(printer, "_MOST_INLINE_NESTS", 0)
     monkeypatch.setattr(view, "_MOST_SCALAR_OPERATIONS", 0)
-    fn, args = random_program(seed, steps=10)
+    fn, args = small_program(seed)
     assert_matches(fn, *args, target="c")
+
+
+@pytest.mark.parametrize("seed", range(COUNT))
+def test_large_program(seed):
+    fn, args = large_program(seed)
+    program, expected = unjax.trace(fn, *args), jax.jit(fn)(*args)
+    # The sanitizers go first: they report what would crash this process.
+    assert_same(run_standalone(program, args), expected)
+    for target in TARGETS:
+        assert_same(saved_function(program, target)(*args), expected)
+
+
+def test_the_sample_of_large_programs_reaches_every_optimisation(monkeypatch):
+    reached = set()
+
+    def watched(name, function):
+        def call(*args):
+            reached.add(name)
+            return function(*args)
+
+        return call
+
+    for name, (module, function) in OPTIMISATIONS.items():
+        monkeypatch.setattr(module, function, watched(name, getattr(module, function)))
+    for seed in range(SAMPLE):
+        fn, args = large_program(seed)
+        unjax.trace(fn, *args).source("c")
+    assert reached == set(OPTIMISATIONS)
