@@ -16,10 +16,10 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import jax
-import numpy as np
 
 import unjax
 from benchmarks import chart
+from benchmarks.agreement import require_close
 from benchmarks.more_workloads import MORE_WORKLOADS
 from benchmarks.workloads import WORKLOADS
 from unjax.files import write_files
@@ -32,7 +32,6 @@ HEADER = (
     "| Workload | C | XLA | Speed-up | C memory | XLA memory | C build | XLA compile |\n"
     "|---|--:|--:|--:|--:|--:|--:|--:|"
 )
-TOLERANCES = {"float32": 1e-4, "float64": 1e-9}  # Relative to the largest element of a result.
 
 
 def measure(name, seconds):
@@ -46,12 +45,6 @@ def measure(name, seconds):
         c, xla = bench(unjax.trace(fn, *args), args, seconds=seconds).measurements
     require_close(name, c.results, xla.results)
     return c._replace(results=()), xla._replace(results=())
-
-
-def require_close(name, results, references):
-    for got, expected in zip(results, map(np.asarray, references), strict=True):
-        margin = TOLERANCES.get(expected.dtype.name, 0) * np.abs(expected).max()
-        np.testing.assert_allclose(got, expected, 0, margin, False, name, strict=True)
 
 
 def row(name, c, xla):

@@ -1,7 +1,7 @@
 """How far `minimize` shrinks faults in a training step: python -m benchmarks.minimize"""
 
 import unjax
-from tests.debugging import callbacks, faults
+from tests.cases import callbacks, faults
 
 PLANTED = {
     "nan": faults.norm_of_zero,

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import unjax
+from benchmarks.agreement import require_close
 from benchmarks.numpy_by_hand import PROGRAMS
 
 ROUNDS, SECONDS = 7, 2
@@ -75,8 +76,7 @@ def against_hand_written(build, rng):
     in_jax, by_hand, args = build(rng)
     generated = unjax.trace(in_jax, *args).compile("numpy")
     ours, theirs = partial(generated, *args), partial(by_hand, *args)
-    for got, expected in zip(jax.tree.leaves(ours()), jax.tree.leaves(theirs()), strict=True):
-        np.testing.assert_allclose(got, expected, rtol=1e-3, atol=1e-4 * np.abs(expected).max())
+    require_close(build.__name__, ours(), theirs())
     seconds, sizes = best_times(ours, theirs), [peak_bytes(ours), peak_bytes(theirs)]
     print(
         f"{build.__name__}: {seconds[0] * 1e3:.1f} ms and {sizes[0] / 1e6:.1f} MB, "

@@ -15,7 +15,7 @@ from unjax.files import write_files
 from unjax.ops.table import FAMILIES
 from unjax.program import loaded_of
 from unjax.read.refusals import REFUSED
-from unjax.targets.base import TARGETS
+from unjax.targets.record import TARGETS
 
 PATH = Path(__file__).parent.parent / "docs" / "support.md"
 INTRODUCTION = """\
@@ -63,7 +63,9 @@ def _judge(program, target, expected):
 
 def _marks_from(program, target, expected):
     """What one program shows of its operations. A refusal covers those inside the refused ones."""
-    eqns = [eqn for way in ("jax", "numpy") for eqn in loaded_of(program).function(way).body.walk()]
+    eqns = [
+        eqn for rules in (True, False) for eqn in loaded_of(program).function(rules).body.walk()
+    ]
     try:
         return dict.fromkeys([eqn.op for eqn in eqns], _judge(program, target, expected))
     except unjax.UnsupportedPrimitiveError as error:

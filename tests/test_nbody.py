@@ -19,7 +19,7 @@ TEXTS = [
 
 
 def workspace_bytes(program):
-    return c.explain(loaded_of(program).function("c")).workspace_bytes
+    return c.explain(loaded_of(program).function()).workspace_bytes
 
 
 @pytest.mark.parametrize("path", TEXTS)

@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from unjax.effort import bulk_work
 from unjax.errors import UnjaxWarning
 from unjax.ir import Function
+from unjax.ir.bulk_work import bulk_work
 from unjax.program import Program
 from unjax.read.installed import require_jax
 from unjax.read.loaded import Loaded

@@ -7,17 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from unjax.calling import Flattener, build_arguments, with_signature
-from unjax.effort import bulk_work
+from unjax.calling.samples import sample_leaves
 from unjax.errors import UnjaxError, UnjaxWarning
 from unjax.files import is_stream, require_replaceable, write_files
 from unjax.ir import Function
 from unjax.read.loaded import Loaded
-from unjax.samples import sample_leaves
-from unjax.targets.base import Options, Output, find_target
+from unjax.targets.record import Options, Output, Target, find_target
 
 
 class Program:
-    """Made by `trace`, `from_jaxpr` and `parse`. The targets are "jax", "numpy" and "c"."""
+    """Made by `trace`, `from_jaxpr` and `parse`. A `target` is a name such as "numpy"."""
 
     def __init__(self, name: str, loaded: Loaded) -> None:
         self._name = name
@@ -41,7 +40,8 @@ class Program:
         Without `optimize` there is one statement for each equation. `locations` adds `file:line`
         comments. `explain_buffers` has C say why each stored array was not fused.
         """
-        return self._generate(target, Options(None, optimize, locations, explain_buffers)).text
+        options = Options(None, optimize, locations, explain_buffers)
+        return self._generate(find_target(target), options).text
 
     def save(
         self,
@@ -56,29 +56,30 @@ class Program:
 
         It replaces neither the program's own source, nor an .npz or a .h that unjax did not write.
         """
-        file = named = Path(path)
+        chosen, named = find_target(target), Path(path)
+        file = named
         if not file.name:
             raise UnjaxError(f"cannot write {str(path)!r}: give the path of a file.")
         stem = None if is_stream(file) else file.stem  # A pipe takes one text, with all in it.
-        if stem and target == "c" and file.suffix in ("", ".h"):
-            file = file.with_suffix(".c")
+        if stem and chosen.suffixes and file.suffix in ("", *chosen.suffixes):
+            file = file.with_suffix(chosen.suffixes[0])
         # A module may be imported by either name, and must never find an older archive.
-        through_link = target != "c" and os.path.islink(file)
+        through_link = chosen.language == "python" and os.path.islink(file)
         options = Options(stem, optimize, locations, explain_buffers, through_link)
-        output = self._generate(target, options)
+        output = self._generate(chosen, options)
         beside = Path(os.path.realpath(file)) if through_link else file
         files = {beside.with_suffix(suffix): data for suffix, data in output.companions.items()}
         if beside in files:
             raise UnjaxError(f"cannot write {file}: its data needs that name. Use another suffix.")
         files[file] = output.text
-        require_replaceable(files, named, self._loaded.source_files(target))
+        require_replaceable(files, named, self._loaded.source_files(chosen.uses_jax))
         write_files(files)
 
     def compile(self, target: str = "jax", *, optimize: bool = True) -> Callable[..., Any]:
         """Runs the generated source as a callable with the original's signature and result tree."""
-        backend, function = find_target(target), self._loaded.function(target)
-        with bulk_work():
-            flat = backend.load(function, Options(optimize=optimize))
+        chosen = find_target(target)
+        function = self._loaded.function(chosen.uses_jax)
+        flat = chosen.load(function, optimize)
         _warn(function.warnings if self._loaded.live else (), depth=3)
         return with_signature(self._loaded, function, flat)
 
@@ -98,16 +99,16 @@ class Program:
         """
         from unjax.check import check
 
-        find_target(target)
-        return check(self._loaded, leaves_of(self, args, kwargs, target), target, gradients)
+        chosen = find_target(target)
+        leaves = leaves_of(self, args, kwargs, chosen.uses_jax)
+        return check(self._loaded, leaves, chosen, gradients)
 
     def __repr__(self) -> str:
         return f"<unjax.Program {self._name}>"
 
-    def _generate(self, target: str, options: Options) -> Output:
-        backend, function = find_target(target), self._loaded.function(target)
-        with bulk_work():
-            output = backend.generate(function, options)
+    def _generate(self, target: Target, options: Options) -> Output:
+        function = self._loaded.function(target.uses_jax)
+        output = target.generate(function, options)
         # What a text lacks was already said when it was parsed.
         _warn((*(function.warnings if self._loaded.live else ()), *output.warnings), depth=4)
         return output
@@ -131,9 +132,11 @@ def program_of(function: Function) -> Program:
     return Program(function.name, Loaded.of_function(function))
 
 
-def leaves_of(program: Program, args: Any, kwargs: Any = None, target: str = "numpy") -> list[Any]:
+def leaves_of(
+    program: Program, args: Any, kwargs: Any = None, keep_rules: bool = False
+) -> list[Any]:
     """The flat arguments of a call; random ones if it gives none."""
-    function = loaded_of(program).function(target)
+    function = loaded_of(program).function(keep_rules)
     if not args and not kwargs:
         return sample_leaves(function.body.param_types, 0)
     return Flattener(loaded_of(program), function)(args, kwargs or {})

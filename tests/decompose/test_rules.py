@@ -9,9 +9,9 @@ import pytest
 from jax import lax, random
 from jax.lax import linalg
 
-from tests.numpy_target.checks import normal
-from tests.numpy_target.test_edge_values import floats, integers, pairs
 from tests.support import as_numpy, assert_same
+from tests.targets.numpy.checks import normal
+from tests.targets.numpy.test_edge_values import floats, integers, pairs
 from unjax.decompose import lower, why_not
 from unjax.decompose.keys import keys_to_data
 from unjax.evaluate import evaluate_block

@@ -6,8 +6,8 @@ import jax
 import pytest
 
 import unjax
-from tests.c_runtime.standalone import run_standalone
-from tests.loops.generator import large_program, small_program
+from tests.cases.large_programs import large_program, small_program
+from tests.harness.standalone import run_standalone
 from tests.support import TARGETS, assert_matches, assert_same, saved_function
 from unjax.loops import lanes, reshape, rows, split, threads, view
 from unjax.targets.c import printer

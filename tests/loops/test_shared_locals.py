@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tests.c_runtime.standalone import assert_sound
+from tests.harness.standalone import assert_sound
 
 
 def counting(*shape):

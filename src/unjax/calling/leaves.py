@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from unjax.errors import ArgumentError
-from unjax.ir import Function, Type
+from unjax.ir import Function
 from unjax.read.loaded import Loaded
 from unjax.targets.arguments import as_array
 
@@ -17,15 +17,6 @@ def as_arguments(function: Function, values: Sequence[Any]) -> list[NDArray[Any]
         as_array(x[...] if type.ref and hasattr(x, "shape") else x, type.plain(), path)
         for x, type, path in zip(values, function.body.param_types, function.leaf_labels())
     ]
-
-
-def for_target(value: Any, type: Type, target: str) -> Any:
-    """A PRNG key or a reference in the form that a target takes."""
-    if not (type.ref or type.dtype.kind == "k"):
-        return value
-    from unjax.targets.jax.arguments import for_jax, for_numpy
-
-    return for_jax(value, type) if target == "jax" else for_numpy(value)
 
 
 def build_arguments(loaded: Loaded, function: Function, leaves: Sequence[Any]) -> tuple[Any, ...]:

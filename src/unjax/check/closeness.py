@@ -1,4 +1,4 @@
-"""When two results count as the same."""
+"""When two results count as the same. Every tolerance of unjax and its benchmarks is here."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -21,8 +21,16 @@ _NOISE_MARGIN = 10
 def tolerance_of(block: Block) -> float:
     """The relative tolerance for the narrowest float that a program computes in."""
     used = {x.type.dtype for eqn in block.walk() for x in eqn.outputs}
-    epsilon = max((_epsilon(dtype) for dtype in used if dtype.is_inexact), default=0.0)
-    return min(_ROUNDINGS * epsilon, _MOST_RELATIVE)
+    return min(_ROUNDINGS * _coarsest_epsilon(used), _MOST_RELATIVE)
+
+
+def coarse_tolerance(used: Iterable[DType]) -> float:
+    """Half of the narrowest float's digits, for a comparison that cannot measure its own noise."""
+    return float(f"{_coarsest_epsilon(used) ** 0.5:.0e}")
+
+
+def _coarsest_epsilon(used: Iterable[DType]) -> float:
+    return max((_epsilon(dtype) for dtype in used if dtype.is_inexact), default=0.0)
 
 
 def _epsilon(dtype: DType) -> float:

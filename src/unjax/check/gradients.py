@@ -1,7 +1,7 @@
 """Compares the derivatives of two JAX functions, in each mode that the original allows."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -11,8 +11,8 @@ import numpy as np
 from unjax.check.closeness import Array, difference, nudged
 from unjax.errors import UnjaxError
 from unjax.read.live.definitions import first_line
+from unjax.targets.record import Flat
 
-Flat = Callable[..., Sequence[Any]]
 _NEIGHBOURS = 2
 
 

@@ -1,98 +1,58 @@
-"""A live program under test. The reference is JAX on the original equations."""
+"""A live program under test. The reference is JAX, on the jaxpr that each block was read from."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import jax
 
-from unjax.check.subjects import Flat, Step, Subject
-from unjax.errors import CannotExpress
-from unjax.ir import Tree
-from unjax.read.live import LiveProgram, from_jaxpr
+from unjax.check.subjects import Step, Subject, function_of
+from unjax.errors import UnjaxError
+from unjax.ir import Block, Function
+from unjax.read.live import LiveProgram
 from unjax.read.live.origins import origin_of
-from unjax.read.live.values import read_const, read_type
-from unjax.read.loaded import Loaded
-
-_BODIES = ("cond_jaxpr", "body_jaxpr", "jaxpr", "call_jaxpr")
+from unjax.read.reading import Source
+from unjax.targets.record import JAX, Flat, Target
 
 
 class LiveSubject(Subject):
     reference_name = "JAX"
 
-    def __init__(self, loaded: Loaded, target: str) -> None:
-        super().__init__(loaded, target)
-        assert loaded.live is not None
-        self._live = loaded.live
+    def __init__(
+        self, function: Function, target: Target, live: LiveProgram, sources: Mapping[Block, Source]
+    ) -> None:
+        super().__init__(function, target)
+        self.live, self._sources = live, sources
+        # The settings of a traced `jit` put one more block around that of its jaxpr.
+        self.body = next((x for x in function.body.nested() if x in sources), function.body)
 
     @cached_property
-    def reference(self) -> tuple[Flat, str]:
+    def reference(self) -> tuple[Flat, Target]:
         # A `check` outside of checkify cannot be staged.
         staged = all(eqn.op != "check" for eqn in self.function.body.walk())
-        live = self._live
-        run = jax.jit(live.run) if staged else live.run
+        run = jax.jit(self.live.run) if staged else self.live.run
 
         def reference(*args: Any) -> Any:
-            with live.as_traced():
+            with self.live.as_traced():
                 return run(*args)
 
-        return reference, "jax"
-
-    def _of(self, live: LiveProgram) -> Subject:
-        return LiveSubject(
-            Loaded.of_live(dataclasses.replace(live, x64=self._live.x64)), self.target
-        )
+        return reference, JAX
 
     def steps(self) -> list[Step]:
-        jaxpr = self._live.jaxpr
-        consts = dict(zip(jaxpr.constvars, self._live.consts))
-        operands = [x for eqn in jaxpr.eqns for x in eqn.invars] + list(jaxpr.outvars)
-        used = {x for x in operands if not hasattr(x, "val")}
-
-        def operand(x: Any) -> Any:
-            try:
-                if hasattr(x, "val") or x in consts:
-                    return read_const(x.val if hasattr(x, "val") else consts[x], x.aval)
-            except CannotExpress:
-                pass
-            return x
-
+        jaxpr, _, values = self._sources[self.body]
         return [
-            Step(
-                eqn.primitive.name,
-                origin_of(eqn).place,
-                [operand(x) for x in eqn.invars],
-                {x: read_type(x.aval) for x in eqn.outvars if x in used and _is_array(x)},
-                _settings(eqn),
-                self._bodies(eqn),
-            )
+            Step(eqn.primitive.name, origin_of(eqn).place, values[x], x)
             for eqn in jaxpr.eqns
+            for x in eqn.outvars
         ]
 
-    def _bodies(self, eqn: Any) -> Callable[[], list[Subject]]:
-        jaxprs = eqn.params.get("branches") or [eqn.params[x] for x in _BODIES if x in eqn.params]
-        return lambda: [self._of(from_jaxpr(jaxpr)) for jaxpr in jaxprs]
-
-    def variables(self) -> tuple[Sequence[Hashable], Sequence[Hashable]]:
-        jaxpr = self._live.jaxpr
-        results = [None if hasattr(x, "val") else x for x in jaxpr.outvars]
-        return [*jaxpr.constvars[len(self._live.consts) :], *jaxpr.invars], results
-
-    def returning(self, variables: Sequence[Hashable]) -> Subject:
-        jaxpr = self._live.jaxpr
-        info = jaxpr.debug_info._replace(result_paths=None)
-        jaxpr = jaxpr.replace(outvars=list(variables), debug_info=info)
-        result = Tree.flat(len(variables))
-        return self._of(dataclasses.replace(self._live, jaxpr=jaxpr, result=result))
-
-
-def _is_array(variable: Any) -> bool:
-    return isinstance(variable.aval, jax.core.ShapedArray)
-
-
-def _settings(eqn: Any) -> dict[str, Any]:
-    if "ft_in" not in eqn.params:
-        return dict(eqn.params)
-    consts, carry, _ = eqn.params["ft_in"].unpack()
-    return {**eqn.params, "num_consts": len(consts), "num_carry": len(carry)}
+    def part(self, block: Block, results: Sequence[Step] | None = None) -> Subject:
+        if block not in self._sources:
+            raise UnjaxError("the reader made this block, so JAX has no reference for it")
+        jaxpr, consts, _ = self._sources[block]
+        if results is not None:
+            info = jaxpr.debug_info._replace(result_paths=None)
+            jaxpr = jaxpr.replace(outvars=[step.variable for step in results], debug_info=info)
+        live = dataclasses.replace(self.live, jaxpr=jaxpr, consts=consts)
+        return LiveSubject(function_of(block, results), self.target, live, self._sources)

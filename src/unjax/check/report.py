@@ -5,12 +5,13 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from unjax.calling import as_arguments, for_target
+from unjax.calling import as_arguments
 from unjax.check.closeness import Array, tolerance_of
 from unjax.check.search import Culprit, find_culprit, first_difference
-from unjax.check.subjects import Subject, TextSubject
+from unjax.check.subjects import Subject
 from unjax.errors import UnjaxError, UnjaxWarning
 from unjax.read.loaded import Loaded
+from unjax.targets.record import JAX, Target
 
 _NOT_UNIQUE = ("eig", "eigh", "qr", "schur", "svd")
 
@@ -38,8 +39,8 @@ class Report(NamedTuple):
         )
 
 
-def check(loaded: Loaded, args: Sequence[Any], target: str, gradients: bool) -> Report:
-    if gradients and (target != "jax" or loaded.live is None):
+def check(loaded: Loaded, args: Sequence[Any], target: Target, gradients: bool) -> Report:
+    if gradients and (not target.uses_jax or loaded.live is None):
         raise UnjaxError(
             "gradients can be compared only for a live function on the jax target. "
             "For another target, trace `jax.grad` of the function and check that."
@@ -48,29 +49,31 @@ def check(loaded: Loaded, args: Sequence[Any], target: str, gradients: bool) -> 
     function = subject.function
     leaves, tolerance = as_arguments(function, args), tolerance_of(function.body)
     if found := first_difference(subject, leaves, tolerance):
-        raise MismatchError(_explain(subject, leaves, tolerance, *found))
+        raise MismatchError(_explain(subject, bool(loaded.live), leaves, tolerance, *found))
     if gradients:
-        _check_gradients(subject, leaves, tolerance)
+        _check_gradients(subject, loaded, leaves, tolerance)
     count = len(function.body.results)
-    return Report(function.name, target, subject.reference_name, count, tolerance, gradients)
+    return Report(function.name, target.name, subject.reference_name, count, tolerance, gradients)
 
 
-def _subject(loaded: Loaded, target: str) -> Subject:
+def _subject(loaded: Loaded, target: Target) -> Subject:
+    function, reading = loaded.reading(target.uses_jax)
     if loaded.live is None:
-        return TextSubject(loaded, target)
+        return Subject(function, target)
     from unjax.check.live import LiveSubject
 
-    return LiveSubject(loaded, target)
+    return LiveSubject(function, target, loaded.live, reading.sources)
 
 
-def _check_gradients(subject: Subject, leaves: Sequence[Array], tolerance: float) -> None:
-
+def _check_gradients(
+    subject: Subject, loaded: Loaded, leaves: Sequence[Array], tolerance: float
+) -> None:
     from unjax.check.gradients import compare_gradients
 
-    live, function = subject.loaded.live, subject.function
+    live, function = loaded.live, subject.function
     assert live is not None
     with live.as_traced():
-        args = [for_target(x, type, "jax") for x, type in zip(leaves, function.body.param_types)]
+        args = JAX.arguments(leaves, function.body.param_types)
         detail = compare_gradients(live.run, subject.generated, args, tolerance)
     if detail:
         raise MismatchError(
@@ -79,26 +82,32 @@ def _check_gradients(subject: Subject, leaves: Sequence[Array], tolerance: float
 
 
 def _explain(
-    subject: Subject, leaves: Sequence[Array], tolerance: float, position: int, detail: str
+    subject: Subject,
+    is_live: bool,
+    leaves: Sequence[Array],
+    tolerance: float,
+    position: int,
+    detail: str,
 ) -> str:
     function = subject.function
     paths = list(function.result.paths())
     label = "".join(f"[{key!r}]" for key in paths[position]) if position < len(paths) else None
     lines = [
-        f"{function.name}: the {subject.target} target differs from {subject.reference_name}.",
+        f"{function.name}: the {subject.target.name} target differs from {subject.reference_name}.",
         f"In {'a reference' if label is None else 'the result' + label}, {detail}.",
     ]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UnjaxWarning)
         culprit = find_culprit(subject, leaves, tolerance) or _maker(subject, position)
     # A text may name any file as its source, so only a live program's is opened.
-    return "\n".join(lines + (_describe(culprit, bool(subject.loaded.live)) if culprit else []))
+    return "\n".join(lines + (_describe(culprit, is_live) if culprit else []))
 
 
 def _maker(subject: Subject, position: int) -> Culprit | None:
     """The equation that gives a result, for a difference that goes when more values are kept."""
-    results = subject.variables()[1][position : position + 1]
-    makers = [step for step in subject.steps() if any(x in step.outputs for x in results)]
+    makers = [
+        x for x in subject.steps() if x.value in subject.body.results[position : position + 1]
+    ]
     detail = "it agrees once the values before it are stored, so fusion or rounding is the cause"
     return Culprit(makers[0].primitive, makers[0].place, detail) if makers else None
 

@@ -1,26 +1,24 @@
 """Finds the first equation whose result differs, inside calls, branches and loops too."""
 
-from collections.abc import Hashable, Iterator, Sequence
+import contextlib
+from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from unjax.check.closeness import Array, difference, nudged
 from unjax.check.subjects import Step, Subject
 from unjax.errors import UnjaxError
-from unjax.ir import Const
-from unjax.ops.control import split_at
+from unjax.evaluate.interpreter import Interpreter
+from unjax.ir import Atom, Block, Const, Eqn
 
 _NEIGHBOURS = 3
 _MOST_EXPOSED_BYTES = 1 << 30
 _MOST_ITERATIONS = 1000
-_CALLS = (
-    "jit",
-    "call",
-    "closed_call",
-    "eval_jaxpr",
-    "remat2",
-    "custom_jvp_call",
-    "custom_vjp_call",
-)
+_TURNS = {
+    "cond": "branch {} of the cond",
+    "scan": "iteration {} of the scan",
+    "while": "iteration {} of the while loop",
+}
 
 
 class Culprit(NamedTuple):
@@ -48,74 +46,63 @@ def first_difference(
 
 def find_culprit(subject: Subject, leaves: Sequence[Array], tolerance: float) -> Culprit | None:
     """Runs both sides with every intermediate value as a result."""
-    owners = _exposed(subject.steps())
-    probe = subject.returning(list(owners))
+    block, steps = subject.body, _exposed(subject)
+    probe = subject.part(block, steps)
     found = first_difference(probe, leaves, tolerance)
-    if found is None or found[0] >= len(owners):
+    if found is None or found[0] >= len(steps):
         return None
-    step = list(owners.values())[found[0]]
-    values = dict(zip(subject.variables()[0], leaves)) | dict(zip(owners, probe.expected(leaves)))
+    step = steps[found[0]]
     culprit = Culprit(step.primitive, step.place, found[1])
-    if not all(isinstance(x, Const) or x in values for x in step.inputs):
+    values: dict[Atom, Array] = dict(zip([x.value for x in steps], probe.expected(leaves)))
+    values.update(zip(block.params, leaves))
+    eqn = next((eqn for eqn in block.eqns if step.value in eqn.outputs), None)
+    if eqn is None or not all(isinstance(x, Const) or x in values for x in eqn.inputs):
         return culprit
-    operands = [x.value if isinstance(x, Const) else values[x] for x in step.inputs]
-    try:
-        for body, args, label in _runs(step, operands):
-            if first_difference(body, args, tolerance) and (
-                inner := find_culprit(body, args, tolerance)
-            ):
-                return inner._replace(place=inner.place or step.place, within=inner.within + label)
-    except UnjaxError:
-        pass  # A body need not be a program that the target takes by itself.
-    return culprit
+    replay = _Replay(subject, tolerance)
+    with contextlib.suppress(UnjaxError):
+        replay.step(eqn, [x.value if isinstance(x, Const) else values[x] for x in eqn.inputs])
+    inner = replay.culprit
+    return inner._replace(place=inner.place or step.place) if inner else culprit
 
 
-def _exposed(steps: Sequence[Step]) -> dict[Hashable, Step]:
-    """The intermediate values, in order, less the largest if they would not fit in memory."""
-    sizes = {x: type.nbytes for step in steps for x, type in step.outputs.items()}
+def _exposed(subject: Subject) -> list[Step]:
+    """The intermediate arrays, in order, less the largest if they would not fit in memory."""
+    used = subject.body.use_counts()
+    steps = [x for x in subject.steps() if x.value in used and not x.value.type.ref]
+    sizes = {
+        at: x.value.type.nbytes for at, x in enumerate(steps) if x.value.type.dtype.kind != "t"
+    }
     total = sum(sizes.values())
-    for variable in sorted(sizes, key=sizes.__getitem__, reverse=True):
+    for position in sorted(sizes, key=sizes.__getitem__, reverse=True):
         if total > _MOST_EXPOSED_BYTES:
-            total -= sizes.pop(variable)
-    return {x: step for step in steps for x in step.outputs if x in sizes}
+            total -= sizes.pop(position)
+    return [steps[position] for position in sizes]
 
 
-_Run = tuple[Subject, Sequence[Array], tuple[str, ...]]
+class _Replay(Interpreter[Array]):
+    """Runs an equation on the reference, and compares each body that it enters.
 
+    It ends with an `UnjaxError` once it has a culprit, or cannot go on: the target need not take a
+    body by itself.
+    """
 
-def _runs(step: Step, operands: Sequence[Array]) -> Iterator[_Run]:
-    """Each time that the equation runs a body, with the arguments that the reference gives it."""
-    if step.primitive in _CALLS:
-        yield step.bodies()[0], operands, ()
-    elif step.primitive == "cond":
-        branches = step.bodies()
-        taken = min(max(int(operands[0]), 0), len(branches) - 1)
-        yield branches[taken], operands[1:], (f"branch {taken} of the cond",)
-    elif step.primitive == "scan":
-        yield from _scan_runs(step, operands)
-    elif step.primitive == "while":
-        yield from _while_runs(step, operands)
+    def __init__(self, subject: Subject, tolerance: float) -> None:
+        super().__init__()
+        self._part, self._tolerance, self._entered = cache(subject.part), tolerance, 0
+        self.culprit: Culprit | None = None
 
+    def compute(self, eqn: Eqn, operands: Sequence[Array]) -> Sequence[Array]:
+        raise UnjaxError("there is no body to look into")
 
-def _scan_runs(step: Step, operands: Sequence[Array]) -> Iterator[_Run]:
-    settings, (body,) = step.settings, step.bodies()
-    consts, carry, xs = split_at(operands, settings["num_consts"], settings["num_carry"])
-    order = range(settings["length"])[:: -1 if settings["reverse"] else 1]
-    for iteration in order[:_MOST_ITERATIONS]:
-        args = [*consts, *carry, *(x[iteration, ...] for x in xs)]
-        yield body, args, (f"iteration {iteration} of the scan",)
-        carry = body.expected(args)[: len(carry)]
-
-
-def _while_runs(step: Step, operands: Sequence[Array]) -> Iterator[_Run]:
-    settings, (cond, body) = step.settings, step.bodies()
-    for_cond, for_body, carry = split_at(
-        operands, settings["cond_nconsts"], settings["body_nconsts"]
-    )
-    for iteration in range(_MOST_ITERATIONS):
-        label = (f"iteration {iteration} of the while loop",)
-        yield cond, [*for_cond, *carry], label
-        if not cond.expected([*for_cond, *carry])[0].all():
-            return
-        yield body, [*for_body, *carry], label
-        carry = body.expected([*for_body, *carry])
+    def enter(
+        self, eqn: Eqn, block: Block, args: Sequence[Array], turn: int | None
+    ) -> Sequence[Array]:
+        body, tolerance = self._part(block), self._tolerance
+        inner = first_difference(body, args, tolerance) and find_culprit(body, args, tolerance)
+        if inner:
+            label = [_TURNS[eqn.op].format(turn)] if eqn.op in _TURNS else []
+            self.culprit = inner._replace(within=(*inner.within, *label))
+        self._entered += block is not eqn.attrs.get("cond")
+        if inner or self._entered > _MOST_ITERATIONS:
+            raise UnjaxError("the search is over")
+        return body.expected(args)[: len(block.results)]

@@ -1,62 +1,64 @@
-"""A program under test: its equations, its reference results, and its generated code."""
+"""A program under test: its generated code, and the reference that it is compared with."""
 
-import dataclasses
 import warnings
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from unjax.calling import for_target
 from unjax.check.closeness import Array
 from unjax.errors import UnjaxError, UnjaxWarning
-from unjax.ir import Block, Const, Function, Tree, Type
+from unjax.ir import Atom, Block, Function
 from unjax.read.installed import has_jax
-from unjax.read.loaded import Loaded
-from unjax.targets.base import Options, find_target
-
-Flat = Callable[..., Sequence[Any]]
+from unjax.targets.arguments import as_result
+from unjax.targets.record import TARGETS, Flat, Target
 
 
 class Step(NamedTuple):
-    """An equation, whether it is JAX's or the IR's."""
+    """One result of one equation of the original."""
 
     primitive: str
     place: str
-    inputs: Sequence[Hashable | Const]
-    outputs: Mapping[Hashable, Type]  # Those that are arrays, and have a user.
-    settings: Mapping[str, Any]  # Of a loop, under the names that the IR gives them.
-    bodies: Callable[[], Sequence["Subject"]]  # The condition of a while loop comes first.
+    value: Atom
+    variable: Any = None  # In a live program, JAX's own for this value.
 
 
-class Subject(ABC):
+class Subject:
+    """A printed text cannot be run as it is, so its reference is another target."""
+
     reference_name: str
 
-    def __init__(self, loaded: Loaded, target: str) -> None:
-        self.loaded, self.target = loaded, target
-        self.function = loaded.function(target)
+    def __init__(self, function: Function, target: Target) -> None:
+        self.function, self.target = function, target
+        self.body = function.body  # The block whose equations `steps` gives.
 
     @cached_property
     def generated(self) -> Flat:
-        return find_target(self.target).load(self.function, Options())
+        return self.target.load(self.function)
 
-    @property
-    @abstractmethod
-    def reference(self) -> tuple[Flat, str]:
+    @cached_property
+    def reference(self) -> tuple[Flat, Target]:
         """The reference, and the target whose form of arguments it takes."""
+        failures = []
+        for other in TARGETS.values():
+            if other is self.target or (other.uses_jax and not has_jax()):
+                continue
+            try:
+                with warnings.catch_warnings(action="ignore", category=UnjaxWarning):
+                    # Without the passes, little could be wrong in both sides.
+                    flat = other.load(self.function, optimize=not other.uses_jax)
+            except UnjaxError as error:
+                failures.append(str(error))
+                continue
+            self.reference_name = f"the {other.name} target, since a text has no original to run"
+            return flat, other
+        raise UnjaxError("no other target can serve as the reference:\n" + "\n".join(failures))
 
-    @abstractmethod
-    def steps(self) -> list[Step]: ...
+    def steps(self) -> list[Step]:
+        return [Step(eqn.op, eqn.origin.place, x) for eqn in self.body.eqns for x in eqn.outputs]
 
-    @abstractmethod
-    def variables(self) -> tuple[Sequence[Hashable], Sequence[Hashable]]:
-        """The parameters and the results, as `steps` refers to them."""
-
-    @abstractmethod
-    def returning(self, variables: Sequence[Hashable]) -> "Subject":
-        """The same equations with other results."""
+    def part(self, block: Block, results: Sequence[Step] | None = None) -> "Subject":
+        """One of the program's blocks by itself; with `results`, it returns those instead."""
+        return Subject(function_of(block, results), self.target)
 
     def got(self, leaves: Sequence[Array]) -> list[Array]:
         return self._run(self.generated, self.target, leaves)
@@ -64,71 +66,16 @@ class Subject(ABC):
     def expected(self, leaves: Sequence[Array]) -> list[Array]:
         return self._run(*self.reference, leaves)
 
-    def _run(self, flat: Flat, target: str, leaves: Sequence[Array]) -> list[Array]:
+    def _run(self, flat: Flat, target: Target, leaves: Sequence[Array]) -> list[Array]:
         """The results, and then what the references among the arguments hold."""
         types = self.function.body.param_types
-        args = [for_target(x.copy() if t.ref else x, t, target) for x, t in zip(leaves, types)]
+        args = target.arguments((x.copy() if t.ref else x for x, t in zip(leaves, types)), types)
         results = list(flat(*args))
         results += [arg[...] for arg, type in zip(args, types) if type.ref]
-        return [as_array(result) for result in results]
+        return list(map(as_result, results))
 
 
-def as_array(value: Any) -> Array:
-    """A key as its data; a float0 or a token as False."""
-    name = str(getattr(value, "dtype", type(value).__name__))
-    if name.startswith("key<"):
-        import jax
-
-        return np.asarray(jax.random.key_data(value))
-    if "float0" in name or name == "Token":
-        return np.zeros(getattr(value, "shape", ()), bool)
-    return np.asarray(value)
-
-
-class TextSubject(Subject):
-    """A text cannot be run as it is, so the reference is another target."""
-
-    @cached_property
-    def reference(self) -> tuple[Flat, str]:
-        failures = []
-        for other in [x for x in ["jax"] * has_jax() + ["numpy", "c"] if x != self.target]:
-            # Without the passes, the two sides have little in common that could be wrong in both.
-            options = Options(optimize=other != "jax")
-            try:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore", UnjaxWarning)
-                    flat = find_target(other).load(self.function, options)
-            except UnjaxError as error:
-                failures.append(str(error))
-                continue
-            self.reference_name = f"the {other} target, since a text has no original to run"
-            return flat, other
-        raise UnjaxError("no other target can serve as the reference:\n" + "\n".join(failures))
-
-    def _of(self, block: Block) -> Subject:
-        return TextSubject(Loaded.of_function(Function.flat("part", block)), self.target)
-
-    def steps(self) -> list[Step]:
-        def bodies(blocks: list[Block]) -> Callable[[], list[Subject]]:
-            return lambda: [self._of(block) for block in blocks]
-
-        used = self.function.body.use_counts()
-        return [
-            Step(
-                eqn.op,
-                eqn.origin.place,
-                eqn.inputs,
-                {x: x.type for x in eqn.outputs if x in used and not x.type.ref},
-                eqn.attrs,
-                bodies(eqn.blocks()),
-            )
-            for eqn in self.function.body.eqns
-        ]
-
-    def variables(self) -> tuple[Sequence[Hashable], Sequence[Hashable]]:
-        return self.function.body.params, self.function.body.results
-
-    def returning(self, variables: Sequence[Any]) -> Subject:
-        body = dataclasses.replace(self.function.body, results=tuple(variables))
-        function = dataclasses.replace(self.function, body=body, result=Tree.flat(len(variables)))
-        return TextSubject(Loaded.of_function(function), self.target)
+def function_of(block: Block, results: Sequence[Step] | None) -> Function:
+    if results is not None:
+        block = Block(block.params, block.eqns, tuple(step.value for step in results))
+    return Function.flat("part", block)

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from unjax.calling.samples import sample_leaves
 from unjax.errors import UnjaxError, UnjaxWarning
 from unjax.files import write_files
 from unjax.ir import Function, Type
-from unjax.samples import sample_leaves
 
 Arrays = Mapping[str, Any]
 _NUMBERED = re.compile(r"(const|arg|arr_|out)(\d+)")

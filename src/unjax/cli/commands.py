@@ -9,19 +9,19 @@ from pathlib import Path
 import click
 import numpy as np
 
-from unjax.calling import as_arguments, for_target
+from unjax.calling import as_arguments
 from unjax.check import MismatchError
-from unjax.check.subjects import as_array
 from unjax.cli import archives
 from unjax.cli.inputs import Input, takes_program
 from unjax.errors import UnjaxError
 from unjax.program import leaves_of, loaded_of
 from unjax.read.installed import has_jax
-from unjax.targets.base import TARGETS, Options, find_target
+from unjax.targets.arguments import as_result
+from unjax.targets.record import TARGETS
 
-_TARGET = click.Choice(TARGETS, case_sensitive=False)
+_TARGET = click.Choice(list(TARGETS), case_sensitive=False)
 _FILE = click.Path(path_type=Path)
-_SUFFIX_TARGETS = {".c": "c", ".h": "c"}
+_SUFFIX_TARGETS = {suffix: name for name, target in TARGETS.items() for suffix in target.suffixes}
 
 
 def _runnable_target() -> str:
@@ -63,7 +63,7 @@ def decompile(input: Input, target: str | None, output: Path | None, **options: 
         return
     text = input.program.source(target, **options)
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
-        text = _highlighted(text, "c" if target == "c" else "python")
+        text = _highlighted(text, TARGETS[target].language)
     click.echo(text, nl=False)
 
 
@@ -79,12 +79,12 @@ def _highlighted(text: str, language: str) -> str:
 @click.option("-o", "--output", type=_FILE, help="Save the results as out0, out1, ... in an .npz.")
 def run(input: Input, target: str, output: Path | None) -> None:
     """Runs the source that is generated for INPUT, and prints the results."""
-    function = loaded_of(input.program).function(target)
-    flat = find_target(target).load(function, Options())
+    chosen = TARGETS[target]
+    function = loaded_of(input.program).function(chosen.uses_jax)
+    flat = chosen.load(function)
     leaves = as_arguments(function, leaves_of(input.program, input.args))
     with running(function.name):
-        args = [for_target(x, type, target) for x, type in zip(leaves, function.body.param_types)]
-        results = [as_array(result) for result in flat(*args)]
+        results = list(map(as_result, flat(*chosen.arguments(leaves, function.body.param_types))))
     if output is not None:
         archives.save(output, results)
         return
@@ -115,4 +115,4 @@ def bench(input: Input, targets: Sequence[str]) -> None:
     from unjax.tools.bench import bench as measure
 
     with running(input.program.name):
-        click.echo(measure(input.program, input.args, targets or TARGETS))
+        click.echo(measure(input.program, input.args, targets or list(TARGETS)))

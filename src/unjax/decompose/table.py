@@ -8,8 +8,8 @@ from unjax.decompose import (
     derivative,
     effect,
     elementwise,
-    highlevel,
     incomplete,
+    jnp_functions,
     linalg,
     pallas,
     products,
@@ -37,7 +37,7 @@ DECOMPOSITIONS: Mapping[str, Decomposition] = {
     **derivative.DECOMPOSITIONS,
     **pallas.DECOMPOSITIONS,
     **effect.DECOMPOSITIONS,
-    **highlevel.DECOMPOSITIONS,
+    **jnp_functions.DECOMPOSITIONS,
 }
 
 STAGES: tuple[Stage, ...] = (*state.STAGES,)

@@ -1,12 +1,11 @@
 """Evaluating callbacks and errors. What only informs the user is skipped."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from unjax.errors import CannotExpress
-from unjax.evaluate.control import Run, Step
 from unjax.ir import Eqn
 from unjax.ops.effect import Arguments
 from unjax.runtime.numpy.effect import callback_results
@@ -21,7 +20,7 @@ def passed(arguments: Arguments, operands: Sequence[Any]) -> tuple[Any, dict[str
     return args, kwargs
 
 
-def _callback(_: Run, eqn: Eqn, operands: Sequence[Any]) -> Sequence[Any]:
+def _callback(eqn: Eqn, operands: Sequence[Any]) -> Sequence[Any]:
     callback = eqn.attrs["callback"]
     if callback.function is None:
         raise CannotExpress(
@@ -33,19 +32,19 @@ def _callback(_: Run, eqn: Eqn, operands: Sequence[Any]) -> Sequence[Any]:
     return callback_results(results, types)
 
 
-def _check(_: Run, eqn: Eqn, operands: Sequence[Any]) -> Sequence[Any]:
+def _check(eqn: Eqn, operands: Sequence[Any]) -> Sequence[Any]:
     if operands[0] and not eqn.attrs["debug"]:
         args, kwargs = passed(eqn.attrs["arguments"], operands[1:])
         raise ValueError(eqn.attrs["fmt"].format(*args, **kwargs))
     return []
 
 
-def _raise_error(_: Run, eqn: Eqn, operands: Sequence[Any]) -> Sequence[Any]:
+def _raise_error(eqn: Eqn, operands: Sequence[Any]) -> Sequence[Any]:
     messages = eqn.attrs["messages"]
     raise RuntimeError(messages[int(np.clip(operands[0], 0, len(messages) - 1)) if operands else 0])
 
 
-STEPS: dict[str, Step] = {
+EFFECTS: dict[str, Callable[[Eqn, Sequence[Any]], Sequence[Any]]] = {
     **dict.fromkeys(("debug_print", "debug_callback"), lambda *_: []),
     **dict.fromkeys(("pure_callback", "io_callback"), _callback),
     **dict.fromkeys(("create_token", "after_all"), lambda *_: [np.False_]),

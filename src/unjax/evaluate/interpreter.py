@@ -1,131 +1,107 @@
-"""The evaluator."""
+"""The one interpreter of calls, loops and branches. A subclass says what the other equations do.
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+`Evaluator` computes with NumPy, `find_nan` also follows NaNs, and `check` compares each body that
+is entered. To count iterations, for example:
+
+    class Counting(Evaluator):
+        iterations = 0
+
+        def enter(self, eqn, block, args, turn):
+            self.iterations += eqn.op == "scan"
+            return super().enter(eqn, block, args, turn)
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from unjax.decompose import lower, why_not
-from unjax.errors import CannotExpress
-from unjax.evaluate import control, effect
-from unjax.evaluate.control import Values
-from unjax.evaluate.rules import term_for
-from unjax.evaluate.terms import Bare, Call, Owned, Term
-from unjax.ir import Block, Const, DType, Eqn, Var
-from unjax.ops.elementwise import POINTWISE
-from unjax.runtime.numpy.shape import elementwise_function
+from unjax.ir import Atom, Block, Const, Eqn, Var
+from unjax.ops.control import CALLS, branch_on_cpu, split_at, taken_branch
 
-_STEPS = {**control.STEPS, **effect.STEPS}
+V = TypeVar("V")
+Array = NDArray[Any]
+CONTROL_FLOW = frozenset((*CALLS, "scan", "while", "cond", "platform_dependent"))
 
 
-def evaluate_eqn(eqn: Eqn, values: Sequence[Any]) -> Values:
-    """The results of an equation, given a value for each operand, the constant ones included.
+class Interpreter(ABC, Generic[V]):
+    """`V` is a value. It is a NumPy array, unless the last four methods say otherwise."""
 
-    Results have exact types, and may be read-only views of the operands. Raises CannotExpress if
-    the equation has no meaning in NumPy, or needs a library that is not installed.
-    """
-    bound = {atom: value for atom, value in zip(eqn.inputs, values) if isinstance(atom, Var)}
-    block = Block(tuple(bound), (eqn,), eqn.outputs)
-    return evaluate_block(block, list(bound.values()))
-
-
-def evaluate_block(block: Block, args: Sequence[Any]) -> Values:
-    """The results of a block. A key is its data. Prints and debug callbacks are skipped."""
-    values = [np.asarray(x, p.type.dtype.numpy) for p, x in zip(block.params, args, strict=True)]
-    interpreter = _Interpreter()
-    if not all(map(interpreter.knows, block.walk())):
-        block = lower(block, interpreter.knows)
-    try:
-        with np.errstate(all="ignore"):
-            return interpreter.run(block, values)
-    except ModuleNotFoundError as error:
-        if error.name != "scipy":
-            raise
-        raise CannotExpress("it needs SciPy", "Install it: pip install scipy") from None
-
-
-def make_evaluable(block: Block) -> Block:
-    """An equal block whose equations can be evaluated one by one: it has no references, say."""
-    return lower(block, _Interpreter().knows)
-
-
-class _Interpreter:
     def __init__(self) -> None:
-        self._terms: dict[Eqn, Term] = {}
-        self._last_uses: dict[Block, dict[Eqn, list[Var]]] = {}
+        self._last_uses: dict[Block, dict[Atom, Eqn | None]] = {}
 
-    def knows(self, eqn: Eqn) -> bool:
-        if eqn.op in _STEPS:
-            return not any(atom.type.ref for atom in eqn.inputs)
-        return self._term(eqn) is not None
-
-    def run(self, block: Block, args: Sequence[Any]) -> Values:
-        values: dict[Var, Any] = dict(zip(block.params, args))
-        last_uses = self._dying(block)
-        for eqn in block.eqns:
-            values.update(zip(eqn.outputs, map(np.asarray, self._step(eqn, values))))
-            for var in last_uses.get(eqn, ()):
-                del values[var]
-        return [np.asarray(self._value(atom, values)) for atom in block.results]
-
-    def _dying(self, block: Block) -> dict[Eqn, list[Var]]:
+    def run(self, block: Block, args: Sequence[V]) -> Sequence[V]:
+        """The results of a block. Each value is let go after its last use."""
+        values: dict[Atom, V] = dict(zip(block.params, args))
         if block not in self._last_uses:
-            last = {x: eqn for eqn in block.eqns for x in eqn.inputs if isinstance(x, Var)}
-            results = {x for x in block.results if isinstance(x, Var)}
-            dying = self._last_uses[block] = {}
-            for var, eqn in last.items():
-                if var not in results:
-                    dying.setdefault(eqn, []).append(var)
-        return self._last_uses[block]
+            users = [*((eqn, eqn.inputs) for eqn in block.eqns), (None, block.results)]
+            self._last_uses[block] = {x: eqn for eqn, xs in users for x in xs if type(x) is Var}
+        last_uses = self._last_uses[block]
 
-    def _term(self, eqn: Eqn) -> Term:
-        if eqn not in self._terms:
-            self._terms[eqn] = term_for(eqn)
-        return self._terms[eqn]
+        def read(atoms: Sequence[Atom]) -> list[V]:
+            return [self.from_array(x.value) if isinstance(x, Const) else values[x] for x in atoms]
 
-    def _step(self, eqn: Eqn, values: Mapping[Var, Any]) -> Sequence[Any]:
-        if not self.knows(eqn):
-            reason = why_not(eqn)
-            raise CannotExpress(f"{eqn.op} cannot be evaluated: {reason.cause}", reason.remedy)
-        if eqn.op in _STEPS:
-            return _STEPS[eqn.op](self.run, eqn, [self._value(x, values) for x in eqn.inputs])
-        result = self._value(self._term(eqn), values)
-        return [result] if len(eqn.outputs) == 1 else list(result)
+        for eqn in block.eqns:
+            values.update(zip(eqn.outputs, self.step(eqn, read(eqn.inputs))))
+            for atom in eqn.inputs:
+                if type(atom) is Var and last_uses[atom] is eqn:
+                    values.pop(atom, None)
+        return read(block.results)
 
-    def _value(self, term: Term, values: Mapping[Var, Any]) -> Any:
-        match term:
-            case Var():
-                return values[term]
-            case Const() | Bare():
-                return (term if isinstance(term, Const) else term.constant).value
-            case Call(function, args, kwargs):
-                return function(*self._value(args, values), **self._value(kwargs, values))
-            case Owned(value):
-                return np.array(self._value(value, values), order="C")
-            case DType():
-                return term.numpy
-            case Block():
-                return self._function(term)
-            case tuple() | list():
-                return type(term)(self._value(part, values) for part in term)
-            case dict():
-                return {key: self._value(part, values) for key, part in term.items()}
-            case slice():
-                return slice(*self._value((term.start, term.stop, term.step), values))
-        return term
+    def step(self, eqn: Eqn, operands: Sequence[V]) -> Sequence[V]:
+        """The results of any equation."""
+        if eqn.op not in CONTROL_FLOW:
+            return self.compute(eqn, operands)
+        if eqn.op == "scan":
+            return self._scan(eqn, operands)
+        if eqn.op == "while":
+            return self.until_done(eqn, operands)[0]
+        if eqn.op == "cond":
+            taken = taken_branch(eqn, self.as_array(operands[0]))
+            return self.enter(eqn, eqn.attrs["branches"][taken], operands[1:], taken)
+        body = eqn.attrs["body"] if eqn.op in CALLS else eqn.attrs["branches"][branch_on_cpu(eqn)]
+        return self.enter(eqn, body, operands, None)
 
-    def _function(self, block: Block) -> Callable[..., Any]:
-        """A block on scalars as a function of whole arrays."""
+    def enter(self, eqn: Eqn, block: Block, args: Sequence[V], turn: int | None) -> Sequence[V]:
+        """Runs a block of the equation once. `turn` is the iteration or the branch."""
+        return self.run(block, args)
 
-        def function(*args: Any) -> Any:
-            results = self.run(block, args)
-            return results[0] if len(results) == 1 else tuple(results)
+    def until_done(self, loop: Eqn, operands: Sequence[V]) -> tuple[Sequence[V], int]:
+        """The results of a `while`, and the number of its iterations."""
+        attrs, turn = loop.attrs, 0
+        tested, consts, carry = split_at(operands, attrs["cond_nconsts"], attrs["body_nconsts"])
+        while self.as_array(self.enter(loop, attrs["cond"], [*tested, *carry], turn)[0]):
+            carry = self.enter(loop, attrs["body"], [*consts, *carry], turn)
+            turn += 1
+        return carry, turn
 
-        if works_on_arrays(block):
-            return function
-        return elementwise_function(function, [x.dtype.numpy for x in block.result_types])
+    def _scan(self, loop: Eqn, operands: Sequence[V]) -> Sequence[V]:
+        attrs = loop.attrs
+        consts, carry, xs = split_at(operands, attrs["num_consts"], attrs["num_carry"])
+        order, rows = -1 if attrs["reverse"] else 1, []
+        for turn in range(attrs["length"])[::order]:
+            args = [*consts, *carry, *(self.row(x, turn) for x in xs)]
+            carry, ys = split_at(self.enter(loop, attrs["body"], args, turn), len(carry))
+            rows.append(ys)
+        if rows:
+            return [*carry, *map(self.stack, zip(*rows[::order]))]
+        types = [var.type for var in loop.outputs[len(carry) :]]
+        return [*carry, *(self.from_array(np.empty(x.storage_shape, x.dtype.numpy)) for x in types)]
 
+    @abstractmethod
+    def compute(self, eqn: Eqn, operands: Sequence[V]) -> Sequence[V]:
+        """The results of an equation that is no call, loop or branch."""
 
-def works_on_arrays(block: Block) -> bool:
-    """Whether NumPy's code for a block on scalars, given arrays, treats each element alike."""
-    return all(eqn.op in POINTWISE and not eqn.output.type.shape for eqn in block.eqns)
+    def from_array(self, array: Array) -> V:
+        return array  # type: ignore[return-value]
+
+    def as_array(self, value: V) -> Array:
+        return np.asarray(value)
+
+    def row(self, value: V, index: int) -> V:
+        return self.from_array(self.as_array(value)[index, ...])
+
+    def stack(self, rows: Sequence[V]) -> V:
+        return self.from_array(np.stack(list(map(self.as_array, rows))))

@@ -53,7 +53,7 @@ class Backend(NamedTuple):
     name: str
     is_elementwise: Callable[[Eqn], bool]
     cost: Cost
-    library: Callable[[Eqn], Kernel | None]
+    routine: Callable[[Eqn], Kernel | None]
 
 
 class Context:

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 
 from unjax.ir import NO_ORIGIN, Atom, Eqn, Origin, Var
+from unjax.ops.spec import Trait
+from unjax.ops.table import having
 
-_MOVES = ("broadcast_in_dim", "reshape", "squeeze", "transpose", "convert_element_type")
+_MOVES = having(Trait.REARRANGES) | {"convert_element_type"}
 _NOUNS = {
     "add": "sum",
     "concatenate": "joined",

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from unjax.ir import Block, Eqn, Var
+from unjax.ops.spec import Trait
+from unjax.ops.table import having
 
 _UPDATES = ("dynamic_update_slice", "scatter")
 _LOOPS = ("scan", "while")
@@ -16,7 +18,7 @@ _RANKINGS = (
     "cummax",
     "cummin",
 )
-_MOVES = ("broadcast_in_dim", "pad", "reshape", "rev", "select_n", "slice", "squeeze", "transpose")
+_MOVES = having(Trait.MOVES) | {"select_n"}
 
 
 @dataclass(slots=True)
@@ -61,5 +63,5 @@ def find_sharing(block: Block, is_elementwise: Callable[[Eqn], bool]) -> Sharing
 
 def _note_comparisons(sharing: Sharing, eqn: Eqn, operand: Var) -> None:
     for noted, ops in ((sharing.tested, _TESTS), (sharing.ranked, _RANKINGS)):
-        if eqn.op in ops or (eqn.op in _MOVES and eqn.output in noted):
+        if eqn.op in ops or (eqn.op in _MOVES and not noted.isdisjoint(eqn.outputs)):
             noted.add(operand)

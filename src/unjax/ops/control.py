@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from unjax.ir import Block, Type, dtypes
+from unjax.errors import CannotExpress
+from unjax.ir import Block, Eqn, Type, dtypes
 from unjax.ops import spec
 from unjax.ops.spec import Default, Op, require, require_types
 
@@ -83,6 +84,17 @@ def cpu_choice(platforms: Sequence[tuple[str, ...] | None]) -> int | None:
     named = [index for index, names in enumerate(platforms) if names and "cpu" in names]
     default = [index for index, names in enumerate(platforms) if names is None]
     return next(iter(named + default), None)
+
+
+def branch_on_cpu(eqn: Eqn) -> int:
+    choice = cpu_choice(eqn.attrs["platforms"])
+    if choice is None:
+        raise CannotExpress("it has no branch for a CPU", "Give lax.platform_dependent a default.")
+    return choice
+
+
+def taken_branch(cond: Eqn, index: Any) -> int:
+    return min(max(int(index), 0), len(cond.attrs["branches"]) - 1)
 
 
 def _foreign(*_: Type, types: tuple[Type, ...], **__: Any) -> tuple[Type, ...]:

@@ -7,7 +7,7 @@ from unjax.ir import Block, Const, Shape, Type
 from unjax.ops import spec
 from unjax.ops.elementwise import shared_dtype
 from unjax.ops.shape import OUT_SHARDING, without
-from unjax.ops.spec import Default, Op, require, require_axes, require_types
+from unjax.ops.spec import Default, Op, Trait, require, require_axes, require_types
 
 
 def _require_window(x: Type, sizes: Shape) -> None:
@@ -125,8 +125,8 @@ _SHARED: dict[str, Any] = {
 
 OPS = [
     # Starts are clamped so that the window fits; a negative one does not wrap.
-    Op("dynamic_slice", _dynamic_slice, {"slice_sizes": spec.naturals}),
-    Op("dynamic_update_slice", _dynamic_update_slice),
+    Op("dynamic_slice", _dynamic_slice, {"slice_sizes": spec.naturals}, trait=Trait.SELECTS),
+    Op("dynamic_update_slice", _dynamic_update_slice, trait=Trait.INDEXES),
     Op(
         "gather",
         _gather,
@@ -140,6 +140,7 @@ OPS = [
             "fill_value": spec.optional(spec.const),  # The readers give one in "fill" mode.
             **_SHARED,
         },
+        trait=Trait.INDEXES,
     ),
     Op(
         "scatter",

@@ -7,7 +7,7 @@ from unjax.ir import DType, Shape, Type
 from unjax.ops import spec
 from unjax.ops.elementwise import shared_dtype
 from unjax.ops.sharding import sharding
-from unjax.ops.spec import Default, Op, require, require_axes
+from unjax.ops.spec import Default, Op, Trait, require, require_axes
 
 OUT_SHARDING = {"out_sharding": spec.optional(sharding)}
 
@@ -125,20 +125,27 @@ OPS = [
             "broadcast_dimensions": Default(spec.naturals, ()),
             **OUT_SHARDING,
         },
+        trait=Trait.REARRANGES,
     ),
-    Op("reshape", _reshape, {"new_sizes": spec.naturals, **OUT_SHARDING}),
-    Op("squeeze", _squeeze, {"dimensions": spec.naturals}),
-    Op("transpose", _transpose, {"permutation": spec.naturals}),
-    Op("rev", _rev, {"dimensions": spec.naturals}),
+    Op("reshape", _reshape, {"new_sizes": spec.naturals, **OUT_SHARDING}, trait=Trait.REARRANGES),
+    Op("squeeze", _squeeze, {"dimensions": spec.naturals}, trait=Trait.REARRANGES),
+    Op("transpose", _transpose, {"permutation": spec.naturals}, trait=Trait.REARRANGES),
+    Op("rev", _rev, {"dimensions": spec.naturals}, trait=Trait.SELECTS),
     Op(
         "slice",
         _slice,
         {"start_indices": spec.naturals, "limit_indices": spec.naturals, "strides": spec.positives},
+        trait=Trait.SELECTS,
     ),
-    Op("pad", _pad, {"padding_config": spec.tuple_of(spec.tuple_of(spec.integer, 3))}),
-    Op("concatenate", _concatenate, {"dimension": spec.natural}),
-    Op("stack", _stack, {"axis": spec.natural}),
-    Op("unstack", _unstack, {"axis": spec.natural}),
-    Op("split", _split, {"sizes": spec.naturals, "axis": spec.natural}),
-    Op("tile", _tile, {"reps": spec.naturals}),
+    Op(
+        "pad",
+        _pad,
+        {"padding_config": spec.tuple_of(spec.tuple_of(spec.integer, 3))},
+        trait=Trait.JOINS,
+    ),
+    Op("concatenate", _concatenate, {"dimension": spec.natural}, trait=Trait.JOINS),
+    Op("stack", _stack, {"axis": spec.natural}, trait=Trait.JOINS),
+    Op("unstack", _unstack, {"axis": spec.natural}, trait=Trait.SELECTS),
+    Op("split", _split, {"sizes": spec.naturals, "axis": spec.natural}, trait=Trait.SELECTS),
+    Op("tile", _tile, {"reps": spec.naturals}, trait=Trait.SELECTS),
 ]

@@ -4,6 +4,7 @@ A kind is a function that checks a value and gives its canonical form. Values fr
 are untrusted, so nothing reaches a target without passing through one.
 """
 
+import enum
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -25,6 +26,17 @@ class Default(NamedTuple):
     value: Any
 
 
+class Trait(enum.Flag):
+    """How an operation that computes nothing moves elements. Passes ask `table.having` for it."""
+
+    NONE = 0
+    REARRANGES = enum.auto()  # Its one operand whole, with axes reordered, regrouped or repeated.
+    SELECTS = enum.auto()  # Elements of its first operand.
+    JOINS = enum.auto()  # Elements of all its operands, at positions known in advance.
+    INDEXES = enum.auto()  # Elements of an operand, or a filler, as other operands' values direct.
+    MOVES = REARRANGES | SELECTS | JOINS | INDEXES
+
+
 @dataclass(frozen=True, slots=True)
 class Op:
     name: str
@@ -33,6 +45,7 @@ class Op:
     # Never dropped, merged or reordered. An equation also has effects if it takes a reference, or
     # holds a block that has any.
     effectful: bool = False
+    trait: Trait = Trait.NONE
 
     def normalize(self, given: Attrs) -> dict[str, Any]:
         """All the attributes, checked, in declared order."""

@@ -12,18 +12,18 @@ from unjax.ops import (
     derivative,
     effect,
     elementwise,
-    highlevel,
+    idioms,
     indexing,
-    library,
+    jax_call,
+    jnp_functions,
     linalg,
     pallas,
     random,
     reduce,
     shape,
     state,
-    surface,
 )
-from unjax.ops.spec import Op
+from unjax.ops.spec import Op, Trait
 
 _ARRAY_FAMILIES = (elementwise, shape, indexing, reduce, linalg, random)
 _OTHER_FAMILIES = (
@@ -33,15 +33,20 @@ _OTHER_FAMILIES = (
     state,
     pallas,
     effect,
-    highlevel,
-    surface,
-    library,
+    jnp_functions,
+    idioms,
+    jax_call,
 )
 FAMILIES = (*_ARRAY_FAMILIES, *_OTHER_FAMILIES)
 
 OPS: dict[str, Op] = {op.name: op for family in FAMILIES for op in family.OPS}
 # Functions from arrays to arrays, with no meaning beyond their values.
 ARRAY_OPS = frozenset(op.name for family in _ARRAY_FAMILIES for op in family.OPS)
+
+
+def having(traits: Trait) -> frozenset[str]:
+    """The names of the operations with any of these traits."""
+    return frozenset(name for name, op in OPS.items() if op.trait & traits)
 
 
 def result_types(op: Op, operands: tuple[Type, ...], attrs: Attrs) -> tuple[Type, ...]:

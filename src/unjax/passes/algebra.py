@@ -5,10 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
+from unjax.analysis.ranges import Ranges
 from unjax.ir import Atom, Const, Eqn, Shape, Type, dtypes
 from unjax.ops.builder import Builder
 from unjax.ops.elementwise import POINTWISE, broadcast_shape
-from unjax.passes.ranges import Ranges
 
 
 class Site(Protocol):

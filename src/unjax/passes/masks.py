@@ -14,9 +14,11 @@ from unjax.ir import Atom, Block, Const, Eqn, dtypes
 from unjax.ops.builder import Builder
 from unjax.ops.control import CALLS
 from unjax.ops.rewrite import map_blocks, rewrite
+from unjax.ops.spec import Trait
+from unjax.ops.table import having
 
 # XLA sees a mask through these, as long as they keep its size.
-_REARRANGING = ("reshape", "squeeze", "transpose", "broadcast_in_dim", "stop_gradient")
+_REARRANGING = having(Trait.REARRANGES) | {"stop_gradient"}
 
 Flags = tuple[bool, ...]  # Which of the parameters, or of the results, are masks.
 

@@ -18,7 +18,7 @@ _ROUNDING = frozenset([*ROW.keys() - _EXACT, "pow", "integer_pow", *_PRODUCTS])
 
 
 def keep_excess_precision(block: Block) -> Block:
-    """Run it after calls are inlined."""
+    """It does not look across calls, so inline them first. The same block if there is no work."""
     widened = {eqn.inputs[0] for eqn in block.walk() if _widens(eqn)}
     unrounded: dict[Atom, Atom] = {}
 

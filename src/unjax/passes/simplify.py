@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from unjax.analysis.ranges import Range, Ranges, scan_ranges
 from unjax.ir import Atom, Attrs, Block, Const, Eqn, Var
 from unjax.ir.compare import Fingerprints
 from unjax.ops.builder import Builder
 from unjax.ops.collective import NEVER_MERGED
-from unjax.ops.control import cpu_choice, split_at
+from unjax.ops.control import cpu_choice, split_at, taken_branch
 from unjax.ops.rewrite import map_blocks, pass_on_names
 from unjax.ops.table import ARRAY_OPS, has_effects
 from unjax.passes.algebra import apply_identities, is_plain
@@ -15,7 +16,6 @@ from unjax.passes.dce import eliminate_dead_code
 from unjax.passes.derivative import is_constant_call
 from unjax.passes.fold import fold
 from unjax.passes.names import with_inherited_names
-from unjax.passes.ranges import Range, Ranges, scan_ranges
 
 
 def simplify(
@@ -132,8 +132,7 @@ class _Sweep(Builder):
         if is_constant_call(eqn):
             return self._inline(attrs["body"], eqn.inputs) if attrs else eqn.inputs
         if eqn.op == "cond" and isinstance(index := eqn.inputs[0], Const):
-            choice = min(max(int(index.value), 0), len(attrs["branches"]) - 1)
-            return self._inline(attrs["branches"][choice], eqn.inputs[1:])
+            return self._inline(attrs["branches"][taken_branch(eqn, index.value)], eqn.inputs[1:])
         if eqn.op not in ("platform_dependent", "platform_index"):
             return None
         # Mosaic is no platform that a whole program runs on, only the inside of a TPU kernel.

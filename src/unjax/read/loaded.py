@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from unjax.effort import bulk_work
 from unjax.ir import Function
+from unjax.ir.bulk_work import bulk_work
 from unjax.read.reading import Reading
 from unjax.read.registry import REGISTERED
 from unjax.read.text import decode
@@ -29,9 +29,9 @@ class Loaded:
         self.live = live
         self.text = decode(text) if isinstance(text, bytes) else text  # Of a printed jaxpr.
         self._read = read
-        self._functions: dict[Any, Function] = {}
+        self._readings: dict[Any, tuple[Function, Reading]] = {}
         if first is not None:
-            self._functions[False, (), tuple(REGISTERED.items())] = first
+            self._readings[False, (), tuple(REGISTERED.items())] = first, Reading()
         self._lock = threading.RLock()
 
     @staticmethod
@@ -42,17 +42,21 @@ class Loaded:
     def of_function(function: Function) -> "Loaded":
         return Loaded(lambda _: function, first=function)
 
-    def function(self, target: str = "numpy") -> Function:
-        """The IR for a target. Only that for JAX holds derivative rules."""
-        for_jax = target == "jax" and self.live is not None
-        handlers = dict(HANDLERS) if for_jax else {}
-        key = for_jax, tuple(handlers.items()), tuple(REGISTERED.items())
-        with self._lock, bulk_work():
-            if key not in self._functions:
-                self._functions[key] = self._read(Reading(keep_rules=for_jax, handlers=handlers))
-            return self._functions[key]
+    def function(self, keep_rules: bool = False) -> Function:
+        """The IR. Derivative rules take time to read, and only code that runs on JAX needs them."""
+        return self.reading(keep_rules)[0]
 
-    def source_files(self, target: str = "numpy") -> set[str]:
+    def reading(self, keep_rules: bool) -> tuple[Function, Reading]:
+        keep_rules &= self.live is not None
+        handlers = dict(HANDLERS) if keep_rules else {}
+        key = keep_rules, tuple(handlers.items()), tuple(REGISTERED.items())
+        with self._lock, bulk_work():
+            if key not in self._readings:
+                reading = Reading(keep_rules, handlers=handlers)
+                self._readings[key] = self._read(reading), reading
+            return self._readings[key]
+
+    def source_files(self, keep_rules: bool = False) -> set[str]:
         """The Python files that were traced. A text may name any file, so it gives none."""
-        eqns = self.function(target).body.walk() if self.live else ()
+        eqns = self.function(keep_rules).body.walk() if self.live else ()
         return {eqn.origin.file for eqn in eqns if eqn.origin.file}

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from unjax.errors import CannotExpress
-from unjax.ir import Atom
+from unjax.ir import Atom, Block
 from unjax.ops.builder import Builder
 from unjax.ops.spec import require
 from unjax.ops.table import OPS
@@ -13,6 +13,14 @@ from unjax.read.raw import Body, RawEqn
 from unjax.read.sharding_forms import as_out_sharding
 
 REPORT = "Please report it, with the JAX version; `unjax.register` can stand in meanwhile."
+
+
+class Source(NamedTuple):
+    """The jaxpr that a block was read from. `check` runs it as the block's reference."""
+
+    jaxpr: Any
+    consts: Sequence[Any]
+    values: Mapping[Any, Atom]  # What each of its variables became.
 
 
 @dataclass
@@ -24,6 +32,7 @@ class Reading:
     # Primitives that the JAX output writes through a user's handler.
     handlers: Mapping[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    sources: dict[Block, Source] = field(default_factory=dict)  # Of a live program's blocks.
 
     def warn(self, message: str) -> None:
         message = message.removeprefix(": ")  # The place that it starts with may be unknown.

@@ -14,7 +14,7 @@ from unjax.read import (
     derivative,
     effect,
     equinox,
-    highlevel,
+    jnp_functions,
     pallas,
     sharding,
     state,
@@ -34,7 +34,7 @@ _FAMILIES = (
     state,
     pallas,
     effect,
-    highlevel,
+    jnp_functions,
     equinox,
 )
 TRANSLATIONS: dict[str, Translation] = {

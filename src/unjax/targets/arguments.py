@@ -1,6 +1,7 @@
 """The argument policy of `runtime/`, applied to the IR's types and with unjax's own errors."""
 
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -100,3 +101,32 @@ def _numpy_layout(type: Type) -> Any:
 def as_array(value: Any, type: Type, path: str) -> NDArray[Any]:
     """An argument as a NumPy array of exactly its type; a key as its data."""
     return np.asarray(conformed(value, _numpy_layout(type), path, converted))
+
+
+def _is_key(value: Any) -> bool:
+    return str(getattr(value, "dtype", "")).startswith("key<")
+
+
+def for_jax(value: Any, type: Type) -> Any:
+    """Key data as a typed key, and an array that stands for a reference as a new one."""
+    import jax
+
+    if type.ref and isinstance(value, np.ndarray):
+        with jax.enable_x64(jax.enable_x64.value or type.dtype.needs_x64):
+            return jax.new_ref(for_jax(value, type.plain()))
+    if type.dtype.kind == "k" and not _is_key(value):
+        return jax.random.wrap_key_data(jax.numpy.asarray(value), impl=type.dtype.key_impl)
+    return value
+
+
+def for_numpy(value: Any) -> Any:
+    """A typed key as its data."""
+    return np.asarray(sys.modules["jax"].random.key_data(value)) if _is_key(value) else value
+
+
+def as_result(value: Any) -> NDArray[Any]:
+    """Any target's result as a NumPy array: a key as its data, a float0 or a token as False."""
+    name = str(getattr(value, "dtype", type(value).__name__))
+    if "float0" in name or name == "Token":
+        return np.zeros(getattr(value, "shape", ()), bool)
+    return np.asarray(for_numpy(value))

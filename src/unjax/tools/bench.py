@@ -15,11 +15,9 @@ import numpy as np
 from rich.console import Console
 from rich.table import Column, Table
 
-from unjax.calling import for_target
-from unjax.effort import bulk_work
 from unjax.errors import UnjaxError
 from unjax.program import Program, leaves_of, loaded_of
-from unjax.targets.base import Options, find_target
+from unjax.targets.record import JAX, Target, find_target
 
 ORIGINAL = "jax.jit"
 _SHORTEST_BATCH = 1e-3  # Seconds. Quicker calls are timed many at a time.
@@ -65,13 +63,12 @@ def bench(
     A target that cannot express the program, or cannot run here, is left out with a note, unless
     that leaves none.
     """
-    for target in targets:
-        find_target(target)  # A misspelt one is an error.
-    leaves = leaves_of(program, args)
+    chosen, leaves = list(map(find_target, targets)), leaves_of(program, args)
     measured, errors = [], []
-    for target in targets:
+    for target in chosen:
         try:
-            measured.append(_measure(target, partial(_compile, program, target, leaves), seconds))
+            build = partial(_compile, program, target, leaves)
+            measured.append(_measure(target.name, build, seconds, target.uses_jax))
         except UnjaxError as error:
             errors.append(error)
     if errors and not measured:
@@ -83,12 +80,10 @@ def bench(
     return Report(tuple(measured), tuple(f"note: {error}" for error in errors))
 
 
-def _compile(program: Program, target: str, leaves: Sequence[Any]) -> Run:
-    function = loaded_of(program).function(target)
-    with bulk_work():
-        flat = find_target(target).load(function, Options())
+def _compile(program: Program, target: Target, leaves: Sequence[Any]) -> Run:
+    flat = target.load(loaded_of(program).function(target.uses_jax))
     values = _arguments(program, target, leaves)
-    return _finished(flat, values) if target == "jax" else partial(flat, *values)
+    return _finished(flat, values) if target.uses_jax else partial(flat, *values)
 
 
 def _compile_original(program: Program, leaves: Sequence[Any]) -> Run:
@@ -96,19 +91,19 @@ def _compile_original(program: Program, leaves: Sequence[Any]) -> Run:
 
     live = loaded_of(program).live
     assert live is not None
-    jitted, values = jax.jit(live.run), _arguments(program, "jax", leaves)
+    jitted, values = jax.jit(live.run), _arguments(program, JAX, leaves)
     jitted.lower(*values).compile()
     return _finished(jitted, values)
 
 
-def _arguments(program: Program, target: str, leaves: Sequence[Any]) -> list[Any]:
+def _arguments(program: Program, target: Target, leaves: Sequence[Any]) -> list[Any]:
     """The leaves as the target keeps its arrays, so that no conversion is timed."""
-    types = loaded_of(program).function(target).body.param_types
-    values = [for_target(leaf, type, target) for leaf, type in zip(leaves, types)]
+    types = loaded_of(program).function(target.uses_jax).body.param_types
+    values = target.arguments(leaves, types)
     values = [
         x if t.dtype.kind == "k" else np.asarray(x, t.dtype.numpy) for x, t in zip(values, types)
     ]
-    if target != "jax":
+    if not target.uses_jax:
         return values
     import jax
 
@@ -128,7 +123,9 @@ def _finished(function: Callable[..., Sequence[Any]], values: Sequence[Any]) -> 
     return run
 
 
-def _measure(target: str, build: Callable[[], Run], budget: float) -> Measurement:
+def _measure(
+    target: str, build: Callable[[], Run], budget: float, compiles_late: bool = False
+) -> Measurement:
     start = time.perf_counter()
     run = build()
     built = time.perf_counter() - start
@@ -139,10 +136,8 @@ def _measure(target: str, build: Callable[[], Run], budget: float) -> Measuremen
     peak = _memory("VmHWM")
     seconds = _best_time(run, budget)
     grown = None if before is None or peak is None else max(peak - before, 0)
-    # The JAX target compiles on its first call.
-    return Measurement(
-        target, seconds, built + max(first - seconds, 0) * (target == "jax"), grown, results
-    )
+    built += max(first - seconds, 0) * compiles_late  # As `jax.jit` does, on its first call.
+    return Measurement(target, seconds, built, grown, results)
 
 
 def _best_time(run: Run, budget: float) -> float:

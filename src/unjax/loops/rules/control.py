@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from unjax.ir import Block, Const, Eqn, Type, Var, dtypes
+from unjax.analysis.counters import Counter, loop_counters
+from unjax.ir import Eqn, Type, Var, dtypes
 from unjax.loops import scalar
 from unjax.loops.context import Context, Rule
 from unjax.loops.expr import INDEX, Buffer, Expr, strides_of
@@ -54,16 +55,6 @@ class _State:
         context.body += [Assign(values, declares), *copies]
 
 
-def _counting_step(body: Block, param: Var, result: object) -> int | None:
-    """The constant that each iteration adds to a carried integer, if that is all it does."""
-    if param.type.shape or not param.type.dtype.is_integer:
-        return None
-    eqn = next((eqn for eqn in body.eqns if result in eqn.outputs), None)
-    if eqn is None or eqn.op != "add" or eqn.inputs[0] is not param:
-        return None
-    return int(eqn.inputs[1].value) if isinstance(eqn.inputs[1], Const) else None
-
-
 def _scan(context: Context, eqn: Eqn) -> list[View]:
     body, length, count = eqn.attrs["body"], eqn.attrs["length"], eqn.attrs["num_carry"]
     consts, carry, xs = split_at(eqn.inputs, eqn.attrs["num_consts"], count)
@@ -81,12 +72,12 @@ def _scan(context: Context, eqn: Eqn) -> list[View]:
     counter = context.pool.symbol(INDEX, "step", (0, length - 1))
     position = length - 1 - counter if eqn.attrs["reverse"] else counter
 
-    def current(param: Var, result: object, start: View, carried: View) -> View:
+    def counted(found: Counter | None, start: View, carried: View) -> View:
         # A counter's range is known, so what it indexes needs no wrap and no clamp.
-        step, first = _counting_step(body, param, result), scalar.as_index(start.element)
-        if step is None or first is None or abs(step) * length >= 1 << 30:
+        first = found and scalar.as_index(start.element)
+        if found is None or first is None or abs(found.step) * length >= 1 << 30:
             return carried
-        return View((), scalar.from_index(first + counter * step, carried.dtype))
+        return View((), scalar.from_index(first + counter * found.step, carried.dtype))
 
     def row(x: View) -> View:
         if not x.size:
@@ -94,7 +85,7 @@ def _scan(context: Context, eqn: Eqn) -> list[View]:
         return context.tabulate(x.shape[1:], lambda at: x.at([position, *at]))
 
     with context.nested() as statements:
-        carried = map(current, body.params[len(consts) :], body.results, initial, state.views())
+        carried = map(counted, map(loop_counters(eqn).get, range(count)), initial, state.views())
         results = context.run(body, [*fixed, *carried, *map(row, scanned)])
         for var, stack, y in zip(eqn.outputs[count:], stacks, results[count:]):
             context.write(stack, [position, *y.axes], y, var)

@@ -20,7 +20,7 @@ _OPERAND = "a library routine reads it"
 
 
 def library(context: Context, eqn: Eqn) -> list[View]:
-    kernel = context.backend.library(eqn)
+    kernel = context.backend.routine(eqn)
     if kernel is None:
         raise why_not(eqn)
     return _call(
@@ -122,13 +122,13 @@ def _library_product(context: Context, eqn: Eqn, lhs: _Factor, rhs: _Factor) -> 
         lhs_batch=batch,
         rhs_batch=batch,
     )
-    kernel = context.backend.library(builder.eqns[0])
+    kernel = context.backend.routine(builder.eqns[0])
     assert kernel is not None
     return _call(context, eqn, kernel, [x, y])
 
 
 def _conv(context: Context, eqn: Eqn) -> list[View]:
-    if context.backend.library(eqn):
+    if context.backend.routine(eqn):
         return library(context, eqn)
     attrs, result = eqn.attrs, eqn.output.type
     image_axes, kernel_axes, out_axes = attrs["lhs_spec"], attrs["rhs_spec"], attrs["out_spec"]

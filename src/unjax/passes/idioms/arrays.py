@@ -6,6 +6,7 @@ from unjax.ops.builder import Builder
 from unjax.ops.elementwise import broadcast_shape
 from unjax.passes.algebra import is_number
 from unjax.passes.idioms.matcher import Idiom, Matcher
+from unjax.passes.products import swapped
 
 _INDICES = (dtypes.I32, dtypes.I64)
 _WIDE_FLOATS = (dtypes.F32, dtypes.F64)
@@ -90,14 +91,7 @@ def swapped_product(matcher: Matcher, eqn: Eqn) -> Atom | None:
     product = matcher.absorbable(eqn.inputs[0], "dot_general")
     if product is None or product.attrs["precision"] is not None:
         return None
-    attrs, (lhs, rhs) = product.attrs, product.inputs
-    batch, split = len(attrs["lhs_batch"]), lhs.type.ndim - len(attrs["lhs_contracting"])
-    swapped = (*range(batch), *range(split, eqn.output.type.ndim), *range(batch, split))
-    if eqn.attrs["permutation"] != swapped or lhs.type.dtype is not rhs.type.dtype:
-        return None
-    sides = {"lhs": "rhs", "rhs": "lhs"}
-    mirrored = {sides.get(key[:3], key[:3]) + key[3:]: value for key, value in attrs.items()}
-    return matcher.builder.emit("dot_general", rhs, lhs, **mirrored)
+    return swapped(matcher.builder, eqn, product)
 
 
 def untransposed_factors(matcher: Matcher, eqn: Eqn) -> Atom | None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from unjax.ir import Atom, Const, Eqn, Shape, Type, dtypes
-from unjax.ops.surface import Span
+from unjax.ops.idioms import Span
 from unjax.passes.algebra import splat
 from unjax.passes.idioms.arrays import with_new_axes
 from unjax.passes.idioms.indices import Index, columns, covering, recover, window_start

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unjax.ir import Atom, Const, Shape, Type, dtypes
-from unjax.ops.surface import Span
+from unjax.ops.idioms import Span
 from unjax.passes.algebra import is_number, stretched
 from unjax.passes.idioms.arrays import unstretched, with_new_axes
 from unjax.passes.idioms.matcher import Matcher

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from unjax.analysis.ranges import Ranges, parameter_ranges
 from unjax.ir import Atom, Block, Eqn, Var
 from unjax.ops.builder import Builder
 from unjax.passes.algebra import made_by
-from unjax.passes.ranges import Ranges, parameter_ranges
 
 
 class Matcher:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from unjax.ir import Atom, Const, Eqn
-from unjax.ops.surface import Span
+from unjax.ops.idioms import Span
 from unjax.passes.algebra import is_plain
 from unjax.passes.idioms.arrays import with_new_axes
 from unjax.passes.idioms.matcher import Matcher

@@ -14,7 +14,7 @@ from unjax.read.live.names import Naming
 from unjax.read.live.origins import origin_of
 from unjax.read.live.values import read_const, read_param, read_type
 from unjax.read.raw import Body, RawEqn
-from unjax.read.reading import REPORT, Reading
+from unjax.read.reading import REPORT, Reading, Source
 from unjax.read.translate import emit_foreign, is_known, translate
 
 # Reads an equation that holds live objects. It gets the JAX equation, and the raw one with its
@@ -76,7 +76,9 @@ class Reader:
         builder = Builder()
         for eqn in self.naming.equations(jaxpr, params, values):
             values.update(zip(eqn.outvars, self._equation(builder, eqn, atoms(eqn.invars))))
-        return builder.finish(params, atoms(jaxpr.outvars))
+        block = builder.finish(params, atoms(jaxpr.outvars))
+        self.reading.sources[block] = Source(jaxpr, consts, values)
+        return block
 
     def _literal(self, literal: Any) -> Const:
         key = id(literal.val), id(literal.aval)

@@ -8,23 +8,21 @@ from typing import Any, NamedTuple
 
 from unjax.decompose.effect import losses
 from unjax.errors import UnjaxError, UnjaxWarning
-from unjax.ir import Function, Type
-from unjax.loops import Backend, Schedule, has_rule, prepare, schedule
+from unjax.ir import Eqn, Function, Type
+from unjax.loops import Backend, Schedule, has_rule, schedule
 from unjax.loops.explain import FusionGroup, StoredBuffer, fusion_groups, stored_buffers
-from unjax.passes import eliminate_dead_code, simplify
-from unjax.passes.masks import select_by_masks
-from unjax.passes.rounding import keep_excess_precision
-from unjax.targets.base import Options, Output
+from unjax.ops.elementwise import POINTWISE
+from unjax.passes.pipelines import for_c
 from unjax.targets.c.interface import BANNER, Interface
-from unjax.targets.c.library import library_call
 from unjax.targets.c.load import load_kernel
-from unjax.targets.c.lowering import lower_for_c
 from unjax.targets.c.printer import Printer
+from unjax.targets.c.routines import routine_call
 from unjax.targets.c.runtime import link
-from unjax.targets.c.scalars import can_spell, cost
+from unjax.targets.c.scalars import ELEMENTWISE, can_spell, cost
 from unjax.targets.c.waiting import brief_spinning
+from unjax.targets.record import Options, Output
 
-_BACKEND = Backend("c", can_spell, cost, library_call)
+_BACKEND = Backend("c", can_spell, cost, routine_call)
 _LARGEST_COMPILED_CONSTANT = 1024  # `load` hands larger ones over in memory, to compile less text.
 
 
@@ -59,7 +57,7 @@ def load(function: Function, options: Options) -> Callable[..., Sequence[Any]]:
     interface = Interface(function, planned, passed)
     text = Printer(interface, options).definitions("static ") + interface.entry()
     for message in losses(function.body):
-        warnings.warn(message, UnjaxWarning, stacklevel=2)
+        warnings.warn(message, UnjaxWarning, stacklevel=4)
     inputs = [*(Type(b.dtype, b.shape) for b in passed), *function.body.param_types]
     labels = [argument.label for argument in interface.arguments[: len(inputs)]]
     outputs, workspace = function.body.result_types, planned.memory.workspace_bytes
@@ -79,6 +77,10 @@ def explain(function: Function) -> Explanation:
 
 
 def _schedule(function: Function) -> Schedule:
-    block = keep_excess_precision(simplify(select_by_masks(function.body), cpu=True))
-    block = simplify(lower_for_c(block, has_rule), cpu=True)
-    return schedule(eliminate_dead_code(prepare(block)), _BACKEND)
+    return schedule(for_c(function, _can_write), _BACKEND)
+
+
+def _can_write(eqn: Eqn) -> bool:
+    if eqn.op in ELEMENTWISE or eqn.op in POINTWISE:
+        return can_spell(eqn)
+    return has_rule(eqn) or routine_call(eqn) is not None

@@ -7,12 +7,12 @@ from unjax.loops import Schedule
 from unjax.loops.explain import computed_by, stored_buffers
 from unjax.loops.expr import Buffer, Expr, walk
 from unjax.loops.statements import Let, Loop, blocks, everything, operands, written
-from unjax.targets.base import Options
 from unjax.targets.c.expressions import is_long_math, math_apart
 from unjax.targets.c.interface import Interface, wrapped_call, wrapped_items
 from unjax.targets.c.naming import Names
 from unjax.targets.c.scalars import c_type, cost, literal
 from unjax.targets.c.writer import INDENT, Writer
+from unjax.targets.record import Options
 
 # A compiler's time grows faster than a function does. Beyond this many loop nests each becomes a
 # function, and those that are alike, as the layers of a network are, become the same one.

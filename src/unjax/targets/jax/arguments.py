@@ -7,9 +7,16 @@ from typing import Any
 import numpy as np
 
 from unjax.ir import Function, Type, dtypes
-from unjax.targets.arguments import Special, as_array, is_small_number, long_form, refusing
-
-Flat = Callable[..., Sequence[Any]]
+from unjax.targets.arguments import (
+    Special,
+    as_array,
+    for_jax,
+    for_numpy,
+    is_small_number,
+    long_form,
+    refusing,
+)
+from unjax.targets.record import Flat
 
 
 def jax_leaf(type: Type, stays_weak: bool) -> str | Special:
@@ -53,28 +60,3 @@ def _converter(type: Type, path: str) -> Callable[[Any], Any]:
         return lambda x: x if is_small_number(x, type) else runtime.as_concrete(x, leaf, path)
     special = getattr(runtime, leaf.name)(*leaf.args)
     return partial(special.conform, path=path, as_array=runtime.as_concrete)
-
-
-def _is_key(value: Any) -> bool:
-    return str(getattr(value, "dtype", "")).startswith("key<")
-
-
-def for_jax(value: Any, type: Type) -> Any:
-    """Key data as a typed key, and an array that stands for a reference as a new one."""
-    import jax
-
-    if type.ref and isinstance(value, np.ndarray):
-        with jax.enable_x64(jax.enable_x64.value or type.dtype.needs_x64):
-            return jax.new_ref(for_jax(value, type.plain()))
-    if type.dtype.kind == "k" and not _is_key(value):
-        return jax.random.wrap_key_data(jax.numpy.asarray(value), impl=type.dtype.key_impl)
-    return value
-
-
-def for_numpy(value: Any) -> Any:
-    """A typed key as its data."""
-    if not _is_key(value):
-        return value
-    import jax
-
-    return np.asarray(jax.random.key_data(value))

@@ -13,8 +13,7 @@ from unjax.targets.python.collective import (
     sharded_call,
     specs_for,
 )
-from unjax.targets.python.dialect import Rule
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Rule, Writer
 
 
 def _collective(writer: Writer, eqn: Eqn) -> Expr:

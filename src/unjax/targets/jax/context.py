@@ -8,8 +8,7 @@ from unjax.source.link import Import
 from unjax.source.names import is_identifier
 from unjax.targets.jax.meshes import mesh_name
 from unjax.targets.python.context import Settings
-from unjax.targets.python.module import Module
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Module, Writer
 
 METADATA = "jax.experimental.xla_metadata"
 

@@ -9,10 +9,9 @@ from unjax.source.expr import NONE, Expr, Name, lambda_of, packed, tuple_of
 from unjax.source.names import is_identifier
 from unjax.targets.jax import loops
 from unjax.targets.jax.values import unless
-from unjax.targets.python.dialect import Rule
 from unjax.targets.python.functions import call_rule, local_function
 from unjax.targets.python.hints import body_hint, carry_hints, item_hint
-from unjax.targets.python.writer import Writer, pattern_of
+from unjax.targets.python.writer import Rule, Writer, pattern_of
 
 
 def _bundle(values: Sequence[Expr]) -> Expr:

@@ -17,10 +17,8 @@ from unjax.source.statements import FunctionDef, assign, evaluate, returning
 from unjax.targets.jax.modes import rule_decorators
 from unjax.targets.jax.sizes import for_any_size
 from unjax.targets.python.callbacks import callback_name
-from unjax.targets.python.dialect import Rule
 from unjax.targets.python.functions import call_rule, define_function
-from unjax.targets.python.module import Module
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Module, Rule, Writer
 
 
 def _positions(mask: Mask) -> tuple[int, ...]:

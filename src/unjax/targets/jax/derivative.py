@@ -10,10 +10,8 @@ from unjax.source.expr import Expr, packed, tuple_of
 from unjax.source.link import Import
 from unjax.source.statements import assign
 from unjax.targets.jax.modes import rule_decorators
-from unjax.targets.python.dialect import Rule
 from unjax.targets.python.functions import local_function, shared_function
-from unjax.targets.python.module import Module
-from unjax.targets.python.writer import Writer, pattern_of
+from unjax.targets.python.writer import Module, Rule, Writer, pattern_of
 
 _REDUCTIONS = {"all": "jnp.all", "any": "jnp.any", "max": "jnp.max"}
 

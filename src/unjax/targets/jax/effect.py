@@ -14,8 +14,7 @@ from unjax.targets.python.callbacks import (
     messages_of,
     passed,
 )
-from unjax.targets.python.dialect import Rule
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Rule, Writer
 
 _FFI_DEFAULTS = {
     "has_side_effect": False,

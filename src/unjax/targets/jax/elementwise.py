@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from unjax.evaluate.rules.idioms import comparison_function
 from unjax.ir import Eqn, dtypes
 from unjax.ops.elementwise import ROW, ROWS
 from unjax.source.expr import Binary, Constant, Expr, unary
 from unjax.targets.jax.releases import lax_lacks
 from unjax.targets.jax.values import at_shape, broadcast_operands, promoted
-from unjax.targets.python.dialect import Rule
-from unjax.targets.python.spelling import broadcasting, comparison_function
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.spelling import broadcasting
+from unjax.targets.python.writer import Rule, Writer
 
 # Each operator, and the kinds of dtype on which it is this primitive.
 _OPERATORS = {

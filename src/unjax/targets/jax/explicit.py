@@ -8,8 +8,7 @@ from unjax.ir import Eqn
 from unjax.ops.table import OPS
 from unjax.source.expr import Binary, Bracketed, Expr, keyword
 from unjax.targets.jax.meshes import sharding_at
-from unjax.targets.python.dialect import Rule
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Rule, Writer
 
 # The usual spellings of these take no `out_sharding`. Each has a function and its arguments.
 _LAX_CALLS = {

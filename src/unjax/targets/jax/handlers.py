@@ -8,8 +8,7 @@ from unjax.errors import CannotExpress
 from unjax.ir import Eqn
 from unjax.source.expr import Expr, Name
 from unjax.source.statements import UserCode, assign
-from unjax.targets.python.dialect import Rule
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Rule, Writer
 
 _MODULES = ("jax", "jnp", "lax", "np")
 

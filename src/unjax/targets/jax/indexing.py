@@ -9,10 +9,9 @@ from unjax.passes import eliminate_dead_code
 from unjax.read.arrays import default_fill
 from unjax.source.expr import Expr
 from unjax.targets.jax.values import beside_array, unless
-from unjax.targets.python.dialect import Rule
 from unjax.targets.python.functions import local_function
 from unjax.targets.python.spelling import bare_number, broadcasting, key_items, subscript
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Rule, Writer
 
 _METHODS = {"sub": "subtract", "mul": "multiply"}
 

@@ -8,9 +8,8 @@ from unjax.ops.spec import Default
 from unjax.ops.table import OPS
 from unjax.source.expr import Constant, Expr
 from unjax.targets.jax.values import unless
-from unjax.targets.python.dialect import Rule
 from unjax.targets.python.spelling import as_matmul, product_labels
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Rule, Writer
 
 
 def _precision(writer: Writer, precision: Any) -> Any:

@@ -2,23 +2,22 @@
 
 from collections.abc import Sequence
 
-from unjax.ir import Atom, Block, Const, Eqn, Var
+from unjax.analysis.counters import loop_counters
+from unjax.ir import Atom, Block, Const, Eqn
 from unjax.ops.control import split_at
 from unjax.passes import eliminate_dead_code
-from unjax.passes.algebra import is_number
 from unjax.source.expr import UNUSED, Expr, packed
 from unjax.targets.python.functions import local_function
 from unjax.targets.python.hints import body_hint
 from unjax.targets.python.writer import Writer
 
 
-def _counts(body: Block, counter: Var) -> bool:
-    """Whether the first result is one more than this parameter, an integer scalar."""
-    step = body.producers().get(body.results[0]) if isinstance(body.results[0], Var) else None
-    if step is None or step.op != "add" or step.origin.tagged or counter.type.shape:
+def _counts(loop: Eqn) -> bool:
+    """Whether the first thing that the loop carries is a counter that `fori_loop` could keep."""
+    counter = loop_counters(loop).get(0)
+    if counter is None or counter.step != 1 or counter.update.origin.tagged:
         return False
-    is_index = counter.type.dtype.kind == "i" and counter.type.dtype.bits >= 32
-    return is_index and step.inputs[0] is counter and is_number(step.inputs[1], 1)
+    return counter.param.type.dtype.kind == "i" and counter.param.type.dtype.bits >= 32
 
 
 def _fori_loop(
@@ -50,7 +49,7 @@ def simple_scan(writer: Writer, eqn: Eqn) -> Sequence[Expr] | Expr | None:
         return None
     first, counter = carry[0], body.params[len(consts)]
     is_spare = len(carry) > 1 and eqn.outputs[0] not in writer.frame.uses
-    if is_spare and isinstance(first, Const) and _counts(body, counter):
+    if is_spare and isinstance(first, Const) and _counts(eqn):
         start, dtype = int(first.value), counter.type.dtype
         if start + attrs["length"] <= dtype.limits[1]:
             # A JAX array as a bound would make it a `while`.
@@ -70,11 +69,11 @@ def counted_while(writer: Writer, eqn: Eqn) -> Sequence[Expr] | None:
     )
     if for_cond or len(carry) < 3 or len(cond.eqns) != 1:
         return None
-    (test,), (counter, bound) = cond.eqns, body.params[len(consts) : len(consts) + 2]
+    (test,), bound = cond.eqns, body.params[len(consts) + 1]
     compares = (test.op, test.inputs, test.outputs) == ("lt", cond.params[:2], cond.results)
     stays = body.results[1] is bound and body.use_counts()[bound] == 1
     is_spare = writer.frame.uses.keys().isdisjoint(eqn.outputs[:2])
-    if not (compares and stays and is_spare and _counts(body, counter)) or test.origin.tagged:
+    if not (compares and stays and is_spare and _counts(eqn)) or test.origin.tagged:
         return None
     params = tuple(param for param in body.params if param is not bound)
     return _fori_loop(writer, eqn, carry[:2], Block(params, body.eqns, body.results[2:]), consts)

@@ -10,8 +10,7 @@ from unjax.source.expr import Expr, set_of
 from unjax.source.link import Import
 from unjax.source.statements import assign
 from unjax.targets.python.collective import spec_entries
-from unjax.targets.python.module import Module
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Module, Writer
 
 
 class _Survey:

@@ -1,30 +1,17 @@
 """JAX's global settings, each pinned in the output only if the code depends on it."""
 
-from unjax.ir import Atom, Block, DType, Eqn, Var
+from unjax.analysis.modes import threefry_modes
+from unjax.ir import Atom, Block, Eqn, Var
 from unjax.ops.elementwise import POINTWISE
 from unjax.source.expr import TRUE, Constant, Expr
-from unjax.targets.python.module import Module
+from unjax.targets.python.writer import Module
 
 # `jnp.where` broadcasts under any setting.
 _MAY_PROMOTE = POINTWISE - {"select_n"} | {"floored"}
 
 
-def needs_x64(block: Block) -> bool:
-    dtypes: set[DType] = set()
-    for inner in block.nested():
-        dtypes.update([atom.type.dtype for atom in (*inner.params, *inner.results)])
-        dtypes.update([x.type.dtype for eqn in inner.eqns for x in (*eqn.inputs, *eqn.outputs)])
-    return any(dtype.needs_x64 for dtype in dtypes)
-
-
-def threefry_modes(module: Module) -> set[bool]:
-    """The modes in which the program draws."""
-
-    def find() -> set[bool]:
-        eqns = module.function.body.walk()
-        return {eqn.attrs["partitionable"] for eqn in eqns if "partitionable" in eqn.attrs}
-
-    return module.once("threefry modes", find)
+def modes_of_draws(module: Module) -> set[bool]:
+    return module.once("threefry modes", lambda: threefry_modes(module.function.body))
 
 
 def threefry_setting(module: Module, partitionable: bool) -> Expr:
@@ -47,7 +34,7 @@ def _x64(module: Module) -> list[Expr]:
 
 
 def _threefry(module: Module) -> list[Expr]:
-    modes = threefry_modes(module)
+    modes = modes_of_draws(module)
     return [threefry_setting(module, mode) for mode in modes] if len(modes) == 1 else []
 
 
@@ -68,7 +55,7 @@ def _promotes_ranks(block: Block) -> bool:
 
     return any(
         eqn.attrs["call"].promotes_ranks
-        if eqn.op == "library"
+        if eqn.op == "jax_call"
         else eqn.op in _MAY_PROMOTE and differ(eqn.inputs)
         for eqn in block.eqns
     )

@@ -11,9 +11,8 @@ from unjax.source.expr import NONE, Constant, Expr, Name, packed, tuple_of
 from unjax.source.link import Import
 from unjax.source.statements import FunctionDef
 from unjax.targets.jax.effect import result_shapes
-from unjax.targets.python.dialect import Rule
 from unjax.targets.python.functions import local_function
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Rule, Writer
 
 _GRID_INDICES = "ijkmn"
 

@@ -9,9 +9,8 @@ from unjax.source.link import Import
 from unjax.source.statements import Compound
 from unjax.targets.jax import modes
 from unjax.targets.jax.values import at_shape, key_impl, unless
-from unjax.targets.python.dialect import Rule
 from unjax.targets.python.spelling import bare_number
-from unjax.targets.python.writer import Writer, pattern_of
+from unjax.targets.python.writer import Rule, Writer, pattern_of
 
 
 def _mapped(writer: Writer, rank: int, args: Sequence[Any], one: Callable[..., Expr]) -> Expr:
@@ -34,7 +33,7 @@ def _in_its_mode(rule: Callable[[Writer, Eqn], Expr]) -> Rule:
 
     def spell(writer: Writer, eqn: Eqn) -> Expr | Sequence[Expr]:
         draw = rule(writer, eqn)
-        if len(modes.threefry_modes(writer.module)) == 1:
+        if len(modes.modes_of_draws(writer.module)) == 1:
             return draw
         with writer.indented() as body:
             results = writer.unpack(pattern_of(eqn.outputs), draw)

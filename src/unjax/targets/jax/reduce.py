@@ -7,10 +7,9 @@ from unjax.ops.reduce import CUMULATIVE, REDUCTIONS
 from unjax.passes.idioms.arrays import is_usual_reduction
 from unjax.source.expr import Expr, packed
 from unjax.targets.jax.values import unless
-from unjax.targets.python.dialect import Rule
 from unjax.targets.python.functions import local_function
 from unjax.targets.python.spelling import axis_argument
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Rule, Writer
 
 _FUNCTIONS = {"reduce_and": "all", "reduce_or": "any"}
 

@@ -1,10 +1,9 @@
 """Making arrays and moving their elements."""
 
 from unjax.ir import Const, Eqn, dtypes
-from unjax.ops.surface import Span
+from unjax.ops.idioms import Span
 from unjax.source.expr import Constant, Expr, Slice
 from unjax.targets.jax.values import beside_array, shape_argument, unless, unless_default
-from unjax.targets.python.dialect import Rule
 from unjax.targets.python.spelling import (
     WHOLE,
     bare_number,
@@ -12,7 +11,7 @@ from unjax.targets.python.spelling import (
     new_axes,
     subscript,
 )
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Rule, Writer
 
 
 def _iota(writer: Writer, eqn: Eqn) -> Expr:

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from unjax.errors import CannotExpress
-from unjax.ir import Atom, Block, Eqn, Function, Var
-from unjax.ops.builder import Builder
-from unjax.ops.rewrite import rewrite
+from unjax.ir import Block, Eqn
 from unjax.ops.sharding import Sharding
 from unjax.source.expr import NONE, Expr
 from unjax.source.link import Import
@@ -21,34 +19,8 @@ from unjax.targets.jax.meshes import (
 )
 from unjax.targets.jax.releases import jax_lacks_inlining
 from unjax.targets.python.collective import one_or_all
-from unjax.targets.python.dialect import Rule
 from unjax.targets.python.functions import define_function, local_function
-from unjax.targets.python.module import Module
-from unjax.targets.python.writer import Writer
-
-
-def place_inputs(function: Function) -> Block:
-    """Gives arguments and constants the shardings that the original's types state."""
-
-    def placed(builder: Builder, x: Atom, label: str | None) -> Atom:
-        sharding = x.type.sharding
-        if sharding is None or not sharding.spec.axes or x.type.ref:
-            return x
-        (result,) = builder.emit_all("reshard", [x], {"sharding": sharding, "unless_typed": True})
-        result.name = label and f"{label}_sharded"
-        return result
-
-    def constants(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
-        inputs = tuple([x if type(x) is Var else placed(builder, x, x.name) for x in eqn.inputs])
-        builder.append(Eqn(eqn.op, inputs, eqn.outputs, eqn.attrs, eqn.origin))
-        return eqn.outputs
-
-    block = function.body
-    if not any(x.sharding for x in (*block.param_types, *block.result_types)):
-        return block
-    builder = Builder()
-    args = [placed(builder, *pair) for pair in zip(block.params, function.leaf_labels())]
-    return builder.finish(block.params, builder.inline(rewrite(block, constants), args))
+from unjax.targets.python.writer import Module, Rule, Writer
 
 
 def outer_decorators(module: Module) -> list[Expr]:

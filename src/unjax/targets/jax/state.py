@@ -6,8 +6,7 @@ from unjax.ir import Atom, Eqn
 from unjax.ops.state import Index, View, viewed
 from unjax.source.expr import ELLIPSIS, Constant, Expr, Slice
 from unjax.source.statements import assign
-from unjax.targets.python.dialect import Rule
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Rule, Writer
 
 
 def _item(writer: Writer, index: Index, extent: int, operands: Iterator[Atom]) -> Expr:

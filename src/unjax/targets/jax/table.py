@@ -8,9 +8,9 @@ from unjax.targets.jax import (
     effect,
     elementwise,
     handlers,
-    highlevel,
     indexing,
-    library,
+    jax_call,
+    jnp_functions,
     linalg,
     pallas,
     random,
@@ -20,14 +20,14 @@ from unjax.targets.jax import (
     state,
 )
 from unjax.targets.jax.explicit import with_out_shardings
-from unjax.targets.python.dialect import Rule
+from unjax.targets.python.writer import Rule
 
 _FAMILIES = (
     elementwise,
     shape,
     indexing,
     reduce,
-    library,
+    jax_call,
     linalg,
     random,
     control,
@@ -38,7 +38,7 @@ _FAMILIES = (
     state,
     pallas,
     effect,
-    highlevel,
+    jnp_functions,
     handlers,
 )
 

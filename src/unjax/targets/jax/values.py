@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from unjax.errors import CannotExpress
 from unjax.ir import Atom, Const, DType, Shape, Type, Var, dtypes
 from unjax.source.expr import Constant, Expr
-from unjax.targets.python.module import Module
 from unjax.targets.python.spelling import bare_number, broadcasting
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Module, Writer
 
 _MOST_INLINE_NUMBERS = 4
 

@@ -2,9 +2,8 @@
 
 from unjax.ir import Atom, Block, Const, DType, Var, dtypes
 from unjax.source.expr import Expr
-from unjax.targets.python.module import Module
 from unjax.targets.python.spelling import bare_number
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Module, Writer
 
 # Written with operators and functions that give a weak result when all their operands are weak.
 _KEEP_WEAKNESS = frozenset(

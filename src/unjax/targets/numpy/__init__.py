@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from unjax.ir import Function
-from unjax.targets.base import Options, Output
-from unjax.targets.numpy.dialect import NumpyDialect
+from unjax.targets.numpy.dialect import NumpyModule
 from unjax.targets.python import driver
+from unjax.targets.record import Options, Output
 
 
 def generate(function: Function, options: Options) -> Output:
-    return driver.generate(function, options, NumpyDialect())
+    return driver.generate(function, options, NumpyModule)
 
 
 def load(function: Function, options: Options) -> Callable[..., Sequence[Any]]:
-    return driver.load(function, options, NumpyDialect())
+    return driver.load(function, options, NumpyModule)

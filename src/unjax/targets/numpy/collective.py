@@ -16,9 +16,7 @@ from unjax.targets.python.collective import (
     sharded_call,
     spec_entries,
 )
-from unjax.targets.python.dialect import Rule
-from unjax.targets.python.module import Module
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Module, Rule, Writer
 
 
 def axis_problems(body: Block) -> list[Problem]:

@@ -2,19 +2,18 @@
 
 from collections.abc import Container, Sequence
 
-from unjax.evaluate.control import branch_on_cpu
+from unjax.analysis.counters import loop_counters
 from unjax.evaluate.rules.shape import shape_term
 from unjax.ir import Atom, Block, Const, Eqn, Var, dtypes
-from unjax.ops.control import split_at
+from unjax.ops.control import branch_on_cpu, split_at
+from unjax.passes.inplace import COPY_CARRY, COPY_OPERANDS, OVERWRITES
 from unjax.source.expr import TRUE, UNUSED, Binary, Constant, Expr, Name, packed, tuple_of, unary
 from unjax.source.statements import Compound, Statement, assign, leave_loop
 from unjax.targets.numpy.freeing import names_in
-from unjax.targets.numpy.inplace import COPY_CARRY, COPY_OPERANDS, OVERWRITES
 from unjax.targets.numpy.spelling import settle_readers
-from unjax.targets.python.dialect import Rule
 from unjax.targets.python.functions import shared_function, write_block
 from unjax.targets.python.hints import hint_for, item_hint
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Rule, Writer
 
 
 def copied(values: Sequence[Expr], positions: Container[int]) -> list[Expr]:
@@ -71,20 +70,14 @@ def _finish_iteration(
 
 def _counter(writer: Writer, eqn: Eqn) -> int | None:
     """The position of a carry that only counts iterations, as in `fori_loop`."""
-    body, first = eqn.attrs["body"], eqn.attrs["num_consts"]
-    producers, uses = body.producers(), body.use_counts()
-    for position in range(eqn.attrs["num_carry"]):
-        param, start = body.params[first + position], eqn.inputs[first + position]
-        step, dtype = producers.get(body.results[position]), param.type.dtype
+    uses = eqn.attrs["body"].use_counts()
+    for position, (param, step, update) in loop_counters(eqn).items():
+        start, dtype = eqn.inputs[eqn.attrs["num_consts"] + position], param.type.dtype
         if (
-            step is not None
-            and step.op == "add"
-            and dtype.is_integer
+            step == 1
             and dtype.is_native
             and isinstance(start, Const)
-            and set(step.inputs) == {param, Const.of(1, dtype)}
-            and not param.type.shape
-            and uses[step.output] == 1
+            and uses[update.output] == 1
             and eqn.outputs[position] not in writer.frame.uses
             and int(start.value) + eqn.attrs["length"] <= dtype.limits[1]
         ):

@@ -4,8 +4,7 @@ from unjax.ir import Eqn
 from unjax.source.expr import ELLIPSIS, Constant, Expr
 from unjax.source.statements import Compound, assign, raising
 from unjax.targets.python.callbacks import callback_name, field_count, messages_of, passed
-from unjax.targets.python.dialect import Rule
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Rule, Writer
 
 
 def _debug_print(writer: Writer, eqn: Eqn) -> Expr:

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from unjax.evaluate.interpreter import works_on_arrays
+from unjax.evaluate.evaluator import works_on_arrays
+from unjax.evaluate.rules.idioms import term_for
 from unjax.evaluate.terms import Bare, Call, Member, Owned, Store, Term, variables_in
+from unjax.evaluate.views import overwrites_operand
 from unjax.ir import Block, Const, Eqn, Var
+from unjax.passes.inplace import COPY_RESULT, OVERWRITES
 from unjax.source.expr import Binary, Expr, Name, Slice, list_of, tuple_of, unary
 from unjax.source.statements import assign, evaluate, update
-from unjax.targets.numpy.inplace import COPY_RESULT, OVERWRITES
-from unjax.targets.numpy.surface import term_for
-from unjax.targets.numpy.views import overwrites_operand
 from unjax.targets.python.functions import local_function
 from unjax.targets.python.writer import Writer
 

@@ -10,14 +10,14 @@ from unjax.source.expr import Constant, Expr, Name, dict_of, keyword, starred
 from unjax.source.names import is_identifier
 from unjax.source.statements import assign
 from unjax.targets.arguments import Special, layout_of
-from unjax.targets.python.module import Module
+from unjax.targets.python.writer import Module
 
 _LONGEST_INLINE = 48
 
 
 def write_check(module: Module, block: Block, names: Sequence[Name]) -> Expr:
     """The call that gives the arguments back, checked: one bare, several as a sequence."""
-    function, leaves = module.function, module.dialect.leaf_layouts(module, block)
+    function, leaves = module.function, module.leaf_layouts(block)
     # In memory there is a parameter for each array, which is called by the array's path.
     paths = [
         x.name if module.in_memory else name.text for x, name in zip(function.parameters, names)
@@ -35,14 +35,14 @@ def write_check(module: Module, block: Block, names: Sequence[Name]) -> Expr:
         types = constant
     if early:
         _wrap(module, "converting", types, *early)
-    module.dialect.require_dtypes(module, block)
+    module.require_dtypes(block)
     is_flat = all(isinstance(layout, str) for layout in layouts)
     module.checker = module.helper("checked" if is_flat else "checked_trees")
     return module.checker(types, *names)
 
 
 def _converted_early(module: Module, block: Block, paths: Sequence[str]) -> list[Expr]:
-    early = map(module.dialect.converts_early, block.param_types)
+    early = map(module.converts_early, block.param_types)
     groups = [list(islice(early, x.tree.leaf_count)) for x in module.function.parameters]
     return [Constant(path) for path, group in zip(paths, groups) if any(group)]
 

@@ -19,8 +19,7 @@ from unjax.source.expr import (
 from unjax.source.link import Import
 from unjax.source.names import is_identifier
 from unjax.source.statements import Docstring, FunctionDef, Statement, assign, raising
-from unjax.targets.python.module import Module
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Module, Writer
 
 
 def callback_name(module: Module, callback: Callback, place: str) -> Expr:

@@ -1,15 +1,11 @@
 """Collectives, which the JAX and NumPy outputs call by the same names and arguments."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from unjax.ir import Atom, Block, Const, Eqn, Var
-from unjax.ops.builder import Builder
+from unjax.ir import Eqn, Var
 from unjax.ops.collective import COLLECTIVES
-from unjax.ops.rewrite import rewrite
 from unjax.ops.sharding import Spec
-from unjax.passes import eliminate_dead_code
 from unjax.source.expr import Expr
 from unjax.targets.python.functions import local_function
 from unjax.targets.python.writer import Writer
@@ -67,40 +63,3 @@ def spec_entries(spec: Spec) -> list[Any]:
 def specs_for(specs: Sequence[Spec], spell: Callable[[Spec], Expr]) -> Any:
     """One spec where it does for all values, and else a tuple of them."""
     return spell(specs[0]) if len(set(specs)) == 1 else tuple(map(spell, specs))
-
-
-def recognize_means(block: Block) -> Block:
-    """A psum that is only divided by the number of its shards becomes a pmean."""
-    sizes: dict[str, set[int]] = {}
-    for eqn in block.walk():
-        if eqn.op == "shard_map":
-            for name, size in zip(eqn.attrs["mesh"].names, eqn.attrs["mesh"].sizes):
-                sizes.setdefault(name, set()).add(size)
-        elif eqn.op == "named_map":
-            sizes.setdefault(eqn.attrs["axis_name"], set()).add(eqn.attrs["size"])
-    if not sizes:
-        return block
-    shared = {var for inner in block.nested() for var, n in inner.use_counts().items() if n > 1}
-
-    def rule(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
-        total = builder.producer(eqn.inputs[0], "psum") if eqn.op == "div" else None
-        if total is None or total.output in shared or total.origin.context != eqn.origin.context:
-            return None
-        divisor = eqn.inputs[1]
-        if not isinstance(divisor, Const) or divisor.type.shape or divisor.type.dtype.kind != "f":
-            return None
-        if divisor.value.item() != _members(total, sizes):
-            return None
-        return builder.emit_all("pmean", total.inputs, total.attrs)
-
-    return eliminate_dead_code(rewrite(block, rule))
-
-
-def _members(total: Eqn, sizes: dict[str, set[int]]) -> int | None:
-    """How many shards a psum adds up, if that is the same wherever it runs."""
-    groups = total.attrs["groups"]
-    if groups is None:
-        factors = [sizes.get(axis, set()) for axis in total.attrs["axes"]]
-    else:
-        factors = [set(map(len, groups))]
-    return math.prod(map(min, factors)) if all(len(one) == 1 for one in factors) else None

@@ -1,9 +1,7 @@
 """The arrays that a module holds: small ones as numbers, large ones as bytes."""
 
-from __future__ import annotations
-
 import base64
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -13,16 +11,14 @@ from unjax.source import literals
 from unjax.source.expr import Constant, Expr, Name
 from unjax.source.names import identifier
 from unjax.source.statements import Comment, Statement, assign
-
-if TYPE_CHECKING:
-    from unjax.targets.python.module import Module
+from unjax.targets.python.namespace import Namespace
 
 _MOST_NUMBERS = 64  # In an array that is written out as numbers.
 _MOST_EMBEDDED_BYTES = 1 << 18  # In a text that has no file beside it.
 
 
 class Constants:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Namespace) -> None:
         self._module = module
         self._names: dict[Const, Name] = {}
         self._bare: dict[Const, Expr | None] = {}

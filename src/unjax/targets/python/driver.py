@@ -10,22 +10,21 @@ from unjax.errors import UnjaxWarning, UnsupportedPrimitiveError
 from unjax.ir import Function, Parameter, Tree
 from unjax.source.names import parameter_names
 from unjax.targets.arguments import refusing
-from unjax.targets.base import Options, Output
-from unjax.targets.python.dialect import Dialect
 from unjax.targets.python.entry import write_entry
-from unjax.targets.python.module import Module
+from unjax.targets.python.writer import Module
+from unjax.targets.record import Options, Output
 
 _serial_numbers = itertools.count(1)
 
 
-def generate(function: Function, options: Options, dialect: Dialect) -> Output:
-    return _write(Module(function, options, dialect))
+def generate(function: Function, options: Options, dialect: type[Module]) -> Output:
+    return _write(dialect(function, options))
 
 
 def _write(module: Module) -> Output:
-    write_entry(module, module.dialect.prepare(module))
+    write_entry(module, module.prepare())
     if module.problems:
-        raise UnsupportedPrimitiveError(module.problems, module.dialect.name)
+        raise UnsupportedPrimitiveError(module.problems, module.target)
     page = module.render()
     archive = module.constants.archive
     lines = {
@@ -36,11 +35,13 @@ def _write(module: Module) -> Output:
     return Output("\n".join(page.lines) + "\n", companions, tuple(module.warnings), lines)
 
 
-def load(function: Function, options: Options, dialect: Dialect) -> Callable[..., Sequence[Any]]:
-    module = Module(_flat(function), options, dialect, in_memory=True)
+def load(
+    function: Function, options: Options, dialect: type[Module]
+) -> Callable[..., Sequence[Any]]:
+    module = dialect(_flat(function), options, in_memory=True)
     output = _write(module)
     for message in output.warnings:
-        warnings.warn(message, UnjaxWarning, stacklevel=4)
+        warnings.warn(message, UnjaxWarning, stacklevel=5)
     file = f"<unjax {function.name} {next(_serial_numbers)}>"
     # With this, a traceback through the generated code shows its lines.
     linecache.cache[file] = (len(output.text), None, output.text.splitlines(True), file)

@@ -21,31 +21,30 @@ from unjax.source.expr import (
 from unjax.source.names import parameter_names, path_name
 from unjax.source.statements import Docstring, FunctionDef, assign, evaluate, returning
 from unjax.targets.python.boundary import accept_original_call, write_check
-from unjax.targets.python.module import Module
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Module, Writer
 
 _LONGEST_PATH = 24  # A longer one, such as params["encoder"]["w"], gets a name if it is used twice.
 _MOST_DOCUMENTED = 24
 
 
 def write_entry(module: Module, block: Block) -> None:
-    function, dialect = module.function, module.dialect
+    function = module.function
     names = [Name(name) for name in parameter_names(function)]
     writer = Writer(module, module.new_scope([name.text for name in names]))
     writer.add(Docstring(_documentation(function, block)))
-    values = _checked(writer, block, names) if dialect.checks_arguments else names
+    values = _checked(writer, block, names) if module.checks_arguments else names
     accept_original_call(module)
     unpacker = _Unpacker(writer, block)
     for value, parameter in zip(values, function.parameters):
         unpacker.visit(parameter.tree, value, [value.text])
-    results = writer.block(block, unpacker.leaves, lambda: dialect.results(writer, block))
+    results = writer.block(block, unpacker.leaves, lambda: module.results(writer, block))
     writer.add(returning(_built(function.result, iter(results))))
     module.definitions.append(
         FunctionDef(
             Name(function.name),
             _signature(module, names),
             writer.statements,
-            dialect.decorators(module, block),
+            module.decorators(block),
         )
     )
 

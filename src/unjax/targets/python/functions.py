@@ -5,8 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from unjax.ir import Atom, Block, Eqn, Var
 from unjax.source.expr import UNUSED, Expr, Name, lambda_of, packed, tuple_of
 from unjax.source.statements import FunctionDef, Statement, assign, returning
-from unjax.targets.python.module import Module
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Module, Writer
 
 # A Python parameter: a hint for its name, and how many of the block's parameters it holds. One
 # comes bare, and any other number as a tuple.

@@ -114,7 +114,7 @@ def hint_for(var: Var, eqn: Eqn | None) -> str:
         return var.name or "x"
     if eqn.op in ("scan", "while", "call") and var in eqn.outputs:
         return _from_body(eqn, eqn.outputs.index(var))
-    kind = eqn.attrs["call"].name if eqn.op == "library" else eqn.op
+    kind = eqn.attrs["call"].name if eqn.op == "jax_call" else eqn.op
     kind = eqn.attrs["kind"] if eqn.op == "reduction" else kind
     if var.type.dtype.kind == "k":
         return "keys" if var.type.shape else "key"

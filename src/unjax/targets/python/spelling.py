@@ -4,10 +4,8 @@ import string
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from unjax.ir import Atom, Const, Eqn, Shape
-from unjax.ops.surface import Span
+from unjax.ops.idioms import Span
 from unjax.source.expr import ELLIPSIS, NONE, Binary, Bracketed, Constant, Expr, Slice
 from unjax.targets.python.writer import Writer
 
@@ -144,25 +142,6 @@ def _matmul_result(lhs: str, rhs: str, summed: str) -> str | None:
         return lhs[:-1] + rhs[1:]
     same_batch = len(lhs) == len(rhs) and lhs[:-2] == rhs[:-2] and lhs[-2] != rhs[-1]
     return lhs[:-1] + rhs[-1] if same_batch else None
-
-
-_COMPARISONS = {
-    "eq": "equal",
-    "ne": "not_equal",
-    "lt": "less",
-    "le": "less_equal",
-    "gt": "greater",
-    "ge": "greater_equal",
-}
-
-
-def comparison_function(eqn: Eqn) -> str | None:
-    """The function for a comparison that linters take for a slip, like `x == x` or `x == True`."""
-    if eqn.op not in _COMPARISONS or eqn.inputs[0].type.dtype.kind == "k":
-        return None
-    scalars = [x.value for x in eqn.inputs if isinstance(x, Const) and not x.type.shape]
-    odd = any(x.dtype.kind == "b" or np.isnan(x) for x in scalars)
-    return _COMPARISONS[eqn.op] if odd or eqn.inputs[0] == eqn.inputs[1] else None
 
 
 def axis_argument(axes: Shape, rank: int) -> int | Shape | None:

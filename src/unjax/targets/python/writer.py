@@ -1,13 +1,14 @@
 """Turns the equations of a block into nested expressions and statements."""
 
-from collections.abc import Callable, Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from unjax.decompose import decompose, why_not
 from unjax.errors import CannotExpress, Problem
-from unjax.ir import Atom, Block, Const, Eqn, Var
+from unjax.ir import Atom, Block, Const, Eqn, Type, Var
 from unjax.ops.table import has_effects
 from unjax.source.expr import UNUSED, Constant, Expr, Name, tuple_of
 from unjax.source.layout import INDENT, WIDTH
@@ -20,11 +21,60 @@ from unjax.source.statements import (
     assign,
     evaluate,
 )
+from unjax.targets.arguments import Special
 from unjax.targets.python.context import Settings, runs
 from unjax.targets.python.hints import hint_for
-from unjax.targets.python.module import Module
+from unjax.targets.python.source_file import SourceFile
 
 _NAME_AND_CALL = 30  # Columns that a statement takes besides its operands, as a rule.
+
+
+# Spells an equation. It gives one expression (for several results, a sequence to unpack), or a list
+# with an expression for each result, or None to have the equation decomposed. It may add statements
+# first, and may raise CannotExpress.
+Rule = Callable[["Writer", Eqn], Expr | Sequence[Expr] | None]
+
+
+class Module(SourceFile):
+    """A module that is being written. Each target's subclass, its dialect, fills in these hooks."""
+
+    rules: Mapping[str, Rule]
+    checks_arguments = True
+    x64 = False  # Whether 64-bit types are the default ones where it runs.
+
+    @abstractmethod
+    def prepare(self) -> Block:
+        """The body of `self.function` after this target's passes."""
+
+    @abstractmethod
+    def constant(self, constant: Const) -> Expr:
+        """An array of exactly the constant's type. See `self.constants`."""
+
+    @abstractmethod
+    def leaf_layouts(self, block: Block) -> list[str | Special]:
+        """What the check on entry expects of each array."""
+
+    def converts_early(self, type: Type) -> bool:
+        """Whether an argument of this type must be converted outside of the decorators."""
+        return False
+
+    def require_dtypes(self, block: Block) -> None:
+        """Imports what it takes to find the arguments' dtypes by name."""
+
+    def decorators(self, block: Block) -> list[Expr]:
+        """Those of the main function. Asked after its body is written."""
+        return []
+
+    def results(self, writer: "Writer", block: Block) -> list[Expr]:
+        """What the main function returns, flat."""
+        return writer.values(block.results)
+
+    def managers(self, writer: "Writer", settings: Settings) -> list[Expr]:
+        """The heads of the `with` statement that puts these settings in force."""
+        return []
+
+    def after(self, writer: "Writer", eqn: Eqn) -> None:
+        """Runs when an equation has been written or set aside for its one user."""
 
 
 @dataclass(slots=True)
@@ -69,7 +119,7 @@ class Writer:
     def value(self, atom: Atom) -> Expr:
         """An expression of exactly the atom's type. Use it once, or else take `variable`."""
         if isinstance(atom, Const):
-            return self.module.dialect.constant(self.module, atom)
+            return self.module.constant(atom)
         frame = self.frame
         if atom in frame.pending:
             frame.absorbed += frame.pending.pop(atom)
@@ -161,7 +211,7 @@ class Writer:
     def _equations(self, eqns: Sequence[Eqn]) -> None:
         outer = self._context
         for opened, run in runs(eqns, outer):
-            heads = self.module.dialect.managers(self, opened) if opened else []
+            heads = self.module.managers(self, opened) if opened else []
             if not heads:
                 for eqn in run:
                     self._equation(eqn)
@@ -180,7 +230,7 @@ class Writer:
             self._make_room(eqn.inputs)
         frame.eqn = eqn
         try:
-            rule = self.module.dialect.rules.get(eqn.op)
+            rule = self.module.rules.get(eqn.op)
             spelled = rule(self, eqn) if rule else None
             self._bind(eqn, self._decomposed(eqn) if spelled is None else spelled)
         except CannotExpress as reason:
@@ -189,7 +239,7 @@ class Writer:
                 Problem(name, eqn.origin.place, reason.cause, reason.remedy)
             )
             frame.values.update(dict.fromkeys(eqn.outputs, UNUSED))
-        self.module.dialect.after(self, eqn)
+        self.module.after(self, eqn)
 
     def _decomposed(self, eqn: Eqn) -> list[Expr]:
         if eqn.op == "foreign":

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from unjax.calling import as_arguments
-from unjax.effort import bulk_work
 from unjax.errors import UnjaxError
 from unjax.files import require_replaceable, write_files
+from unjax.ir.bulk_work import bulk_work
 from unjax.program import Program, leaves_of, loaded_of
 from unjax.read.loaded import Loaded
-from unjax.targets.base import TARGETS
+from unjax.targets.record import TARGETS
 from unjax.tools.explain import page, panes, tables
 from unjax.tools.explain.costs import Costs, amount, total
 from unjax.tools.explain.listing import Listing, Row
@@ -108,7 +108,10 @@ class Explanation:
             "figures": self._figures(),
             "rows": list(map(self._row, rows)),
             "files": panes.source_files(self._loaded, rows),
-            "code": {x: panes.generated_code(self._loaded, self._numbering, x) for x in TARGETS},
+            "targets": {name: target.title for name, target in TARGETS.items()},
+            "code": {
+                x: panes.generated_code(self._loaded, self._numbering, TARGETS[x]) for x in TARGETS
+            },
             "tables": {
                 "primitives": self._primitives()._asdict(),
                 "collectives": tables.collectives(rows)._asdict(),

@@ -10,7 +10,7 @@ from pygments.token import Token
 
 from unjax.errors import UnjaxError
 from unjax.read.loaded import Loaded
-from unjax.targets.base import Options, find_target
+from unjax.targets.record import Options, Target
 from unjax.tools.explain.listing import Row
 from unjax.tools.explain.numbering import Numbering, bodies_of
 
@@ -67,17 +67,17 @@ def _file(
     return {"name": name, "lines": [[at, lines[at - 1], rows.get(at, [])] for at in shown]}
 
 
-def generated_code(loaded: Loaded, listed: Numbering, target: str) -> dict[str, Any]:
+def generated_code(loaded: Loaded, listed: Numbering, target: Target) -> dict[str, Any]:
     """Each line's coloured text and the numbers of its equations, or why there is no code."""
     try:
-        function = loaded.function(target)
+        function = loaded.function(target.uses_jax)
         own = listed if function is loaded.function() else Numbering(function)
-        output = find_target(target).generate(own.function, Options())
+        output = target.generate(own.function, Options())
     except UnjaxError as error:
         return {"error": str(error), "lines": []}
     numbers = _translation(own, listed)
     lines = []
-    for at, spans in enumerate(coloured(output.text, "c" if target == "c" else "python"), 1):
+    for at, spans in enumerate(coloured(output.text, target.language), 1):
         found = (own.find(*source) for source in output.lines.get(at, ()))
         lines.append([spans, sorted({numbers[x] for x in found if x in numbers})])
     return {"error": "", "lines": lines}

@@ -16,6 +16,7 @@ from unjax.files import write_files
 from unjax.ir import Block
 from unjax.program import program_of
 from unjax.read.installed import require_jax
+from unjax.targets.record import TARGETS
 from unjax.tools.minimize import script
 from unjax.tools.minimize.case import Case
 from unjax.tools.minimize.processes import Outcome, Worker, run_command
@@ -161,19 +162,22 @@ class Ends(_InAnotherProcess):
         super().close()
 
 
-class Mismatch(Ends):
-    _SIDES = {"jit": "jitted", "eager": "eager", "numpy": "unjax's NumPy", "c": "unjax's C"}  # noqa: RUF012
+_SIDES = {"jit": "jitted", "eager": "eager"} | {
+    name: f"unjax's {target.title}" for name, target in TARGETS.items() if not target.uses_jax
+}
 
+
+class Mismatch(Ends):
     def __init__(self, sides: str, tolerance: float | None, timeout: float) -> None:
         names = [x.strip().replace("jax", "jit") for x in (sides or "jit,eager").split(",")]
-        if len(names) != 2 or names[0] == names[1] or not set(names) <= set(self._SIDES):
+        if len(names) != 2 or names[0] == names[1] or not set(names) <= set(_SIDES):
             raise UnjaxError(
-                f"a mismatch is between two of {', '.join(self._SIDES)}, as in "
+                f"a mismatch is between two of {', '.join(_SIDES)}, as in "
                 f"'mismatch:jit,c', and {sides!r} does not name two."
             )
         super().__init__("error", timeout, re.compile(r"^AssertionError: \s*Not equal to tol"))
         self.ending = script.comparing(names, tolerance)
-        self.summary = "The {} and the {} results of f differ.".format(*map(self._SIDES.get, names))
+        self.summary = "The {} and the {} results of f differ.".format(*map(_SIDES.get, names))
 
     def _instead(self) -> str:
         agree = self._first.kind == "success"

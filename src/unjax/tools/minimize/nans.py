@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unjax.calling import for_target
 from unjax.errors import UnjaxError, UnjaxWarning
-from unjax.passes.masks import select_by_masks
+from unjax.passes.pipelines import for_nan_search
 from unjax.read.installed import has_jax
 from unjax.read.loaded import Loaded
-from unjax.targets.base import Options, find_target
+from unjax.targets.record import JAX
 from unjax.tools.minimize import script
 from unjax.tools.minimize.case import Case
 from unjax.tools.minimize.failures import Failure, no_failure
@@ -37,7 +36,7 @@ class BornInside(Failure):
         self._loaded, self._arrays, self._inf = loaded, arrays, inf
         self._births: list[tuple[Any, ...]] = []  # Its own, and that of its infinity.
         self._asks_jax = False  # Whether each candidate is confirmed, or only the last.
-        self._admits_infinities = self._selects = False
+        self._admits_infinities = self._as_compiled = False
 
     def start(self, case: Case) -> None:
         what = "an infinity" if self._inf else "a NaN"
@@ -58,7 +57,7 @@ class BornInside(Failure):
         origin = site.origin._replace(file=site.origin.file and os.path.basename(site.origin.file))
         self.summary = f"f gives {what}, from {site.eqn.op} at {origin.place}."
         self._births, self.arithmetic = _births(found.fault), found.arithmetic
-        self._selects = found.selects
+        self._as_compiled = found.as_compiled
         if found.hidden_by_jit:
             self.ending = script.printing_eagerly
 
@@ -67,7 +66,7 @@ class BornInside(Failure):
 
     def holds(self, case: Case) -> bool:
         tracer = Tracer(self.arithmetic, time.monotonic() + self.timeout)
-        block = select_by_masks(case.block) if self._selects else case.block
+        block = for_nan_search(case.block) if self._as_compiled else case.block
         try:
             results = tracer.follow(steppable(block), case.args, ["x"] * len(case.args))
         except UnjaxError:
@@ -104,10 +103,10 @@ class BornInside(Failure):
 
         with contextlib.suppress(Exception), warnings.catch_warnings():
             warnings.simplefilter("ignore", UnjaxWarning)
-            run = find_target("jax").load(case.function(), Options())
+            run = JAX.load(case.function())
             wide = any(param.type.dtype.needs_x64 for param in case.block.params)
             with jax.disable_jit(eager), jax.enable_x64(wide), jax.debug_nans(False):
-                args = [for_target(x, param.type, "jax") for param, x in case.inputs.items()]
+                args = JAX.arguments(case.args, case.block.param_types)
                 results = [np.asarray(x) for x in run(*map(jax.numpy.asarray, args))]
             return any((~np.isfinite(x) if self._inf else np.isnan(x)).any() for x in results)
         return False

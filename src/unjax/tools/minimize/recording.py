@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unjax.errors import UnjaxError
-from unjax.evaluate.effect import STEPS as EFFECTS
+from unjax.evaluate.effect import EFFECTS
 from unjax.ir import Atom, Block, Const, Eqn, Type, Var
 from unjax.ops.table import ARRAY_OPS
 from unjax.tools.minimize.case import Case
 from unjax.tools.nan.arithmetic import Arithmetic
-from unjax.tools.nan.marks import Marked, Site
+from unjax.tools.nan.marks import Marked
 from unjax.tools.nan.tracer import OutOfTime, Tracer, steppable
 
 T = TypeVar("T")
@@ -68,10 +68,10 @@ class Recorder:
 
     def iterations(self, loop: Eqn, values: Sequence[Any]) -> int:
         """How often a `while` runs."""
-        site = Site(steppable(_alone(loop)).eqns[-1])
-        if site.eqn.op != "while" or len(site.eqn.inputs) != len(values):
+        plain = steppable(_alone(loop)).eqns[-1]
+        if plain.op != "while" or len(plain.inputs) != len(values):
             raise UnjaxError("the loop takes references")
-        return self._tracing(lambda tracer: tracer.until_done(site, list(map(Marked, values))))[1]
+        return self._tracing(lambda tracer: tracer.until_done(plain, list(map(Marked, values))))[1]
 
     def _tracing(self, task: Callable[[Tracer], T]) -> T:
         with np.errstate(all="ignore"):

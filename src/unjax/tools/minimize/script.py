@@ -5,9 +5,9 @@ import platform
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 
+from unjax.check.closeness import coarse_tolerance
 from unjax.errors import UnsupportedPrimitiveError
 from unjax.ir import Atom, Block, Const, Eqn, Origin, Type
 from unjax.ops.builder import Builder
@@ -24,11 +24,10 @@ from unjax.source.statements import (
     assign,
     evaluate,
 )
-from unjax.targets.base import Options
-from unjax.targets.jax.dialect import JaxDialect
+from unjax.targets.jax.dialect import JaxModule
 from unjax.targets.python.entry import write_entry
-from unjax.targets.python.module import Module
-from unjax.targets.python.writer import Writer
+from unjax.targets.python.writer import Module, Writer
+from unjax.targets.record import Options
 from unjax.tools.minimize.case import Case, is_numeric
 
 # Writes the end of a script, given the function and the name of its arguments' tuple.
@@ -37,18 +36,18 @@ Ending = Callable[[Module, Expr, Expr], list[Statement]]
 _MOST_EMBEDDED_BYTES = 1 << 12  # Beyond this, arrays go into an .npz.
 
 
-class _ScriptDialect(JaxDialect):
+class _Script(JaxModule):
     """The script calls the function once, with the right types, so nothing checks them."""
 
     checks_arguments = False
 
-    def constant(self, module: Module, constant: Const) -> Expr:
+    def constant(self, constant: Const) -> Expr:
         value, type = constant.value, constant.type
         first = np.asarray(value.flat[0]) if value.size > 1 and is_numeric(constant) else None
         if first is None or value.tobytes() != first.tobytes() * value.size:
-            return super().constant(module, constant)
-        element = super().constant(module, Const(first, Type(type.dtype)))
-        return module.lib("jnp.full")(module.literal(type.shape), element)
+            return super().constant(constant)
+        element = super().constant(Const(first, Type(type.dtype)))
+        return self.lib("jnp.full")(self.literal(type.shape), element)
 
     def results(self, writer: Writer, block: Block) -> list[Expr]:
         return writer.values(block.results)
@@ -60,14 +59,12 @@ def script_files(case: Case, summary: str, ending: Ending, path: Path) -> dict[P
     arrays = [*case.args, *(constant.value for constant in constants)]
     stem = path.stem if sum(x.nbytes for x in arrays) > _MOST_EMBEDDED_BYTES else None
     plain = Case(rewrite(case.block, _without_scopes), case.args)
-    module = Module(
-        plain.function(), Options(stem, through_link=path.is_symlink()), _ScriptDialect()
-    )
+    module = _Script(plain.function(), Options(stem, through_link=path.is_symlink()))
     _define(module)
     args = module.global_name("args")
     given = [Const(value, x.type.plain()) for x, value in case.inputs.items()]
     run = [
-        assign(args, tuple_of([module.dialect.constant(module, x) for x in given])),
+        assign(args, tuple_of([module.constant(x) for x in given])),
         *ending(module, Name(module.function.name), args),
     ]
     module.preamble[:0] = _settings(module)
@@ -87,9 +84,9 @@ def _without_scopes(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
 
 
 def _define(module: Module) -> None:
-    write_entry(module, module.dialect.prepare(module))
+    write_entry(module, module.prepare())
     if module.problems:
-        raise UnsupportedPrimitiveError(module.problems, "jax")
+        raise UnsupportedPrimitiveError(module.problems, module.target)
     entry = module.definitions[-1]
     assert isinstance(entry, FunctionDef)
     entry.body = [x for x in entry.body if not isinstance(x, Docstring)]
@@ -142,12 +139,13 @@ def _eagerly(module: Module, statements: list[Statement]) -> Statement:
 
 
 def comparing(sides: Sequence[str], tolerance: float | None) -> Ending:
-    """Runs the function in two of the ways "jit", "eager", "numpy" and "c", and compares."""
+    """Runs the function in two ways, each "jit", "eager" or a target, and compares."""
 
     def ending(module: Module, function: Expr, args: Expr) -> list[Statement]:
         names = [module.global_name(f"with_{side}") for side in sides]
         statements = [_computed(module, function, args, *pair) for pair in zip(sides, names)]
-        limit = Constant(_tolerance(module) if tolerance is None else float(tolerance))
+        usual = coarse_tolerance(x.dtype for x in module.function.body.result_types)
+        limit = Constant(usual if tolerance is None else float(tolerance))
         check = module.lib("np.testing.assert_allclose")
         if len(module.function.body.results) == 1:
             return [*statements, evaluate(check(*names, rtol=limit, atol=limit))]
@@ -163,10 +161,3 @@ def _computed(module: Module, function: Expr, args: Expr, side: str, name: Name)
         function = program.attr("compile")(Constant(side))
     statement = assign(name, function(starred(args)))
     return _eagerly(module, [statement]) if side == "eager" else statement
-
-
-def _tolerance(module: Module) -> float:
-    """Well above the rounding of the narrowest float among the results."""
-    floats = [x.dtype.numpy for x in module.function.body.result_types if x.dtype.is_inexact]
-    epsilon = max((float(ml_dtypes.finfo(dtype).eps) for dtype in floats), default=0.0)
-    return float(f"{epsilon**0.5:.0e}")

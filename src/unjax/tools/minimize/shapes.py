@@ -15,6 +15,8 @@ from unjax.ops.builder import Builder
 from unjax.ops.elementwise import POINTWISE
 from unjax.ops.reduce import REDUCTIONS
 from unjax.ops.rewrite import map_blocks
+from unjax.ops.spec import Trait
+from unjax.ops.table import having
 from unjax.tools.minimize.case import Case
 from unjax.tools.minimize.search import Search
 
@@ -23,9 +25,7 @@ Axis = tuple[Atom, int]
 _MOST_CHUNKS = 8  # A failure that needs a long axis would otherwise cost a run for each element.
 _RESULT_SHAPES = ("shape", "new_sizes")
 # On a single element, these change nothing but the rank.
-_RANK_ONLY = frozenset(
-    ("broadcast_in_dim", "reshape", "squeeze", "transpose", "rev", "slice", "stack", *REDUCTIONS)
-)
+_RANK_ONLY = having(Trait.REARRANGES) | {"rev", "slice", "stack", *REDUCTIONS}
 
 
 def shorten_axes(search: Search) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from unjax.errors import CannotExpress, UnjaxError
 from unjax.ir import Atom, Block, Eqn, Var
 from unjax.ops.builder import Builder, build_block
-from unjax.ops.control import CALLS, split_at
+from unjax.ops.control import CALLS, split_at, taken_branch
 from unjax.ops.rewrite import rewrite
 from unjax.tools.minimize.case import Case, substituted
 from unjax.tools.minimize.recording import Recording
@@ -53,8 +53,7 @@ def _edits(search: Search, eqn: Eqn) -> Iterator[Edit]:
     if eqn.op in CALLS:
         yield _inlined
     elif eqn.op == "cond":
-        branches = eqn.attrs["branches"]
-        taken = branches[min(max(int(search.values[eqn.inputs[0]]), 0), len(branches) - 1)]
+        taken = eqn.attrs["branches"][taken_branch(eqn, search.values[eqn.inputs[0]])]
         yield lambda builder, eqn, _: builder.inline(taken, eqn.inputs[1:])
     elif eqn.op == "while":
         yield partial(_counted, search)

@@ -7,13 +7,12 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from unjax.calling import for_target
-from unjax.check.subjects import as_array
 from unjax.evaluate import evaluate_eqn
 from unjax.ir import Block, Const, DType, Eqn, Function, Var, dtypes
 from unjax.ir.compare import Fingerprints
 from unjax.ops.table import ARRAY_OPS
-from unjax.targets.base import Options, find_target
+from unjax.targets.arguments import as_result
+from unjax.targets.record import JAX
 from unjax.tools.nan.flow import MOVES
 
 Arithmetic = Callable[[Eqn, Sequence[Any]], Sequence[NDArray[Any]]]
@@ -67,6 +66,5 @@ class WithJax:
             alone = _without_constants(eqn)
             params = tuple(x for x in alone.inputs if not isinstance(x, Const))
             function = Function.flat("step", Block(params, (alone,), alone.outputs))
-            self._compiled[key] = find_target("jax").load(function, Options())
-        results = self._compiled[key](*(for_target(x, t, "jax") for x, t in zip(values, types)))
-        return list(map(as_array, results))
+            self._compiled[key] = JAX.load(function)
+        return list(map(as_result, self._compiled[key](*JAX.arguments(values, types))))

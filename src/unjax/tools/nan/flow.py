@@ -11,18 +11,17 @@ import numpy as np
 
 from unjax.evaluate import evaluate_eqn
 from unjax.ir import Const, Eqn, Type, Var, dtypes
-from unjax.ops import shape
 from unjax.ops.builder import Builder
 from unjax.ops.elementwise import POINTWISE
 from unjax.ops.reduce import CUMULATIVE, REDUCTIONS
-from unjax.ops.table import ARRAY_OPS
+from unjax.ops.spec import Trait
+from unjax.ops.table import ARRAY_OPS, having
 from unjax.tools.nan.marks import CLEAN, POSITION_BITS, Marked, Marks, births_in
 
 # Gives marks for each result, which may still need broadcasting. It also gets the results' values.
 Rule = Callable[[Eqn, Sequence[Marked], Sequence[Any]], Sequence[Any]]
 
-# Each element of a result is a copy of an operand's.
-MOVES = frozenset(op.name for op in shape.OPS) | {"dynamic_slice", "dynamic_update_slice", "gather"}
+MOVES = having(Trait.MOVES)
 _FACTORISATIONS = ("cholesky", "lu", "qr", "geqrf", "svd", "eigh", "eig", "schur", "hessenberg")
 _MOST_PROBES = 8
 

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from unjax.calling import as_arguments, for_target
+from unjax.calling import as_arguments
 from unjax.errors import UnjaxError
 from unjax.ir import Function
-from unjax.passes.masks import select_by_masks
+from unjax.passes.pipelines import for_nan_search
 from unjax.program import Program, leaves_of, loaded_of
 from unjax.read.loaded import Loaded
+from unjax.targets.record import JAX
 from unjax.tools.nan.arithmetic import Arithmetic, WithJax, with_numpy
 from unjax.tools.nan.marks import CLEAN, INFINITE, Fault, Marked
 from unjax.tools.nan.report import NanReport, report
@@ -28,7 +29,7 @@ class Found(NamedTuple):
     report: NanReport
     arithmetic: Arithmetic  # With which it appears.
     hidden_by_jit: bool
-    selects: bool  # Whether it was found with products by masks read as selections.
+    as_compiled: bool  # Whether it was found with XLA's arithmetic, and not that of eager code.
 
 
 def find_nan(program: Program, /, *args: Any, inf: bool = False, **kwargs: Any) -> NanReport | None:
@@ -43,18 +44,18 @@ def find_nan(program: Program, /, *args: Any, inf: bool = False, **kwargs: Any) 
 
 
 def search(loaded: Loaded, function: Function, arrays: Sequence[Any], inf: bool) -> Found | None:
-    selecting, labels = select_by_masks(function.body), function.leaf_labels()
+    compiled_form, labels = for_nan_search(function.body), function.leaf_labels()
 
     def follow(arithmetic: Arithmetic) -> tuple[tuple[int, Fault] | None, bool]:
-        """A NaN that a mask hides from XLA counts only if no other does: eager code may show it."""
-        for block in dict.fromkeys((selecting, function.body)):
+        """A NaN that XLA's arithmetic hides counts if no other does: eager code may show it."""
+        for block in dict.fromkeys((compiled_form, function.body)):
             results = Tracer(arithmetic).follow(steppable(block), arrays, labels)
             if first := first_fault(results, inf):
-                return first, block is selecting
+                return first, block is compiled_form
         return None, False
 
     try:
-        first, selects = follow(with_numpy)
+        first, as_compiled = follow(with_numpy)
         compiled = _spoiled_under_jit(loaded, function, arrays, inf)
         doubtful = compiled not in (None, first is not None)
     except Stopped as error:
@@ -63,7 +64,7 @@ def search(loaded: Loaded, function: Function, arrays: Sequence[Any], inf: bool)
         compiled, doubtful = None, True
     arithmetic: Arithmetic = WithJax() if doubtful else with_numpy
     if doubtful:
-        first, selects = follow(arithmetic)
+        first, as_compiled = follow(arithmetic)
     if first is None:
         if compiled:
             raise OnlyWhenCompiled(
@@ -75,7 +76,7 @@ def search(loaded: Loaded, function: Function, arrays: Sequence[Any], inf: bool)
     position, fault = first
     note = _REWRITTEN if compiled is False else ""
     told = report(fault, _label(function, position), loaded.live is not None, note)
-    return Found(fault, told, arithmetic, compiled is False, selects)
+    return Found(fault, told, arithmetic, compiled is False, as_compiled)
 
 
 def first_fault(results: Sequence[Marked], inf: bool) -> tuple[int, Fault] | None:
@@ -106,8 +107,7 @@ def _spoiled_under_jit(
 
     try:
         with jax.enable_x64(loaded.live.x64), jax.debug_nans(False), jax.debug_infs(False):
-            leaves = [for_target(x, type, "jax") for x, type in zip(arrays, body.param_types)]
-            results = jax.jit(loaded.live.run)(*leaves)
+            results = jax.jit(loaded.live.run)(*JAX.arguments(arrays, body.param_types))
             floats = [
                 np.asarray(x) for x, t in zip(results, body.result_types) if t.dtype.is_inexact
             ]

@@ -2,18 +2,19 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from unjax.decompose import lower
 from unjax.errors import CannotExpress, UnjaxError
-from unjax.evaluate.effect import STEPS as EFFECTS
-from unjax.ir import Atom, Block, Const, Eqn, Var
+from unjax.evaluate.effect import EFFECTS
+from unjax.evaluate.interpreter import Array, Interpreter
+from unjax.ir import Atom, Block, Eqn, Var
 from unjax.ops.builder import Builder
 from unjax.ops.collective import COLLECTIVES
-from unjax.ops.control import CALLS, split_at
+from unjax.ops.control import CALLS
 from unjax.ops.rewrite import rewrite
 from unjax.ops.table import ARRAY_OPS
 from unjax.tools.nan import shards
@@ -83,17 +84,19 @@ def _is_known(eqn: Eqn) -> bool:
     return eqn.op in _KNOWN and (eqn.op != "call" or not any(x.type.ref for x in eqn.inputs))
 
 
-class Tracer:
+class Tracer(Interpreter[Marked]):
     def __init__(
         self,
         arithmetic: Arithmetic = with_numpy,
         deadline: float = math.inf,
         registry: Registry | None = None,
+        outer: Site | None = None,
     ) -> None:
         """`deadline` is a time of `time.monotonic`, after which no loop goes on."""
+        super().__init__()
         self._arithmetic, self._deadline = arithmetic, deadline
         self._registry = registry or Registry()
-        self._last_uses: dict[Block, dict[Atom, Eqn]] = {}
+        self._outer = outer  # The call, loop, branch or shard that is running.
         self._first_nan: Site | None = None
 
     def follow(self, block: Block, args: Sequence[Any], labels: Sequence[str]) -> list[Marked]:
@@ -109,32 +112,42 @@ class Tracer:
             return Marked(value)
         return self._registry.mark(Birth(None, value, argument=label))
 
-    def run(self, block: Block, args: Sequence[Marked], outer: Site | None = None) -> list[Marked]:
-        values: dict[Atom, Marked] = dict(zip(block.params, args))
-        last_uses = self._last_uses_in(block)
-
-        def read(atoms: Sequence[Atom]) -> list[Marked]:
-            return [Marked(x.value) if isinstance(x, Const) else values[x] for x in atoms]
-
-        for eqn in block.eqns:
-            values.update(zip(eqn.outputs, self.step(Site(eqn, outer), read(eqn.inputs))))
-            for atom in eqn.inputs:
-                if type(atom) is Var and last_uses.get(atom) is eqn:
-                    values.pop(atom, None)
-        return read(block.results)
-
-    def _last_uses_in(self, block: Block) -> dict[Atom, Eqn]:
-        if block not in self._last_uses:
-            kept = {x for x in block.results if type(x) is Var}
-            uses = ((x, eqn) for eqn in block.eqns for x in eqn.inputs if type(x) is Var)
-            self._last_uses[block] = {x: eqn for x, eqn in uses if x not in kept}
-        return self._last_uses[block]
-
-    def step(self, site: Site, operands: Sequence[Marked]) -> Sequence[Marked]:
+    def step(self, eqn: Eqn, operands: Sequence[Marked]) -> Sequence[Marked]:
         try:
-            return self._STEPS.get(site.eqn.op, Tracer._compute)(self, site, operands)
+            return super().step(eqn, operands)
         except CannotExpress as error:
-            raise Stopped(site, error, None) from None
+            raise Stopped(Site(eqn, self._outer), error, None) from None
+
+    def enter(
+        self, eqn: Eqn, block: Block, args: Sequence[Marked], turn: int | None
+    ) -> Sequence[Marked]:
+        if eqn.op in ("scan", "while") and time.monotonic() > self._deadline:
+            raise OutOfTime(
+                f"the loop at {Site(eqn, self._outer).origin.place} did not end in time"
+            )
+        outer, self._outer = self._outer, Site(eqn, self._outer, turn)
+        try:
+            return self.run(block, args)
+        finally:
+            self._outer = outer
+
+    def compute(self, eqn: Eqn, operands: Sequence[Marked]) -> Sequence[Marked]:
+        site = Site(eqn, self._outer)
+        if eqn.op in shards.MAPS:
+            return self._map(site, operands)
+        return (self._collective if eqn.op in COLLECTIVE_OPS else self._compute)(site, operands)
+
+    def from_array(self, array: Array) -> Marked:
+        return Marked(array)
+
+    def as_array(self, value: Marked) -> Array:
+        return value.value
+
+    def row(self, value: Marked, index: int) -> Marked:
+        return value.row(index)
+
+    def stack(self, rows: Sequence[Marked]) -> Marked:
+        return stacked(rows)
 
     def _compute(self, site: Site, operands: Sequence[Marked]) -> Sequence[Marked]:
         eqn = site.eqn
@@ -172,65 +185,17 @@ class Tracer:
             return [Marked(gathered.value)]
         return [self._marked(site, gathered.value, [gathered], gathered.marks)]
 
-    def _call(self, site: Site, operands: Sequence[Marked]) -> Sequence[Marked]:
-        return self.run(site.eqn.attrs["body"], operands, site)
-
-    def _cond(self, site: Site, operands: Sequence[Marked]) -> Sequence[Marked]:
-        branches = site.eqn.attrs["branches"]
-        turn = min(max(int(operands[0].value), 0), len(branches) - 1)
-        return self.run(branches[turn], operands[1:], site._replace(turn=turn))
-
-    def _scan(self, site: Site, operands: Sequence[Marked]) -> Sequence[Marked]:
-        attrs = site.eqn.attrs
-        consts, carry, xs = split_at(operands, attrs["num_consts"], attrs["num_carry"])
-        order = -1 if attrs["reverse"] else 1
-        rows = []
-        for turn in range(attrs["length"])[::order]:
-            args = [*consts, *carry, *(x.row(turn) for x in xs)]
-            carry, ys = split_at(self._iterate(site, turn, args), len(carry))
-            rows.append(ys)
-        if not rows:
-            types = [var.type for var in site.eqn.outputs[len(carry) :]]
-            return [*carry, *(Marked(np.empty(x.storage_shape, x.dtype.numpy)) for x in types)]
-        return [*carry, *map(stacked, zip(*rows[::order]))]
-
-    def _while(self, site: Site, operands: Sequence[Marked]) -> Sequence[Marked]:
-        return self.until_done(site, operands)[0]
-
-    def until_done(self, site: Site, operands: Sequence[Marked]) -> tuple[Sequence[Marked], int]:
-        """The results of a `while`, and the number of its iterations."""
-        attrs = site.eqn.attrs
-        tested, consts, carry = split_at(operands, attrs["cond_nconsts"], attrs["body_nconsts"])
-        turn = 0
-        while self.run(attrs["cond"], [*tested, *carry], site._replace(turn=turn))[0].value:
-            carry = self._iterate(site, turn, [*consts, *carry])
-            turn += 1
-        return carry, turn
-
-    def _iterate(self, site: Site, turn: int, args: Sequence[Marked]) -> list[Marked]:
-        if time.monotonic() > self._deadline:
-            raise OutOfTime(f"the loop at {site.origin.place} did not end in time")
-        return self.run(site.eqn.attrs["body"], args, site._replace(turn=turn))
-
     def _map(self, site: Site, operands: Sequence[Marked]) -> Sequence[Marked]:
         registries = self._registry.split(shards.shard_count(site.eqn))
 
         def run(shard: int, parts: list[Marked]) -> list[Marked]:
-            tracer = Tracer(self._arithmetic, self._deadline, registries[shard])
-            return tracer.run(site.eqn.attrs["body"], parts, site._replace(turn=shard))
+            inside = site._replace(turn=shard)
+            tracer = Tracer(self._arithmetic, self._deadline, registries[shard], inside)
+            return list(tracer.run(site.eqn.attrs["body"], parts))
 
         results = shards.each_shard(site.eqn, operands, run)
         self._registry.join(registries)
         return shards.assembled(site.eqn, results)
-
-    _STEPS: "dict[str, Callable[[Tracer, Site, Sequence[Marked]], Sequence[Marked]]]" = {  # noqa: RUF012
-        "call": _call,
-        "cond": _cond,
-        "scan": _scan,
-        "while": _while,
-        **dict.fromkeys(shards.MAPS, _map),
-        **dict.fromkeys(COLLECTIVE_OPS, _collective),
-    }
 
 
 def _is_sound(atom: Atom, value: Any) -> bool:

@@ -57,7 +57,7 @@ function setUpCode() {
     const neighbours = range(0, rows.length).filter((at) => places.has(rows[at].place));
     [chosen, callers, neighbours].some((set) => highlight(pane, new Set(set), from !== "code"));
   }
-  tabs(byId("targets"), { jax: "JAX", numpy: "NumPy", c: "C" }, (target) => {
+  tabs(byId("targets"), data.targets, (target) => {
     const { error, lines } = data.code[target];
     const made = (equations) => equations.flatMap((number) => rowsOfEquation.get(number) ?? []);
     const shown = lines.map(([spans, numbers], at) => textLine(at + 1, spans, made(numbers), "code"));

@@ -1,0 +1,10 @@
+"""Writes JAX's own library functions as one call, where tracing shows the body to be theirs.
+
+A name or a chain of operations marks a site (`sites`). The rows of `table` propose calls for it.
+Each is traced with the installed JAX (`proof`), and the first that gives the site's very
+equations and derivative rules takes its place.
+"""
+
+from unjax.passes.jax_calls.recognize import recognize_jax_calls
+
+__all__ = ["recognize_jax_calls"]

@@ -1,0 +1,222 @@
+"""The operations that are calls into `runtime/c`, on dense operands and results."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from unjax.decompose.convolution import has_plain_form
+from unjax.decompose.products import is_plain_fft
+from unjax.decompose.reduce import is_plain_key
+from unjax.ir import Eqn, Shape, Type, dtypes
+
+BLAS_FROM = 10**9  # Multiplications in a product. Below, waking a BLAS does not pay.
+_MOST_INSERTED = 64  # A larger top-k is a sort.
+_LARGEST_RADIX = 31  # As in fft.h.
+_LINE_BYTES = 64
+_LONGEST_GROUPED_FFT = 1 << 13  # Longer rows, side by side, would not stay in the cache.
+_THREADED_FFT = 1 << 15  # Elements in all rows.
+_FFT_TEAMS = 8
+_PATCH_BYTES = 1 << 19
+_RANKED_BYTES = 16
+
+_REAL = (dtypes.F32, dtypes.F64)
+_INEXACT = (*_REAL, dtypes.C64, dtypes.C128)
+
+
+class Call(NamedTuple):
+    scratch_bytes: int
+    # From pointers to the operands, the results and the scratch, to C statements.
+    render: Callable[[Sequence[str], Sequence[str], str], list[str]]
+
+
+def routine_call(eqn: Eqn) -> Call | None:
+    """None if there is no routine, or the equation has to be decomposed to its form first."""
+    call = ROUTINES[eqn.op](eqn) if eqn.op in ROUTINES else None
+    if call is not None and not any(var.type.size for var in eqn.outputs):
+        return Call(0, lambda *_: [])
+    return call
+
+
+def _statement(function: str, *arguments: object) -> str:
+    words = (str(x).lower() if isinstance(x, bool) else str(x) for x in arguments)
+    return f"uj_{function}({', '.join(words)});"
+
+
+def _typed(function: str, eqn: Eqn) -> str:
+    return f"{function}_{eqn.inputs[0].type.dtype.short}"
+
+
+def _plain(eqn: Eqn, function: str, sizes: Sequence[object], scratch_bytes: int = 0) -> Call:
+    """A routine that takes sizes, operands, results and, if it needs any, the scratch."""
+
+    def render(inputs: Sequence[str], outputs: Sequence[str], scratch: str) -> list[str]:
+        extra = [scratch] * bool(scratch_bytes)
+        return [_statement(_typed(function, eqn), *sizes, *inputs, *outputs, *extra)]
+
+    return Call(scratch_bytes, render)
+
+
+def _dot_general(eqn: Eqn) -> Call | None:
+    (lhs, rhs), attrs, result = (x.type for x in eqn.inputs), eqn.attrs, eqn.output.type
+    batch = tuple(range(lhs.ndim - 2))
+    plain = (
+        attrs["lhs_batch"] == attrs["rhs_batch"] == batch and lhs.ndim == rhs.ndim == result.ndim
+    )
+    if not (plain and lhs.size and lhs.dtype in _REAL and lhs.dtype is rhs.dtype is result.dtype):
+        return None
+    (left,), (right,) = attrs["lhs_contracting"], attrs["rhs_contracting"]
+    sizes = (math.prod(result.shape[:-2]), *result.shape[-2:], lhs.shape[left])
+    is_large = math.prod(sizes[1:]) >= BLAS_FROM and max(sizes[1:]) < 2**31
+    function = _typed("large_matmul" if is_large else "matmul", eqn)
+
+    def render(inputs: Sequence[str], outputs: Sequence[str], _: str) -> list[str]:
+        operands = (inputs[0], left == len(batch), inputs[1], right != len(batch))
+        return [_statement(function, *sizes, *operands, *outputs)]
+
+    return Call(0, render)
+
+
+def _convolution(eqn: Eqn) -> Call | None:
+    if not has_plain_form(eqn):
+        return None
+    (image, kernel), result = (x.type for x in eqn.inputs), eqn.output.type
+    steps = [math.prod(image.shape[axis + 1 :]) for axis in range(image.ndim)]
+    strides = (1, *eqn.attrs["window_strides"])
+    places = [(count, x * y) for count, x, y in zip(result.shape, steps, strides)]
+    taps = [(n, x * y) for n, x, y in zip(kernel.shape, steps[1:], eqn.attrs["rhs_dilation"])]
+    run = image.shape[-1]
+    while taps and taps[-1][1] == run:  # Neighbours in memory are copied in one go.
+        run *= taps.pop()[0]
+    place_count, tap_count = (math.prod(n for n, _ in axes) for axes in (places, taps))
+    patch_bytes = tap_count * run * image.dtype.numpy.itemsize
+    chunk = min(place_count, max(_PATCH_BYTES // patch_bytes, 48))
+    sizes = (_lattice(places), place_count, _lattice(taps), tap_count, run, result.shape[-1], chunk)
+
+    def render(inputs: Sequence[str], outputs: Sequence[str], scratch: str) -> list[str]:
+        return [_statement(_typed("convolve", eqn), *inputs, *outputs, *sizes, scratch)]
+
+    return Call(8 * tap_count + chunk * patch_bytes, render)
+
+
+def _lattice(axes: Sequence[tuple[int, int]]) -> str:
+    numbers = ", ".join(f"{count}, {step}" for count, step in axes or [(1, 0)])
+    return f"(uj_lattice){{{len(axes)}, (const size_t[]){{{numbers}}}}}"
+
+
+def _around(shape: Shape, axis: int) -> tuple[int, int, int]:
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+def _sort(eqn: Eqn) -> Call | None:
+    types, key_count = [x.type.dtype for x in eqn.inputs], eqn.attrs["num_keys"]
+    if not all(map(is_plain_key, types[:key_count])) or any(x.kind == "k" for x in types):
+        return None
+    sizes = _around(eqn.inputs[0].type.shape, eqn.attrs["dimension"])
+
+    def render(inputs: Sequence[str], outputs: Sequence[str], scratch: str) -> list[str]:
+        columns = (f"{{{a}, {b}, {x.numpy.itemsize}}}" for a, b, x in zip(inputs, outputs, types))
+        table = f"(const uj_column[]){{{', '.join(columns)}}}"
+        return [_statement("sort", *sizes, key_count, len(types), table, scratch)]
+
+    return Call(2 * sizes[1] * _RANKED_BYTES, render)
+
+
+def _top_k(eqn: Eqn) -> Call | None:
+    x, k = eqn.inputs[0].type, eqn.attrs["k"]
+    if not is_plain_key(x.dtype) or k > _MOST_INSERTED:
+        return None
+    return _plain(eqn, "top_k", (*_around(x.shape, eqn.attrs["axis"]), k))
+
+
+def _fft(eqn: Eqn) -> Call | None:
+    x, direction = eqn.inputs[0].type, eqn.attrs["fft_type"]
+    if not is_plain_fft(direction, eqn.attrs["fft_lengths"]):
+        return None
+    count, real = math.prod(x.shape[:-1]), "r" in direction
+    length, dtype = eqn.attrs["fft_lengths"][0] // (1 + real), dtypes.complex_of(x.dtype)
+    smooth = math.factorial(_LARGEST_RADIX) ** length.bit_length() % max(length, 1) == 0
+    padded = length if smooth else 1 << (2 * length - 2).bit_length()
+    itemsize = dtype.numpy.itemsize
+    lanes = 2 * _LINE_BYTES // itemsize
+    width = min(count, lanes) if padded <= _LONGEST_GROUPED_FFT else 1
+    plane = padded * width + lanes  # The gap also keeps the planes apart in the cache.
+    threaded = count * padded >= _THREADED_FFT
+    teams = min(-(-count // max(width, 1)), _FFT_TEAMS) if threaded else 1
+    sizes = (count, length, padded, width, plane, teams, direction.startswith("i"), real)
+
+    def render(inputs: Sequence[str], outputs: Sequence[str], scratch: str) -> list[str]:
+        return [_statement(f"fft_{dtype.short}", *sizes, *inputs, *outputs, scratch)]
+
+    return Call((5 * padded + 2 * plane * teams) * itemsize, render)
+
+
+def _each_matrix(eqn: Eqn, sizes: Sequence[object], scratch_elements: int | None = None) -> Call:
+    """A routine for one matrix, in a loop over the batch axes."""
+    first = eqn.inputs[0].type
+    rank, count = first.ndim - 2, math.prod(first.shape[:-2])
+    scratch_bytes = (
+        0 if scratch_elements is None else max(scratch_elements, 1) * first.dtype.bits // 8
+    )
+    single = _plain(eqn, eqn.op, sizes, scratch_bytes)
+    absent = ["NULL"] * 2 * (eqn.op == "svd" and not eqn.attrs["compute_uv"])
+
+    def shifted(pointers: Sequence[str], types: Iterable[Type]) -> list[str]:
+        steps = (math.prod(type.shape[rank:]) if count > 1 else 0 for type in types)
+        return [f"{x} + uj_set * {step}" if step else x for x, step in zip(pointers, steps)]
+
+    def render(inputs: Sequence[str], outputs: Sequence[str], scratch: str) -> list[str]:
+        inputs = shifted(inputs, (x.type for x in eqn.inputs))
+        outputs = shifted(outputs, (x.type for x in eqn.outputs)) + absent
+        (statement,) = single.render(inputs, outputs, scratch)
+        loop = f"for (size_t uj_set = 0; uj_set < {count}; uj_set++)"
+        return [statement] if count == 1 else [loop, f"    {statement}"]
+
+    return Call(scratch_bytes, render)
+
+
+def _factorization(rule: Callable[[Eqn, int, int], Call | None], eqn: Eqn) -> Call | None:
+    a = eqn.inputs[0].type
+    return rule(eqn, *a.shape[-2:]) if a.dtype in _INEXACT else None
+
+
+def _triangular_solve(eqn: Eqn, n: int, _: int) -> Call | None:
+    attrs, width = eqn.attrs, eqn.output.type.shape[-1]
+    if not attrs["left_side"] or attrs["transpose_a"] or attrs["conjugate_a"]:
+        return None
+    return _each_matrix(eqn, (n, width, attrs["lower"], attrs["unit_diagonal"]))
+
+
+def _householder_product(eqn: Eqn, m: int, n: int) -> Call:
+    count = eqn.inputs[1].type.shape[-1]
+    return _each_matrix(eqn, (m, n, count), m * (count + 1))
+
+
+def _eigh(eqn: Eqn, n: int, _: int) -> Call | None:
+    plain = eqn.attrs["lower"] and eqn.attrs["subset_by_index"] is None
+    return _each_matrix(eqn, (n,), (n + 3) * n) if plain else None
+
+
+def _svd(eqn: Eqn, m: int, n: int) -> Call | None:
+    if m < n or eqn.attrs["subset_by_index"] not in (None, (0, n)):
+        return None
+    return _each_matrix(eqn, (m, n, m if eqn.attrs["full_matrices"] else n), (m + 1) * (n + 1))
+
+
+_FACTORIZATIONS: dict[str, Callable[[Eqn, int, int], Call | None]] = {
+    "cholesky": lambda eqn, n, _: _each_matrix(eqn, (n,)),
+    "lu": lambda eqn, m, n: _each_matrix(eqn, (m, n)),
+    "geqrf": lambda eqn, m, n: _each_matrix(eqn, (m, n), m * n),
+    "householder_product": _householder_product,
+    "triangular_solve": _triangular_solve,
+    "eigh": _eigh,
+    "svd": _svd,
+}
+ROUTINES: dict[str, Callable[[Eqn], Call | None]] = {
+    "dot_general": _dot_general,
+    "conv_general_dilated": _convolution,
+    "sort": _sort,
+    "top_k": _top_k,
+    "fft": _fft,
+    **{name: partial(_factorization, rule) for name, rule in _FACTORIZATIONS.items()},
+}

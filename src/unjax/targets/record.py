@@ -1,0 +1,79 @@
+"""What a target is, and the table of them. A new one is a folder here and a line in `TARGETS`."""
+
+import importlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from unjax.errors import UnjaxError
+from unjax.ir import Function, Origin, Type, Var
+from unjax.ir.bulk_work import bulk_work
+from unjax.targets.arguments import for_jax, for_numpy
+
+Flat = Callable[..., Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Options:
+    stem: str | None = None  # The name of the saved file, without its suffix; None for `source`.
+    optimize: bool = True  # Without it, one statement per equation and no idioms.
+    locations: bool = False  # Adds `file:line` comments.
+    explain_buffers: bool = False  # C: says of each stored buffer why it was not fused.
+    through_link: bool = False  # Python: the saved file is a link, and its data is by the real one.
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str
+    # Files that belong beside the text when `Options.stem` is given, by suffix: ".npz", ".h".
+    companions: Mapping[str, str | bytes] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    # For a line of the text, counted from 1, where its equations come from and what they define.
+    lines: Mapping[int, Sequence[tuple[Origin, Sequence[Var]]]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The package `unjax.targets.<name>` has its `generate` and `load`, and is imported on use."""
+
+    name: str
+    title: str
+    language: str = "python"  # As Pygments calls it.
+    suffixes: tuple[str, ...] = ()  # Of the files that only this target writes, the main one first.
+    uses_jax: bool = False  # Its code runs on JAX: it takes typed keys, and keeps derivative rules.
+
+    def generate(self, function: Function, options: Options) -> Output:
+        """Writes the source, or raises one `UnsupportedPrimitiveError` that lists every problem."""
+        with bulk_work():
+            return cast(Output, self._package().generate(function, options))
+
+    def load(self, function: Function, optimize: bool = True) -> Flat:
+        """Runs the generated source: the body's parameters in, its results out, both flat."""
+        with bulk_work():
+            return cast(Flat, self._package().load(function, Options(optimize=optimize)))
+
+    def arguments(self, values: Iterable[Any], types: Iterable[Type]) -> list[Any]:
+        """Flat arguments, with PRNG keys and references in the form that this target takes."""
+        return [
+            for_jax(x, type) if self.uses_jax else for_numpy(x) for x, type in zip(values, types)
+        ]
+
+    def _package(self) -> Any:
+        return importlib.import_module(f"unjax.targets.{self.name}")
+
+
+JAX = Target("jax", "JAX", uses_jax=True)
+TARGETS = {
+    target.name: target
+    for target in (
+        JAX,
+        Target("numpy", "NumPy"),
+        Target("c", "C", language="c", suffixes=(".c", ".h")),
+    )
+}
+
+
+def find_target(name: str) -> Target:
+    if not isinstance(name, str) or name not in TARGETS:
+        raise UnjaxError(f"there is no target {name!r}. Choose one of: {', '.join(TARGETS)}.")
+    return TARGETS[name]
