@@ -13,8 +13,9 @@ import pytest
 from ruff.__main__ import find_ruff_bin
 
 import unjax
+from unjax.targets import record
 
-TARGETS = ("jax", "numpy", "c")
+TARGETS = tuple(record.TARGETS)
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")

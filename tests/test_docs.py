@@ -11,7 +11,12 @@ import pytest
 
 import unjax
 from scripts import support_table
-from tests.support import ROOT
+from tests.support import ROOT, import_file
+from unjax.ir.printer import format_block
+from unjax.passes import pipelines
+from unjax.program import loaded_of
+from unjax.targets import c
+from unjax.targets.jax.table import RULES
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -35,9 +40,40 @@ def test_a_task_page_works_as_written(name, tmp_path):
 
 
 def test_the_readme_shows_real_output():
-    (_, before), (_, after) = code_blocks(ROOT / "README.md")[:2]
+    (_, before), (_, after) = code_blocks(ROOT / "README.md")[1:3]
     lines = unjax.parse(before).source().splitlines()
     assert [line for line in after.splitlines() if line not in lines] == []
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="it shows the jaxpr of JAX 0.12")
+def test_the_architecture_shows_the_real_text_of_each_stage(tmp_path):
+    _, source, *shown = (code for _, code in code_blocks(ROOT / "docs" / "architecture.md"))
+    file, x = tmp_path / "spread.py", jax.numpy.ones((64, 40))
+    file.write_text(source)
+    spread = import_file(file).spread
+    program = unjax.trace(spread, x)
+    function = loaded_of(program).function()
+    real = [
+        str(jax.make_jaxpr(spread)(x)),
+        format_block(function.body),
+        format_block(pipelines.for_jax(function, RULES, optimize=True)),
+        program.source("jax"),
+        format_block(pipelines.for_c(function, c._can_write)),
+        program.source("c"),
+    ]
+    for excerpt, text in zip(shown, real, strict=True):
+        lines = iter(text.splitlines())
+        assert [x for x in excerpt.splitlines() if x.strip() != "..." and x not in lines] == []
+
+
+def test_the_files_that_the_docs_name_exist():
+    folders = "|".join(x.name for x in (ROOT / "src" / "unjax").iterdir() if x.is_dir())
+    text = "".join(page.read_text() for page in PAGES)
+    named = re.findall(rf"`((?:{folders}|tests)/[\w/]*(?:\.py|\.h|\.c|/))`", text)
+    assert len(named) > 30
+    assert [
+        x for x in named if not (ROOT / ("" if x[:6] == "tests/" else "src/unjax") / x).exists()
+    ] == []
 
 
 @pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="it is measured with JAX 0.12")

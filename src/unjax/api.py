@@ -1,4 +1,4 @@
-"""The ways into unjax."""
+"""The functions that make a `Program`: `trace`, `from_jaxpr` and `parse`. Also `register`."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence

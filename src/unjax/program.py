@@ -1,4 +1,4 @@
-"""A program that has been taken out of JAX."""
+"""`Program`, the public object: it writes, saves, compiles and checks what a reader gave."""
 
 import os
 import warnings

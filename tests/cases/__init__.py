@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tests.support import TARGETS
+
 
 class Case(NamedTuple):
     fn: Callable
     args: tuple
-    targets: tuple[str, ...] = ("jax", "numpy", "c")
+    targets: tuple[str, ...] = TARGETS
     x64: bool = False
 
 

@@ -1,4 +1,7 @@
-"""Index analysis: bounds on integer values. It is what lets the wrap of negative indices go."""
+"""Finds bounds on integer values, which let passes drop the wrap and the clamp of an index.
+
+i = iota(8); j = i + 1   gives   0 <= i <= 7 and 1 <= j <= 8
+"""
 
 import operator
 from collections.abc import Callable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Calls with the original's signature and containers, on top of a flat function."""
+"""Lets users call a program as they call the original. Targets only see flat lists of arrays."""
 
 from unjax.calling.calls import Flattener, with_signature
 from unjax.calling.leaves import as_arguments, build_arguments

@@ -1,4 +1,4 @@
-"""From a call's arguments to the values of the body's parameters."""
+"""Binds a call's arguments, checks their containers and static data, and flattens them."""
 
 import inspect
 import itertools

@@ -1,4 +1,4 @@
-"""Flat arguments, in the form that a target or a tool takes them."""
+"""Converts flat arguments to NumPy arrays, and puts them back into their containers."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Random arguments for a program."""
+"""Makes random arguments of a program's types, for a user who gives none."""
 
 from collections.abc import Sequence
 from typing import Any

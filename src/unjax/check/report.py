@@ -1,4 +1,4 @@
-"""The check of a whole program, and what it says."""
+"""`Program.check`: compares a whole program, and words the report or the error."""
 
 import linecache
 import warnings

@@ -1,4 +1,4 @@
-"""Arguments from an .npz, and results into one."""
+"""Reads arguments from an .npz, and writes results into one."""
 
 import inspect
 import io

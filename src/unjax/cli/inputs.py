@@ -1,4 +1,4 @@
-"""INPUT and the options that give its arguments, which every command shares."""
+"""Turns INPUT and the options that every command shares into a program and its arguments."""
 
 import dataclasses
 import functools

@@ -1,4 +1,4 @@
-"""Python objects that the command line names as file.py:name or module:name."""
+"""Imports the Python objects that the command line names as file.py:name or module:name."""
 
 import functools
 import importlib

@@ -1,4 +1,4 @@
-"""Which results of NumPy share memory with an operand."""
+"""Tells whether the NumPy form of an equation gives a view of an operand, or a new array."""
 
 import operator
 from typing import Any, NamedTuple

@@ -1,4 +1,7 @@
-"""Local identities. Each is exact for every input, NaN and signed zeros included."""
+"""The identities that `simplify` applies. Each is exact, for NaN and signed zeros too.
+
+x * 1   ->   x        x + (-y)   ->   x - y        x.T.T   ->   x
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol

@@ -1,7 +1,9 @@
-"""Equations that lower with an annotation: under XLA metadata, or with a sharding in their type.
+"""Shields from later passes the equations that carry XLA metadata or a sharding in their type.
 
-The output is to have the original's annotations, so each of them is written as it stands:
-with `lax`, where the function of `jax.numpy` would add a call or a transposition.
+The JAX output must lower with the original's annotations. So such an equation is *pinned*: never
+folded or merged, and written with `lax`, as `jax.numpy` may add a call or a transposition.
+
+    with set_xla_metadata(a=1): y = x * 1   ->   the same, where `simplify` would give y = x
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""Dead code elimination, down to the unused results and operands of loops and branches."""
+"""Removes dead code, down to the unused results and operands of loops and branches.
+
+x, n = scan((x, n) -> (sin(x), n + 1)); return x   ->   x = scan(x -> sin(x)); return x
+"""
 
 from collections.abc import Sequence
 from itertools import compress

@@ -1,4 +1,7 @@
-"""Finds the calls whose derivative rules can make no difference."""
+"""Tells `simplify` when a custom derivative rule can be dropped: if all operands are constants.
+
+custom_jvp_call(relu, 2.0)   ->   max(2.0, 0.0)
+"""
 
 from unjax.ir import Const, Eqn
 

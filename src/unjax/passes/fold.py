@@ -1,4 +1,7 @@
-"""Constant folding, by the same functions that the NumPy output embeds."""
+"""Computes equations on small constants in advance, by the rules that the NumPy output uses.
+
+x * (2.0 + 3.0)   ->   x * 5.0
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,7 @@
-"""Which calls stay functions in Python output."""
+"""Tells `simplify` which calls stay functions in Python output: repeated ones and long ones.
+
+block(block(x))   ->   the same, with `def block`        double(x), used once   ->   x * 2
+"""
 
 from collections import Counter
 from collections.abc import Callable

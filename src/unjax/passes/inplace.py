@@ -1,4 +1,6 @@
-"""Decides which updates may overwrite their operand instead of a copy.
+"""Decides which updates in NumPy output may overwrite their operand instead of a copy.
+
+    y = exp(x); z = y.copy(); z[0] = 1   ->   y = exp(x); y[0] = 1
 
 Each array lies in some buffers: a parameter's, or one that an equation made. An equation may
 overwrite an operand if nothing reads those buffers afterwards, and they are the block's own. A

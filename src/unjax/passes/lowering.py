@@ -1,6 +1,6 @@
-"""Decomposes a program to what a target with loops of its own can write. Keys become their data.
+"""Decomposes a program until a target with loops of its own can write every equation.
 
-cumlogsumexp of bfloat16   ->   convert to float32, a scan of logaddexp, convert back
+A sum of bfloat16   ->   convert to float32, sum, convert back        a PRNG key   ->   its data
 """
 
 from collections.abc import Callable, Sequence

@@ -1,9 +1,10 @@
-"""XLA's products with masks, for whatever stands in for a compiled program.
+"""Turns a product with a boolean mask into a selection, as XLA does, so that results match.
 
-XLA turns a product with booleans that were converted to floats into a selection. So `x * mask` is 0
-where `x` is NaN or infinite, and programs rely on that: `one_hot * log_probabilities`, for one.
-It does so only if the mask has the full shape, is no constant, and has a type that the CPU computes
-in, which bfloat16 is not.
+    x * f32(mask)   ->   where(mask, x, 0)
+
+The product is then 0 where `x` is NaN or infinite, and programs rely on that:
+`one_hot * log_probabilities`, for one. XLA does it only if the mask has the full shape, is no
+constant, and has a type that the CPU computes in, which bfloat16 is not.
 """
 
 from collections.abc import Sequence

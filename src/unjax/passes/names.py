@@ -1,4 +1,7 @@
-"""Keeps the name of a value that a pass has found to be one that it has already."""
+"""When `simplify` replaces a named value with an unnamed one, hands the name over.
+
+t = exp(x); weights = t * 1   ->   weights = exp(x)
+"""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,7 +1,9 @@
-"""XLA's excess precision, for the targets that stand in for a compiled program on a CPU.
+"""Leaves out the bfloat16 roundings that XLA leaves out, so that NumPy and C give its results.
 
-XLA computes bfloat16 operations in float32 and rounds each result. Where the program converts such
-a result straight to float32, it gets the value from before the rounding.
+XLA computes a bfloat16 operation in float32. If the program converts the result straight to
+float32, it gets the value from before the rounding:
+
+    f32(x + y)   ->   f32(x) + f32(y)
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""One sweep that inlines calls, applies identities, folds constants and merges repeated work."""
+"""One sweep that inlines calls, applies identities, folds constants and merges repeated work.
+
+jit(sin)(x) * 1 + sin(x)   ->   t = sin(x); t + t
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

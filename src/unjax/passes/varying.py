@@ -3,7 +3,9 @@
 JAX tracks along which mesh axes each value varies. Array operations cast their operands as they
 need, but loops, branches and collectives want exact types, and a simplified value may vary along
 fewer axes than the original did. So `mark_varying` states the original type at each such place,
-and after the passes `settle_varying` keeps only the casts that are still needed.
+and after the passes `settle_varying` keeps only the casts that are still needed:
+
+    shard * pcast(w, "i")   ->   shard * w        scan(f, pcast(zeros, "i"))   ->   the same
 """
 
 from collections import defaultdict

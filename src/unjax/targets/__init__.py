@@ -1,1 +1,1 @@
-"""The languages that a program can be written in."""
+"""Prints the IR in each language. `record.py` lists the targets, and each has a folder here."""

@@ -1,4 +1,7 @@
-"""The argument policy of `runtime/`, applied to the IR's types and with unjax's own errors."""
+"""Applies the argument policy of `runtime/` inside unjax, with the IR's types and our errors.
+
+It also converts PRNG keys and references between JAX's form and NumPy's.
+"""
 
 import functools
 import sys

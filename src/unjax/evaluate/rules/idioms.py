@@ -1,4 +1,4 @@
-"""NumPy for the idioms: `x[key]`, assignments to it, `np.mean` and the like."""
+"""The NumPy form of each idiom: `x[key]`, assignments to it, `np.mean` and the like."""
 
 import operator
 from typing import Any

@@ -1,4 +1,7 @@
-"""Rewrites runs of primitives as what a person writes, for the Python targets."""
+"""Rewrites runs of primitives as the idiom that a person would write, for the Python targets.
+
+reduce_sum(x) / n   ->   mean(x)
+"""
 
 from collections.abc import Collection, Sequence
 

@@ -1,4 +1,8 @@
-"""Idioms for broadcasts, reductions, identity matrices, stacks and products."""
+"""Idioms for broadcasts, reductions, identity matrices, stacks and products.
+
+x + broadcast(b)   ->   x + b        iota(0) == iota(1)   ->   eye(n)
+concatenate([a[None], b[None]])   ->   stack([a, b])
+"""
 
 from unjax.ir import Atom, Const, Eqn, Shape, Type, Var, dtypes
 from unjax.ops import reduce

@@ -1,4 +1,7 @@
-"""Integer `x // n` and `x % n` for a positive constant, which JAX makes of truncating division."""
+"""Recovers `x // n` and `x % n` on integers, for a positive constant `n`.
+
+q = div(x, n); where((sign(x) != 1) & (rem(x, n) != 0), q - 1, q)   ->   x // n
+"""
 
 from typing import Any
 

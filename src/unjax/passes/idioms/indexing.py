@@ -1,4 +1,7 @@
-"""Gathers, scatters and slices as `x[key]` and `x.at[key]`."""
+"""Writes gathers, scatters and slices as indexing.
+
+gather(x, i[:, None])   ->   x[i]        squeeze(slice(x, 2, 3))   ->   x[2]
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -1,4 +1,7 @@
-"""Recovers the indices that a person wrote from the array of starts that JAX made of them."""
+"""Recovers the indices that the user wrote from the starts that JAX gives a gather or a scatter.
+
+stack([where(i < 0, i + n, i), where(j < 0, j + m, j)], -1)   ->   i, j
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,7 @@
-"""Steps that JAX's own functions and transformations leave behind, and that no person writes."""
+"""Removes steps that JAX's own functions and transformations leave behind.
+
+x.sum(0, keepdims=True).sum(0)   ->   x.sum(0)
+"""
 
 from unjax.ir import Atom, Eqn
 from unjax.passes.algebra import is_number

@@ -1,4 +1,4 @@
-"""What an idiom may ask about the values around its equation."""
+"""What an idiom can look up: the equation behind an operand, its users and its range."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,7 @@
-"""Minus signs where a person puts them. Rounding is symmetric, so no value changes."""
+"""Puts minus signs where a person would. Rounding is symmetric, so no value changes.
+
+a + -0.01 * b   ->   a - 0.01 * b        x * -1   ->   -x
+"""
 
 from unjax.ir import Atom, Const, Eqn
 from unjax.passes.algebra import is_number

@@ -1,4 +1,7 @@
-"""JAX makes an array of indices of a slice with a step. This makes the slice again."""
+"""Recovers a slice with a step from the array of indices that JAX made of it.
+
+x[2 * arange(n)]   ->   x[::2]
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,6 @@
-"""Writes JAX's own library functions as one call, where tracing shows the body to be theirs.
+"""Replaces the equations of one of JAX's public functions with a call of it, in JAX output.
+
+    e = exp(x - max(x)); e / sum(e)   ->   jax.nn.softmax(x)
 
 A name or a chain of operations marks a site (`sites`). The rows of `table` propose calls for it.
 Each is traced with the installed JAX (`proof`), and the first that gives the site's very

@@ -1,4 +1,4 @@
-"""Walking the arguments of a library call."""
+"""Reads and replaces the arguments of a `JaxCall`, at any depth of tuples."""
 
 from collections.abc import Callable
 from typing import Any

@@ -63,10 +63,6 @@ def dtype(kinds: str = "f") -> Guess:
     return guess
 
 
-def dtype_if_needed(site: Site) -> list[DType]:
-    return [OMIT, site.results[0].dtype]
-
-
 def shape(site: Site) -> list[Shape]:
     return [site.results[0].shape]
 

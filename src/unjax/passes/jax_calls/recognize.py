@@ -1,4 +1,4 @@
-"""The pass that puts library calls in the place of their equations."""
+"""The sweep that tries each site's proposed calls, and puts in the first that is proved."""
 
 from collections.abc import Iterator
 from functools import cache

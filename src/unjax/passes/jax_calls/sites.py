@@ -1,4 +1,4 @@
-"""The places in a block where a library function may have been called."""
+"""Finds sites: the groups of equations that one call of a JAX function may have made."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence

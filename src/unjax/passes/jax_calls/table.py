@@ -1,4 +1,4 @@
-"""The functions that are looked for, with guesses at their arguments."""
+"""The JAX functions that are looked for, each with its mark and guesses at its arguments."""
 
 from collections.abc import Iterator
 from itertools import product

@@ -1,4 +1,4 @@
-"""The argument policy for JAX, where `jax.jit` sees the arguments before generated code does."""
+"""Converts arguments for JAX output before `jax.jit` can narrow them unchecked."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""The `with` statements that open scopes and tell XLA about the equations inside them."""
+"""Writes the `with` statements for named scopes, XLA metadata, `compute_on` and meshes."""
 
 from collections.abc import Iterable
 from typing import Any

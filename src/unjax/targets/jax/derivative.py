@@ -1,4 +1,4 @@
-"""Checkpoints, linear solves, transposes, and the other things that only transformations see."""
+"""Writes checkpoints, linear solves and the like, which matter only to `grad` and `vmap`."""
 
 from collections.abc import Sequence
 from itertools import compress

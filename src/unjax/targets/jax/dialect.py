@@ -1,4 +1,4 @@
-"""The JAX target's constants, entry check and decorators."""
+"""What is particular to a JAX module: its constants, argument check and decorators."""
 
 from unjax.analysis.modes import needs_x64
 from unjax.ir import Block, Const, DType, Type

@@ -1,4 +1,4 @@
-"""Explicit sharding: the equations that state how their result is sharded."""
+"""Adds `out_sharding=` to the equations that state how their result is sharded."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""A library call as source."""
+"""Writes the calls of JAX's public functions that `passes/jax_calls` has found."""
 
 from collections.abc import Sequence
 from typing import Any

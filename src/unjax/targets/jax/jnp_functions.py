@@ -1,4 +1,4 @@
-"""`jax.numpy` functions that are one operation."""
+"""Writes `ldexp`, `frexp`, `searchsorted` and `nonzero`, which JAX keeps as one equation."""
 
 from unjax.ir import Eqn, dtypes
 from unjax.source.expr import Expr

@@ -1,4 +1,4 @@
-"""The loops that `lax.fori_loop` and `lax.map` made, written as those again."""
+"""Writes a `scan` or a `while` as `lax.fori_loop` or `lax.map`, where one of those made it."""
 
 from collections.abc import Sequence
 

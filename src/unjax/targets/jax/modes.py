@@ -1,4 +1,4 @@
-"""JAX's global settings, each pinned in the output only if the code depends on it."""
+"""Writes the decorators that set JAX's global flags, each only if the code depends on it."""
 
 from unjax.analysis.modes import threefry_modes
 from unjax.ir import Atom, Block, Eqn, Var

@@ -1,4 +1,4 @@
-"""A text may come from a newer JAX than the one that is installed to run its output."""
+"""Tells what the installed JAX lacks, since a printed jaxpr may come from a newer one."""
 
 import importlib
 from functools import cache

@@ -1,4 +1,4 @@
-"""Placing values, tagging them, and calls with settings for the compiler."""
+"""Writes sharding constraints, `device_put`, XLA metadata, and `jit` with its settings."""
 
 import json
 from collections.abc import Sequence

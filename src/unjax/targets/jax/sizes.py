@@ -1,4 +1,7 @@
-"""Makes one function, for any size, of the same function as it was written for several sizes."""
+"""Merges the versions of a `custom_vmap` rule, traced at sample batch sizes, into one function.
+
+x.reshape(2018) at size 1009 and x.reshape(2026) at 1013   ->   x.reshape(2 * axis_size)
+"""
 
 import dataclasses
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Mutable references."""
+"""Writes reads and writes of mutable references."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,7 @@
-"""Weak types. Inside the output every value is strong; results get back the original's weakness."""
+"""Gives results the weak types that the original's have. Inside, every value has a fixed dtype.
+
+A weakly typed array takes the dtype of whatever it is combined with, as a Python number does.
+"""
 
 from unjax.ir import Atom, Block, Const, DType, Var, dtypes
 from unjax.source.expr import Expr

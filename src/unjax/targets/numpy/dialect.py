@@ -1,4 +1,4 @@
-"""What sets NumPy output apart from JAX output."""
+"""What is particular to a NumPy module: its dtypes, constants, results and docstring."""
 
 from collections.abc import Sequence
 

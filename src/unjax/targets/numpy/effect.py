@@ -1,4 +1,4 @@
-"""Prints, callbacks and errors, and the references that a program itself takes."""
+"""Writes prints, callbacks and errors, and accesses to references among the arguments."""
 
 from unjax.ir import Eqn
 from unjax.source.expr import ELLIPSIS, Constant, Expr

@@ -1,4 +1,4 @@
-"""Lets large temporaries go after their last use."""
+"""Adds `del` after the last use of each large temporary, to keep the peak of memory low."""
 
 import re
 from collections.abc import Iterable, Sequence

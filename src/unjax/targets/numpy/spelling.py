@@ -1,4 +1,4 @@
-"""Prints the terms that the evaluator runs."""
+"""Prints the NumPy form of an equation (a term from `evaluate/`) as a Python expression."""
 
 import operator
 from collections import Counter

@@ -1,1 +1,1 @@
-"""What the JAX and NumPy targets share: scheduling, naming, signatures, constants and loading."""
+"""The writer that the Python targets share: statements, names, signatures and constants."""

@@ -1,4 +1,4 @@
-"""Which neighbouring equations share a `with` block, and how those blocks nest."""
+"""Groups neighbouring equations that have the same scope or hints into nested `with` blocks."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any

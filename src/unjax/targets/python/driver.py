@@ -1,4 +1,4 @@
-"""Writing a whole module, and running one in memory."""
+"""`generate` and `load` for a Python target: writes a whole module, or runs one in memory."""
 
 import itertools
 import linecache

@@ -1,4 +1,4 @@
-"""The main function: the original's signature around the block."""
+"""Writes the main function, with the original's signature, a docstring and its containers."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice

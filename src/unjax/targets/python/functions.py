@@ -1,4 +1,4 @@
-"""Blocks as Python functions."""
+"""Writes a block as a lambda, a local function or a function at the top of the module."""
 
 from collections.abc import Callable, Mapping, Sequence
 

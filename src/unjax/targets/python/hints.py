@@ -1,4 +1,4 @@
-"""Names for values that the user did not name, by what made them and from what."""
+"""Suggests a name for a value that the user did not name, from the operation that made it."""
 
 from collections.abc import Sequence
 

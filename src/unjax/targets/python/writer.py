@@ -1,4 +1,9 @@
-"""Turns the equations of a block into nested expressions and statements."""
+"""Turns the equations of a block into statements. A value with one user stays an expression.
+
+    t = mul a b; u = add t c; v = mul u u   ->   u = a * b + c; return u * u
+
+It asks the `Module` that it writes in for whatever differs between targets.
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence

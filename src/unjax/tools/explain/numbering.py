@@ -1,4 +1,4 @@
-"""Numbers for equations, which can be read off whatever a pass makes of them."""
+"""Numbers the equations, so that a line of generated code can be traced back to them."""
 
 import dataclasses
 from collections.abc import Sequence

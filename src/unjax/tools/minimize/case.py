@@ -1,4 +1,4 @@
-"""A candidate: a block with its arguments."""
+"""A candidate for the shrunken program: a block with its arguments, and how large it is."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

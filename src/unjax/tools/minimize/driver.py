@@ -1,4 +1,4 @@
-"""The order of the edits, and the result."""
+"""`minimize`: tries each kind of edit in turn until none helps, and gives the result."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""What it means for a candidate to fail as the original does."""
+"""The kinds of failure. Each tells whether a candidate still fails as the original does."""
 
 import re
 import shlex

@@ -1,4 +1,4 @@
-"""The failure of a NaN, or an infinity, that is born inside the program."""
+"""The test that a candidate still makes the original's NaN or infinity, at the same place."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""The values that a candidate computes. Nothing here can crash or hang, as the candidate may."""
+"""Computes a candidate's values with NumPy, which cannot crash or hang as JAX might."""
 
 import time
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""A candidate as one short script: its function, its arguments, and what shows the failure."""
+"""Writes a candidate as a short script: its function, its arguments, and a call that fails."""
 
 import importlib.metadata
 import platform

@@ -1,4 +1,4 @@
-"""The classic ways to get a NaN, and how to mend each."""
+"""Recognises the classic ways to get a NaN, and says how to mend each."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

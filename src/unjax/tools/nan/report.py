@@ -1,4 +1,4 @@
-"""What `find_nan` tells."""
+"""Words the report of `find_nan`: the place, the operands, the cause and the remedy."""
 
 import linecache
 import textwrap

@@ -1,4 +1,4 @@
-"""Runs a program with marks, and checks the outcome against JAX where it can."""
+"""`find_nan`: runs the tracer, and checks its outcome against JAX where it can."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
