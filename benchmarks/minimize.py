@@ -1,7 +1,8 @@
 """How far `minimize` shrinks faults in a training step: python -m benchmarks.minimize"""
 
 import unjax
-from tests.cases import callbacks, faults
+from tests.cases import faults
+from tests.harness import callbacks
 
 PLANTED = {
     "nan": faults.norm_of_zero,

@@ -1,4 +1,5 @@
 import os
+import zlib
 
 import jax
 import pytest
@@ -7,6 +8,30 @@ jax.config.update("jax_num_cpu_devices", 4)
 # The tests compile thousands of tiny programs, and XLA's optimiser would take most of their time.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 pytest.register_assert_rewrite("tests.support")
+
+# Even one case of each of their tests takes long: most start other processes.
+SLOW = (
+    *("test_docs.py", "test_examples.py", "test_install.py", "read/test_primitives.py"),
+    *("read/live/test_rules.py", "read/text/test_fuzz.py", "runtime/c/"),
+    *("targets/test_processes.py", "targets/c/test_cpp_example.py"),
+    *("targets/numpy/test_random.py", "targets/numpy/test_standalone.py"),
+    *("tools/explain/", "tools/minimize/", "tools/test_task_pages.py"),
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="one case of each test that is not slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--quick"):
+        return
+    cases = {}
+    for item in items:
+        if not item.nodeid.removeprefix("tests/").startswith(SLOW):
+            cases.setdefault(item.nodeid.partition("[")[0], []).append(item)
+    # Always taking the first case would always take the first target.
+    items[:] = [each[zlib.crc32(name.encode()) % len(each)] for name, each in cases.items()]
 
 
 @pytest.fixture

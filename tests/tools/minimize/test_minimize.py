@@ -10,8 +10,9 @@ import pytest
 from jax import lax
 
 import unjax
-from tests.cases import callbacks, faults
+from tests.cases import faults
 from tests.cases.faults import calling, training_step
+from tests.harness import callbacks
 from tests.programs import PROGRAMS, normal
 from tests.support import ROOT
 
