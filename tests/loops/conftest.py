@@ -1,6 +1,7 @@
 import pytest
 
-from unjax.loops import context, threads
+from unjax.loops.lower import context
+from unjax.loops.transform import threads
 
 
 @pytest.fixture(autouse=True)

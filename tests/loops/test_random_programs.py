@@ -9,7 +9,8 @@ import unjax
 from tests.cases.large_programs import large_program, small_program
 from tests.harness.standalone import run_standalone
 from tests.support import TARGETS, assert_matches, assert_same, saved_function
-from unjax.loops import lanes, reshape, rows, split, threads, view
+from unjax.loops.lower import view
+from unjax.loops.transform import cut, lanes, rows, threads, tile
 from unjax.targets.c import printer
 
 SAMPLE = 20
@@ -18,8 +19,8 @@ COUNT = int(os.environ.get("UNJAX_RANDOM_PROGRAMS", SAMPLE))
 OPTIMISATIONS = {
     "lanes": (lanes, "_in_lanes"),
     "rows in blocks": (rows, "_Batching"),
-    "tiles": (reshape, "_tiled"),
-    "cuts": (split, "substituted"),
+    "tiles": (tile, "_tiled"),
+    "cuts": (cut, "substituted"),
     "threads": (threads, "_accumulate_privately"),
 }
 

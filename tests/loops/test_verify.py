@@ -10,10 +10,11 @@ import pytest
 import unjax
 from unjax.errors import InternalError
 from unjax.ir import dtypes
-from unjax.loops import index, rows, scalar
-from unjax.loops.expr import INDEX, Buffer, Pool, strides_of
-from unjax.loops.memory import Memory, padded_bytes
-from unjax.loops.statements import Call, Copy, Let, Loop, Pointer, Store
+from unjax.loops.ir import index, scalar
+from unjax.loops.ir.expr import INDEX, Buffer, Pool, strides_of
+from unjax.loops.ir.statements import Call, Copy, Let, Loop, Pointer, Store
+from unjax.loops.memory.plan import Memory, padded_bytes
+from unjax.loops.transform import rows
 from unjax.loops.verify import verify_accesses, verify_memory
 
 

@@ -4,10 +4,11 @@ import math
 from typing import NamedTuple
 
 from unjax.ir import Eqn, Origin, Type, Var
-from unjax.loops.expr import Buffer
-from unjax.loops.lanes import LANES
+from unjax.loops.ir.expr import Buffer
+from unjax.loops.ir.queries import blocks, everything
+from unjax.loops.ir.statements import Loop
 from unjax.loops.schedule import Schedule
-from unjax.loops.statements import Loop, blocks, everything
+from unjax.loops.transform.lanes import LANES
 
 
 class FusionGroup(NamedTuple):

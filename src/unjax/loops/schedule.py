@@ -1,25 +1,25 @@
 """From a block of the IR to linear loop code with its memory planned."""
 
 from dataclasses import dataclass
-from functools import partial
 
-from unjax.errors import UnsupportedPrimitiveError
-from unjax.ir import Atom, Block, Eqn, Type, Var
-from unjax.loops.context import Backend, Context
-from unjax.loops.expr import Buffer, Role, strides_of
-from unjax.loops.fuse import fuse, shrink_buffers
-from unjax.loops.lanes import mark_vector_loops, spread_reductions
-from unjax.loops.linearize import linearize
-from unjax.loops.memory import Memory, plan_memory
-from unjax.loops.reshape import join_loops, tile_loops
-from unjax.loops.rows import batch_rows
-from unjax.loops.rules import find_rule
-from unjax.loops.split import split_loops
-from unjax.loops.statements import Copy, Statement, blocks
-from unjax.loops.threads import add_threads
-from unjax.loops.tidy import drop_unused, nest_expressions
+from unjax.ir import Block, Eqn, Var
+from unjax.loops.ir.expr import Buffer
+from unjax.loops.ir.queries import blocks
+from unjax.loops.ir.statements import Statement
+from unjax.loops.lower.context import Backend
+from unjax.loops.lower.program import lower_program
+from unjax.loops.memory.plan import Memory, plan_memory
+from unjax.loops.transform.cut import cut_loops
+from unjax.loops.transform.fuse import fuse
+from unjax.loops.transform.join import join_loops
+from unjax.loops.transform.lanes import mark_vector_loops, spread_reductions
+from unjax.loops.transform.linearize import linearize
+from unjax.loops.transform.rows import batch_rows
+from unjax.loops.transform.shrink import shrink_buffers
+from unjax.loops.transform.threads import add_threads
+from unjax.loops.transform.tidy import drop_unused, nest_expressions
+from unjax.loops.transform.tile import tile_loops
 from unjax.loops.verify import verify_accesses, verify_memory
-from unjax.loops.view import View, tiny_limit
 
 
 @dataclass(frozen=True)
@@ -36,18 +36,23 @@ class Schedule:
 
 def schedule(block: Block, backend: Backend) -> Schedule:
     """Refuses, all at once, whatever has no rule here and is not offered by the backend."""
-    context, inputs, outputs = _fused(block, backend, recompute=False)
     # Storing a pairwise value is best while fusion shrinks it to a row, and worst otherwise.
-    if context.expanded:
-        context, inputs, outputs = _fused(block, backend, recompute=True)
-    body = context.body
+    for recompute in (False, True):
+        context, inputs, outputs = lower_program(block, backend, recompute)
+        body = fuse(context.body, backend.cost)
+        if shrink_buffers(body) >= context.expanded:
+            break
     for statements, repeated in blocks(body):
-        shaped = batch_rows(split_loops(join_loops(statements)), backend.cost)
-        vectorised = spread_reductions(tile_loops(shaped))
-        statements[:] = add_threads(vectorised, backend.cost, repeated)
+        statements[:] = join_loops(statements)
+        statements[:] = cut_loops(statements)
+        statements[:] = batch_rows(statements, backend.cost)
+        statements[:] = tile_loops(statements)
+        statements[:] = spread_reductions(statements)
+        statements[:] = add_threads(statements, backend.cost, repeated)
     mark_vector_loops(body)
     verify_accesses(body)
-    body = nest_expressions(drop_unused(linearize(context.pool, body)))
+    body = linearize(context.pool, body)
+    body = nest_expressions(drop_unused(body))
     memory = plan_memory(body)
     verify_memory(body, memory)
     largest = max((buffer.size * memory.copies(buffer) for buffer in memory.home), default=0)
@@ -56,28 +61,3 @@ def schedule(block: Block, backend: Backend) -> Schedule:
     return Schedule(
         inputs, outputs, body, memory, messages, wide, context.producers, context.stored
     )
-
-
-def _fused(
-    block: Block, backend: Backend, recompute: bool
-) -> tuple[Context, tuple[Buffer, ...], tuple[Buffer, ...]]:
-    def argument(type: Type, role: Role) -> Buffer:
-        return Buffer(type.dtype, type.shape, strides_of(type.shape), role)
-
-    context = Context(backend, partial(find_rule, backend), recompute, tiny_limit(block))
-    inputs = tuple(
-        argument(type, "reference" if type.ref else "input") for type in block.param_types
-    )
-    outputs = tuple(argument(type, "output") for type in block.result_types)
-    results = context.run(block, [View.of_buffer(context.pool, buffer) for buffer in inputs])
-    if context.problems:
-        raise UnsupportedPrimitiveError(context.problems, backend.name)
-    filled: dict[Atom, Buffer] = {}
-    for buffer, view, atom in zip(outputs, results, block.results):
-        if filled.setdefault(atom, buffer) is buffer or not view.shape:
-            context.fill(buffer, view, atom)
-        else:
-            context.body.append(Copy(buffer, filled[atom]))
-    context.body = fuse(context.body, backend.cost)
-    context.expanded -= shrink_buffers(context.body)
-    return context, inputs, outputs

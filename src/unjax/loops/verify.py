@@ -11,24 +11,10 @@ Each expression is visited once.
 from collections.abc import Iterable, Sequence
 
 from unjax.errors import InternalError
-from unjax.loops.expr import INDEX, Bounds, Buffer, Expr, Leaf, walk
-from unjax.loops.memory import Memory, padded_bytes
-from unjax.loops.partials import owned_by
-from unjax.loops.statements import (
-    Accumulate,
-    Call,
-    Copy,
-    Let,
-    Loop,
-    Repeat,
-    Statement,
-    bodies,
-    everything,
-    operands,
-    read,
-    targets,
-    written,
-)
+from unjax.loops.ir.expr import INDEX, Bounds, Buffer, Expr, Leaf, walk
+from unjax.loops.ir.queries import bodies, everything, operands, owned_by, read, targets, written
+from unjax.loops.ir.statements import Accumulate, Call, Copy, Let, Loop, Repeat, Statement
+from unjax.loops.memory.plan import Memory, padded_bytes
 
 _EXTREMES = {"least": min, "min": min, "greatest": max, "max": max}
 

@@ -12,7 +12,8 @@ from jax import lax
 
 import unjax
 from tests.support import assert_matches
-from unjax.loops import context, fuse
+from unjax.loops.lower import context
+from unjax.loops.transform import fuse
 from unjax.targets.c import printer
 from unjax.targets.c.waiting import brief_spinning
 
@@ -33,6 +34,11 @@ int main(void) {
 }
 """
 ARGS = (np.arange(1800) * 37 % 101 / 16).astype(np.float32).reshape(600, 3), np.float32(0.5), 7
+
+
+@pytest.fixture(autouse=True)
+def warnings_are_errors(monkeypatch):
+    monkeypatch.setenv("UNJAX_CFLAGS", "-Wall -Wextra -Werror")
 
 
 @jax.value_and_grad

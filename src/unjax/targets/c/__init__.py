@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from unjax.decompose.effect import losses
 from unjax.errors import UnjaxError, UnjaxWarning
 from unjax.ir import Eqn, Function, Type
-from unjax.loops import Backend, Schedule, has_rule, schedule
 from unjax.loops.explain import FusionGroup, StoredBuffer, fusion_groups, stored_buffers
+from unjax.loops.lower.context import Backend
+from unjax.loops.lower.rules.table import has_rule
+from unjax.loops.schedule import Schedule, schedule
 from unjax.ops.elementwise import POINTWISE
 from unjax.passes.pipelines import for_c
 from unjax.targets.c.interface import BANNER, Interface

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from unjax.ir import DType, dtypes
-from unjax.loops.expr import INDEX, Buffer, Expr
+from unjax.loops.ir.expr import INDEX, Buffer, Expr
 from unjax.targets.c.scalars import c_type, cost, literal, spell
 
 _LOOSE, _TEST, _SUM, _PRODUCT, _UNARY, _ATOM = range(6)

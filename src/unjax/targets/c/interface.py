@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from unjax.ir import Function, Type
-from unjax.loops import Schedule
-from unjax.loops.expr import Buffer
+from unjax.loops.ir.expr import Buffer
+from unjax.loops.schedule import Schedule
 from unjax.targets.c.naming import Names, commentary, function_name
 from unjax.targets.c.runtime import c_type, typedefs
 

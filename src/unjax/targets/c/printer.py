@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from unjax.ir import Origin, Var
-from unjax.loops import Schedule
 from unjax.loops.explain import computed_by, stored_buffers
-from unjax.loops.expr import Buffer, Expr, walk
-from unjax.loops.statements import Let, Loop, blocks, everything, operands, written
+from unjax.loops.ir.expr import Buffer, Expr, walk
+from unjax.loops.ir.queries import blocks, everything, operands, written
+from unjax.loops.ir.statements import Let, Loop
+from unjax.loops.schedule import Schedule
 from unjax.targets.c.expressions import is_long_math, math_apart
 from unjax.targets.c.interface import Interface, wrapped_call, wrapped_items
 from unjax.targets.c.naming import Names

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 from unjax.ir import dtypes
-from unjax.loops import Schedule
-from unjax.loops.expr import Buffer, Expr
-from unjax.loops.memory import padded_bytes
-from unjax.loops.statements import (
+from unjax.loops.ir.expr import Buffer, Expr
+from unjax.loops.ir.queries import touched
+from unjax.loops.ir.statements import (
     Assign,
     Call,
     Copy,
@@ -21,8 +20,9 @@ from unjax.loops.statements import (
     Statement,
     Store,
     Switch,
-    touched,
 )
+from unjax.loops.memory.plan import padded_bytes
+from unjax.loops.schedule import Schedule
 from unjax.targets.c.expressions import Expressions
 from unjax.targets.c.interface import WIDTH
 from unjax.targets.c.naming import Names, commentary

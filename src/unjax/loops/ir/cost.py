@@ -1,0 +1,33 @@
+"""Estimates of time."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from unjax.ir import DType
+from unjax.loops.ir.expr import Expr, walk
+from unjax.loops.ir.queries import operands
+from unjax.loops.ir.statements import Loop, Statement
+
+# The cost of an elementwise operation, where 1 is an addition.
+Cost = Callable[[str, DType], int]
+
+_FREE = frozenset(["const", "symbol", "affine", "from_index", "to_index", "table"])
+_UNIT = frozenset(["load", "least", "greatest", "negative", "zero", "select", "pick"])
+_DIVISION_COST = 4
+
+
+def cost_of_node(node: Expr, cost: Cost) -> int:
+    if node.op in _FREE or node.op in _UNIT:
+        return node.op in _UNIT
+    divides = node.op in ("quotient", "remainder")
+    return _DIVISION_COST if divides else cost(node.op, node.args[0].dtype)
+
+
+def cost_of(roots: Iterable[Expr], cost: Cost) -> int:
+    return sum(cost_of_node(node, cost) for node in walk(roots))
+
+
+def work(body: Sequence[Statement], cost: Cost) -> int:
+    """About how many additions some loops, stores and accumulations are worth."""
+    loops = [s for s in body if isinstance(s, Loop)]
+    own = cost_of([expr for s in body for expr in operands(s)], cost) + len(body)
+    return own + sum(loop.variable.extent * work(loop.body, cost) for loop in loops)

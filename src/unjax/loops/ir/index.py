@@ -1,0 +1,114 @@
+"""Arithmetic on indices. Whatever their known ranges decide is folded away."""
+
+from collections.abc import Sequence
+
+from unjax.ir import Shape, dtypes
+from unjax.loops.ir.expr import INDEX, Expr, Operand, Pool, strides_of, walk
+
+Index = Sequence[Expr]
+
+
+def _multiples(x: Expr, divisor: int) -> tuple[Expr, Expr]:
+    """`x` as `whole * divisor + rest`, where `rest` is not negative."""
+    whole = x.pool.linear((n // divisor, term) for n, term in x.terms()[0] if n % divisor == 0)
+    rest = x - whole * divisor
+    carried = rest.low // divisor
+    return whole + carried, rest - carried * divisor
+
+
+def quotient(x: Expr, divisor: int) -> Expr:
+    """`x // divisor`, for a positive divisor."""
+    whole, rest = _multiples(x, divisor)
+    if rest.high < divisor:
+        return whole
+    if rest.op == "quotient":
+        return whole + quotient(rest.args[0], rest.attr * divisor)
+    return whole + x.pool.node("quotient", INDEX, [rest], divisor, (0, rest.high // divisor))
+
+
+def remainder(x: Expr, divisor: int) -> Expr:
+    """`x % divisor`, for a positive divisor."""
+    rest = _multiples(x, divisor)[1]
+    if rest.high < divisor:
+        return rest
+    return x.pool.node("remainder", INDEX, [rest], divisor, (0, divisor - 1))
+
+
+def least(x: Expr, other: Operand) -> Expr:
+    y = x.pool.index(other)
+    gap = x - y
+    if gap.high <= 0 or gap.low >= 0:
+        return x if gap.high <= 0 else y
+    return x.pool.node("least", INDEX, [x, y], (), (min(x.low, y.low), min(x.high, y.high)))
+
+
+def greatest(x: Expr, other: Operand) -> Expr:
+    y = x.pool.index(other)
+    gap = x - y
+    if gap.high <= 0 or gap.low >= 0:
+        return y if gap.high <= 0 else x
+    return x.pool.node("greatest", INDEX, [x, y], (), (max(x.low, y.low), max(x.high, y.high)))
+
+
+def clamp(x: Expr, low: int, high: int) -> Expr:
+    return x.pool.index(low) if low == high else least(greatest(x, low), high)
+
+
+def negative(x: Expr) -> Expr:
+    if x.high < 0 or x.low >= 0:
+        return x.pool.const(x.high < 0, dtypes.BOOL)
+    return x.pool.node("negative", dtypes.BOOL, [x])
+
+
+def zero(x: Expr) -> Expr:
+    if x.low > 0 or x.high < 0 or x.low == x.high:
+        return x.pool.const(x.low == 0 == x.high, dtypes.BOOL)
+    first = min(x.terms()[0], key=lambda pair: pair[1].number)
+    return x.pool.node("zero", dtypes.BOOL, [x if first[0] > 0 else x * -1])
+
+
+def flatten(pool: Pool, index: Index, strides: Shape) -> Expr:
+    """The offset of an element. The digits that `unflatten` made join up again."""
+    plain = pool.linear(zip(strides, index))
+    terms, offset = plain.terms()
+    if not any(term.op == "remainder" for _, term in terms):
+        return plain
+    joined = pool.linear([(1, offset), *((n, _without_remainder(term)) for n, term in terms)])
+    return joined if _divisions(joined) < _divisions(plain) else plain
+
+
+def _without_remainder(x: Expr) -> Expr:
+    return x.args[0] - quotient(x.args[0], x.attr) * x.attr if x.op == "remainder" else x
+
+
+def _divisions(x: Expr) -> int:
+    return sum(node.op in ("quotient", "remainder") for node in walk([x]))
+
+
+def unflatten(position: Expr, shape: Shape) -> tuple[Expr, ...]:
+    steps = zip(strides_of(shape), shape)
+    return tuple(remainder(quotient(position, step), extent) for step, extent in steps)
+
+
+def offset_of(load: Expr) -> Expr:
+    return flatten(load.pool, load.args, load.buffer.strides)
+
+
+def slope(x: Expr, variable: Expr) -> int | None:
+    """By how much `x` grows with each step of a variable, if that is always the same."""
+    along = [(n, term) for n, term in x.terms()[0] if variable in term.needs]
+    return sum(n for n, _ in along) if all(term is variable for _, term in along) else None
+
+
+def divides(root: Expr, variables: Sequence[Expr]) -> bool:
+    """Whether computing `root` takes a division of an index that depends on these variables."""
+    wanted, seen, pending = frozenset(variables), {root}, [root]
+    while pending:
+        node = pending.pop()
+        if node.op in ("quotient", "remainder"):
+            return True
+        args = [offset_of(node)] if node.op == "load" else node.args
+        fresh = [arg for arg in args if arg not in seen and not wanted.isdisjoint(arg.needs)]
+        seen.update(fresh)
+        pending += fresh
+    return False

@@ -1,0 +1,332 @@
+"""The state of lowering a program to loops, and the policy of what to store.
+
+A value stays an expression, to be inlined into its users, unless that would repeat real work. Then
+it gets a buffer and a loop nest, and fusion later merges the nests and shrinks the buffers.
+"""
+
+import math
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+from unjax.errors import CannotExpress, Problem
+from unjax.ir import Atom, Block, Const, DType, Eqn, Shape, Type, Var
+from unjax.loops.ir import index, scalar
+from unjax.loops.ir.cost import Cost, cost_of, cost_of_node
+from unjax.loops.ir.expr import Buffer, Expr, Pool, strides_of, walk
+from unjax.loops.ir.nest import TINY_AXIS, nest, preferred_strides
+from unjax.loops.ir.statements import Copy, Kernel, Let, Order, Pointer, Statement, Store
+from unjax.loops.lower.labels import describe
+from unjax.loops.lower.sharing import find_sharing
+from unjax.loops.lower.view import View, constant_view, is_tiny, points
+from unjax.ops.table import has_effects
+
+Rule = Callable[["Context", Eqn], Sequence[View]]
+
+_CHEAP = 4  # An element that costs no more than this is recomputed wherever it is used.
+_CHEAP_IF_EXPANDED = 12
+_MOST_NODES = 600  # Larger expressions are stored before they are indexed anew.
+_MOST_WORK = 800
+_TOO_LONG = "its expression is very long"
+_EXPANDED_SIZE = 1 << 16
+_EXPANSION = 8  # An expanded value is this many times larger than all that it is computed from.
+_RECOMPUTE_COST = 150
+_HUGE_SIZE = 1 << 22  # An expanded value of this size is recomputed at any cost.
+_MANY_READS = 32
+
+
+class Backend(NamedTuple):
+    """What the lowering needs to know of the target."""
+
+    name: str
+    is_elementwise: Callable[[Eqn], bool]
+    cost: Cost
+    routine: Callable[[Eqn], Kernel | None]
+
+
+class Context:
+    def __init__(
+        self, backend: Backend, rules: Callable[[Eqn], Rule], recompute: bool, tiny: int
+    ) -> None:
+        self.backend = backend
+        self.pool = Pool()
+        self.body: list[Statement] = []
+        self.messages: list[str] = []  # For each status of failure, counted from 1.
+        self.expanded: set[Buffer] = set()  # Buffers that `recompute` would do without.
+        self.problems: list[Problem] = []
+        self.stored: set[Var] = set()
+        self.eqn: Eqn | None = None
+        self.is_tiny = partial(is_tiny, limit=tiny)
+        self._rules = rules
+        self._recompute = recompute
+        self._views: dict[Var, View] = {}
+        self._work: dict[Atom, int] = {}
+        self._constants: dict[Const, View] = {}
+        self.producers: dict[Var, Eqn] = {}
+        self._pinned: ChainMap[Expr, Expr] | None = ChainMap()
+
+    def run(self, block: Block, args: Sequence[View]) -> list[View]:
+        """Adds the statements of a block, and gives its results."""
+        outer = self._views, self.eqn
+        self._views = dict(zip(block.params, args, strict=True))
+        sharing = find_sharing(block, self.backend.is_elementwise)
+        for eqn in block.eqns:
+            self.eqn = eqn
+            self.producers.update(dict.fromkeys(eqn.outputs, eqn))
+            self._views.update(zip(eqn.outputs, self._lowered(eqn), strict=True))
+            for var in eqn.outputs:
+                self._limit_work(var, eqn)
+                if var in sharing.shared:
+                    if var in sharing.tested or var in sharing.ranked:
+                        self._settle(var, var in sharing.tested)
+                    self._keep(var, "it has several users", _CHEAP)
+                if eqn.inputs and eqn.inputs[0] in sharing.overwritten:
+                    self._detach(var, eqn.inputs[0])
+        results = [self.view(result) for result in block.results]
+        self._views, self.eqn = outer
+        return results
+
+    def _lowered(self, eqn: Eqn) -> Sequence[View]:
+        if all(var.type.size == 0 for var in eqn.outputs) and not has_effects(eqn):
+            return [self.zeros(var.type) for var in eqn.outputs]
+        try:
+            return self._rules(eqn)(self, eqn)
+        except CannotExpress as error:
+            name = eqn.attrs["primitive"] if eqn.op == "foreign" else eqn.op
+            self.problems.append(Problem(name, eqn.origin.place, error.cause, error.remedy))
+            return [self.zeros(var.type) for var in eqn.outputs]
+
+    @contextmanager
+    def nested(self) -> Iterator[list[Statement]]:
+        """Collects the statements of a loop's body or of a branch."""
+        outer = self.body, self._pinned
+        self.body, self._pinned = [], None if self._pinned is None else self._pinned.new_child()
+        yield self.body
+        self.body, self._pinned = outer
+
+    def inline(self, block: Block, args: Sequence[Expr]) -> tuple[Expr, ...]:
+        """The results of a function of scalars, as plain expressions."""
+        with self.nested() as statements:
+            self._pinned = None
+            results = self.run(block, [View((), arg) for arg in args])
+        if statements:
+            raise CannotExpress(
+                "its combining function holds loops, branches or large arrays",
+                "Write that function with elementwise operations, or use the NumPy target.",
+            )
+        return tuple(result.element for result in results)
+
+    # Reading operands.
+
+    def view(self, atom: Atom) -> View:
+        if isinstance(atom, Var):
+            return self._views[atom]
+        if atom not in self._constants:
+            self._constants[atom] = constant_view(self.pool, atom)
+        return self._constants[atom]
+
+    def read(self, atom: Atom) -> View:
+        """An operand whose elements are each read about once, in a new order."""
+        view = self.view(atom)
+        if not view.items and sum(1 for _ in walk([view.element], view.axes)) > _MOST_NODES:
+            return self._keep(atom, _TOO_LONG, _CHEAP)
+        return view
+
+    def reread(self, atom: Atom, times: int = _MANY_READS) -> View:
+        """An operand whose elements are each read several times."""
+        view = self._keep(atom, "each element is read several times", 1)
+        if times >= _MANY_READS and isinstance(atom, Var) and _is_interleaved(view):
+            view = self._store_var(atom, "it is read many times along an axis with gaps")
+        return view
+
+    def precomputed(self, atom: Atom, reason: str) -> View:
+        """An operand of a loop that cannot be vectorised."""
+        return self._keep(atom, reason, _CHEAP)
+
+    def _keep(self, atom: Atom, reason: str, cheap: int) -> View:
+        """Stores a value unless it costs little, or is so large that it is better recomputed."""
+        view = self.view(atom)
+        if isinstance(atom, Const) or view.items or not view.size or self._pinned is None:
+            return view
+        varying = list(walk([view.element], view.axes))
+        if _is_plain(view.element) or not varying:
+            return view
+        cost = cost_of([view.element], self.backend.cost)
+        size = math.prod(view.varying_shape)
+        expanded = self.is_expanded(view)
+        if cost <= (_CHEAP_IF_EXPANDED if expanded else cheap if _footprint(view) else _CHEAP):
+            return view
+        affordable = cost <= _RECOMPUTE_COST or (size >= _HUGE_SIZE and len(varying) <= _MOST_NODES)
+        if expanded and affordable and self._recompute:
+            return view
+        view = self._store_var(atom, reason)
+        if expanded and affordable and view.element.op == "load":
+            self.expanded.add(view.element.buffer)
+        return view
+
+    def _limit_work(self, var: Var, eqn: Eqn) -> None:
+        """Stores a value once its expression is too long to compile quickly."""
+        view = self._views[var]
+        if view.items or view.element.op == "load":
+            return
+        # The sum counts shared work again, so the true cost is taken only when that looks high.
+        cost = self.backend.cost
+        bound = cost(eqn.op, view.dtype) + sum(self._work.get(x, 1) for x in eqn.inputs)
+        if bound > _MOST_WORK:
+            bound = cost_of([view.element], cost)
+        if bound > _MOST_WORK:
+            bound = cost_of([self._keep(var, _TOO_LONG, _CHEAP).element], cost)
+        self._work[var] = bound
+
+    def _settle(self, var: Var, tested: bool) -> None:
+        """Makes sure that all users see the same bits, though a compiler may fuse `a * b + c`."""
+        view = self.view(var)
+        if view.items or not view.size or self._pinned is None:
+            return
+        nodes = walk([view.element], view.axes)
+        opaque = tested and any(cost_of_node(node, self.backend.cost) > _CHEAP for node in nodes)
+        fused = scalar.with_explicit_fusing(view.element, view.axes)
+        if fused is view.element and not opaque:
+            return
+        recomputable = self.is_expanded(view) and not opaque
+        if recomputable and self._recompute:
+            self._views[var] = View(view.shape, fused)
+            return
+        view = self._store_var(var, "it is compared with itself, so it must be rounded just once")
+        if recomputable:
+            self.expanded.add(view.element.buffer)
+
+    def is_expanded(self, view: View) -> bool:
+        """Whether it is far larger than all that it is computed from, as pairwise values are."""
+        return math.prod(view.varying_shape) >= max(_EXPANDED_SIZE, _EXPANSION * _footprint(view))
+
+    def _detach(self, var: Var, source: Atom) -> None:
+        """Stores a small part of an array now, so that the array can be updated in place later."""
+        if 0 < var.type.size * _EXPANSION <= source.type.size:
+            self.apart_from(var, self.view(source))
+
+    def apart_from(self, atom: Atom, other: View) -> View:
+        """An operand that does not read the memory of another array."""
+        view = self.view(atom)
+        aliased = other.element.op == "load" and other.element.buffer in view.element.needs
+        if aliased and isinstance(atom, Var):
+            return self._store_var(atom, "it comes from an array that is then updated in place")
+        return view
+
+    def _store_var(self, var: Var, reason: str) -> View:
+        self._views[var] = self.store(self._views[var], reason, var)
+        return self._views[var]
+
+    def store(self, view: View, reason: str, var: Atom | None = None) -> View:
+        """The same array, computed here and now."""
+        shape = view.varying_shape
+        if self.is_tiny(shape):
+            return View(view.shape, self.tabulate(shape, View(shape, view.element).at).element)
+        buffer = self.buffer(view.dtype, shape, reason, var)
+        self.fill(buffer, View(shape, view.element), var)
+        return View(view.shape, View.of_buffer(self.pool, buffer).element)
+
+    def dense(self, view: View, reason: str, var: Atom | None = None) -> Pointer:
+        """The elements in memory, in C order."""
+        if (pointer := view.pointer()) is not None:
+            return pointer
+        buffer = self.buffer(view.dtype, view.shape, reason, var, strides_of(view.shape))
+        self.fill(buffer, view, var)
+        if isinstance(var, Var) and self._views[var] is view and not view.items:
+            self._views[var] = View.of_buffer(self.pool, buffer)
+        return Pointer(buffer, self.pool.index(0))
+
+    # Making results.
+
+    def zeros(self, type: Type) -> View:
+        return View(type.shape, self.pool.const(0, type.dtype))
+
+    def tabulate(self, shape: Shape, element: Callable[[index.Index], Expr]) -> View:
+        """The array with these elements. Those of a tiny one are computed here and now."""
+        if not self.is_tiny(shape):
+            return View(shape, element(self.pool.axes(shape)))
+        return View.of_items(shape, tuple(self.pin(element(at)) for at in points(self.pool, shape)))
+
+    def pin(self, value: Expr) -> Expr:
+        """A scalar as a symbol, so that no expression grows with the length of the program."""
+        if value.op in ("const", "symbol") or self._pinned is None:
+            return value
+        if value.op == "from_index":
+            terms, offset = value.args[0].terms()
+            position = self.pool.linear([(1, offset), *((n, self.pin(x)) for n, x in terms)])
+            return self.pool.node("from_index", value.dtype, [position])
+        if value not in self._pinned:
+            named = self.eqn.outputs[0] if self.eqn and self.eqn.outputs else None
+            name = (named.name or "") if named and named.chosen else ""
+            self._pinned[value] = self.pool.symbol(value.dtype, name, (value.low, value.high))
+            self.body.append(Let(self._pinned[value], value))
+        return self._pinned[value]
+
+    def buffer(
+        self,
+        dtype: DType,
+        shape: Shape,
+        reason: str,
+        var: Atom | None = None,
+        strides: Shape | None = None,
+    ) -> Buffer:
+        """Memory for a value; by default, the result of the current equation."""
+        if var is None and self.eqn and self.eqn.outputs:
+            var = self.eqn.outputs[0]
+        name, origin = describe(var, self.producers)
+        strides = preferred_strides(shape) if strides is None else strides
+        return Buffer(dtype, shape, strides, "temporary", name, reason, origin)
+
+    def fill(self, buffer: Buffer, view: View, var: Atom | None = None) -> None:
+        """Sets all of a buffer."""
+        source = view.whole_buffer(buffer.strides)
+        if source is not None and not self.is_tiny(view.shape):
+            self.body.append(Copy(buffer, source))
+        else:
+            self.write(buffer, view.axes, view, var)
+
+    def write(self, buffer: Buffer, at: index.Index, view: View, var: Atom | None = None) -> None:
+        """Stores each element of a view at `at`, an index in terms of the view's axes."""
+        target = scalar.load(self.pool, buffer, at)
+        if self.is_tiny(view.shape):
+            for point in points(self.pool, view.shape):
+                self.body.append(Store(View(view.shape, target).at(point), view.at(point)))
+        else:
+            self.loop(view.axes, [Store(target, view.element)], var)
+
+    def loop(
+        self,
+        variables: Sequence[Expr],
+        body: Sequence[Statement],
+        var: Atom | None = None,
+        orders: Mapping[Expr, Order] | None = None,
+        setup: Sequence[Statement] = (),
+    ) -> None:
+        """Adds a loop nest that stores `var`; by default, the results of the current equation."""
+        values = (var,) if isinstance(var, Var) else self.eqn.outputs if self.eqn else ()
+        self.stored.update(values)
+        self.body += nest(variables, body, values, orders, setup)
+
+
+def _footprint(view: View) -> int:
+    return sum(leaf.size for leaf in view.element.needs if isinstance(leaf, Buffer))
+
+
+def _is_plain(element: Expr) -> bool:
+    """Whether an element is just read from memory, at an index that costs nothing."""
+    free = ("const", "symbol", "affine")
+    return (
+        element.op == "load"
+        and index.offset_of(element).op in free
+        and not any(node.op == "load" for node in walk(element.args))
+    )
+
+
+def _is_interleaved(view: View) -> bool:
+    """Whether it is stored as `[N, 3]` is: with tiny axes inside the long one."""
+    long = [v for v in view.axes if v.extent > TINY_AXIS and v in view.element.needs]
+    if view.element.op != "load" or not long or long[-1].extent < _MANY_READS:
+        return False
+    return 1 < (index.slope(index.offset_of(view.element), long[-1]) or 0) <= TINY_AXIS**2

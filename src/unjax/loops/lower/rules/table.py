@@ -1,0 +1,25 @@
+"""For each operation, the rule that gives its results as views."""
+
+from unjax.ir import Eqn
+from unjax.loops.lower.context import Backend, Rule
+from unjax.loops.lower.rules import control, indexing, linalg, reduce, shape
+from unjax.loops.lower.rules.elementwise import elementwise
+
+RULES: dict[str, Rule] = {
+    **shape.RULES,
+    **indexing.RULES,
+    **reduce.RULES,
+    **linalg.RULES,
+    **control.RULES,
+}
+
+
+def has_rule(eqn: Eqn) -> bool:
+    """Whether the equation becomes loops with no help from the target."""
+    return eqn.op in RULES and not eqn.attrs.get("views")
+
+
+def find_rule(backend: Backend, eqn: Eqn) -> Rule:
+    if backend.is_elementwise(eqn):
+        return elementwise
+    return RULES[eqn.op] if has_rule(eqn) else linalg.library

@@ -1,0 +1,165 @@
+"""Gives each buffer its place: an argument, the stack, or a part of the one workspace.
+
+Lowering copies an array before every update and at every step of a loop. Here the two sides of a
+copy become one buffer wherever they are never needed apart, which makes the update in place. In a
+loop, a copy whose source is done with becomes a swap of two pointers.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from unjax.loops.ir.expr import Buffer, walk
+from unjax.loops.ir.queries import blocks, everything, operands, owned_by, written
+from unjax.loops.ir.statements import Call, Copy, Loop, Statement
+from unjax.loops.memory.liveness import Liveness, bits
+
+ALIGNMENT = 64
+_LARGEST_ON_STACK = 512
+_LARGEST_LOCAL_ON_STACK = 4096
+_STACK_BYTES = 1 << 14  # For the function, and again for each loop.
+_MOST_STACK_ARRAYS = 100
+_PAGE = 4096
+_STAGGER = 9 * ALIGNMENT  # Arrays that lie whole pages apart contend for the same cache sets.
+
+
+@dataclass(slots=True)
+class Memory:
+    home: dict[Buffer, Buffer] = field(default_factory=dict)  # The buffer whose storage each uses.
+    offsets: dict[Buffer, int] = field(default_factory=dict)  # Other temporaries are on the stack.
+    swapped: set[Buffer] = field(default_factory=set)
+    chunks: dict[Buffer, int] = field(default_factory=dict)  # For the locals of threaded loops.
+    workspace_bytes: int = 0
+
+    def copies(self, buffer: Buffer) -> int:
+        """A loop's own buffer has one copy for each chunk that may run at once."""
+        return self.chunks.get(buffer, 1)
+
+
+@dataclass(slots=True, eq=False)
+class _Group:
+    """Buffers that share their storage."""
+
+    home: Buffer
+    members: int
+    clashes: int
+    obstacles: int
+    partners: list["_Group"] = field(default_factory=list)  # All that it swaps with, and itself.
+
+
+def plan_memory(body: list[Statement]) -> Memory:
+    """Also removes the copies that are not needed."""
+    buffers = _buffers(body)
+    movable = [buffer for buffer in buffers if buffer.role in ("temporary", "output")]
+    liveness = Liveness(body, movable)
+    groups = {
+        b: _Group(b, 1 << i, liveness.clashes[i], liveness.obstacles[i])
+        for i, b in enumerate(movable)
+    }
+    _coalesce(body, groups, liveness)
+    memory = Memory({b: groups[b].home if b in groups else b for b in buffers})
+    for loop in everything(body):
+        if isinstance(loop, Loop) and loop.threads:
+            for buffer in owned_by(loop):
+                memory.chunks[buffer] = max(memory.copies(buffer), loop.variable.extent)
+    for statements, _ in blocks(body):
+        statements[:] = [
+            s
+            for s in statements
+            if not isinstance(s, Copy) or memory.home[s.target] is not memory.home[s.source]
+        ]
+    temporaries = {g.home: g for g in groups.values() if g.home.role == "temporary"}
+    stack = _on_stack(body, list(temporaries))
+    _place([group for home, group in temporaries.items() if home not in stack], memory)
+    return memory
+
+
+def _buffers(body: list[Statement]) -> list[Buffer]:
+    """Every buffer in use, in an order that is the same on every run."""
+    found: dict[Buffer, None] = {}
+    for s in everything(body):
+        loaded = [node.buffer for node in walk(operands(s)) if node.op == "read"]
+        given = [p.buffer for p in s.inputs] if isinstance(s, Call) else []
+        copied = [s.source] if isinstance(s, Copy) else []
+        stored = [leaf for leaf in written(s) if isinstance(leaf, Buffer)]
+        found.update(dict.fromkeys([*loaded, *given, *copied, *stored]))
+    return list(found)
+
+
+def _coalesce(body: list[Statement], groups: dict[Buffer, _Group], liveness: Liveness) -> None:
+    copies = [
+        (s, repeated)
+        for statements, repeated in blocks(body)
+        for s in statements
+        if isinstance(s, Copy) and s.target in groups and s.source in groups
+    ]
+    copies.sort(key=lambda pair: not pair[1])
+    numbered = list(groups)
+
+    def merge(copy: Copy) -> None:
+        a, b = groups[copy.target], groups[copy.source]
+        clash = a.obstacles & b.members or b.obstacles & a.members
+        if a is not b and not clash and not b.partners and b.home.role == "temporary":
+            a.members, a.clashes = a.members | b.members, a.clashes | b.clashes
+            a.obstacles |= b.obstacles
+            groups.update((numbered[position], a) for position in bits(b.members))
+
+    for copy, _ in copies:
+        if copy.target.role == "temporary":
+            merge(copy)
+    for copy, repeated in copies:
+        a, b = groups[copy.target], groups[copy.source]
+        done = not liveness.live_after[copy] & b.members
+        if repeated and done and a is not b and copy.target.nbytes > _LARGEST_ON_STACK:
+            copy.swap = True
+            partners = list(dict.fromkeys([*a.partners, *b.partners, a, b]))
+            for group in partners:
+                group.partners = partners
+    for copy, _ in copies:
+        if copy.target.role == "output":
+            merge(copy)
+
+
+def _on_stack(body: list[Statement], buffers: list[Buffer]) -> set[Buffer]:
+    """The small buffers, which a compiler can then keep in registers."""
+
+    def smallest(candidates: Iterable[Buffer], largest: int) -> Iterator[Buffer]:
+        room = _STACK_BYTES
+        for position, buffer in enumerate(sorted(candidates, key=lambda buffer: buffer.nbytes)):
+            room -= buffer.nbytes
+            fits = buffer.nbytes <= largest and room >= 0 and position < _MOST_STACK_ARRAYS
+            if fits or buffer.size <= 1:
+                yield buffer
+
+    present = set(buffers) - {s.scratch for s in everything(body) if isinstance(s, Call)}
+    loops = [s for s in everything(body) if isinstance(s, Loop)]
+    outside = present.difference(*(loop.locals for loop in loops))
+    chosen = set(smallest((b for b in buffers if b in outside), _LARGEST_ON_STACK))
+    for loop in loops:
+        chosen.update(smallest((b for b in loop.locals if b in present), _LARGEST_LOCAL_ON_STACK))
+    return chosen
+
+
+def padded_bytes(buffer: Buffer) -> int:
+    """The distance from a buffer in the workspace to what follows it."""
+    size = -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT
+    return size + _STAGGER if size % _PAGE == 0 else size
+
+
+def _place(groups: list[_Group], memory: Memory) -> None:
+    """First fit, largest first. After a swap a pointer may lead to any of its partners' places."""
+    placed: list[tuple[int, int, int, int]] = []
+    for group in sorted(groups, key=lambda group: -group.home.nbytes * memory.copies(group.home)):
+        members = clashes = 0
+        for partner in group.partners or [group]:
+            members, clashes = members | partner.members, clashes | partner.clashes
+        size, offset = padded_bytes(group.home) * memory.copies(group.home), 0
+        taken = [p for p in placed if (clashes | members) & p[2] or members & p[3]]
+        for start, stop, *_ in sorted(taken):
+            if offset + size <= start:
+                break
+            offset = max(offset, stop)
+        placed.append((offset, offset + size, members, clashes))
+        memory.offsets[group.home] = offset
+        memory.workspace_bytes = max(memory.workspace_bytes, offset + size)
+        if group.partners:
+            memory.swapped.add(group.home)

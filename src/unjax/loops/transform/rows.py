@@ -1,0 +1,171 @@
+"""Vectorises across the rows of a nest when the rows themselves are short, or must run in order.
+
+The loop over rows is cut into blocks, and the loop over the rows of one block moves inwards: around
+each run of plain statements, and if that is cheaper, into the inner loops as well.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from unjax.loops.ir import index, scalar
+from unjax.loops.ir.cost import Cost, work
+from unjax.loops.ir.expr import INDEX, Buffer, Expr, strides_of
+from unjax.loops.ir.queries import accesses, everything, owned_by, substituted, written
+from unjax.loops.ir.statements import Loop, Statement, Store
+from unjax.loops.transform.lanes import LANES
+from unjax.loops.transform.partials import Partials, carried_by
+
+_WORTHWHILE = 0.75  # The estimated time must fall at least to this share.
+_MOST_LOCAL_BYTES = 1 << 15
+_FOLD_COST = 16  # Of joining the lanes of one reduction.
+_LOOP_COST = 2
+
+
+def batch_rows(body: list[Statement], cost: Cost, outermost: bool = True) -> list[Statement]:
+    result: list[Statement] = []
+    for s in body:
+        if not isinstance(s, Loop) or s.is_innermost:
+            result.append(s)
+        elif (deep := _choose(s, cost, outermost)) is not None:
+            result += _Batching(s, deep).statements()
+        else:
+            s.body = batch_rows(s.body, cost, outermost=False)
+            result.append(s)
+    return result
+
+
+def _choose(loop: Loop, cost: Cost, outermost: bool) -> bool | None:
+    """None to leave a loop alone, or else whether its inner loops go across rows too."""
+    owned = owned_by(loop)
+    small = sum(buffer.nbytes for buffer in owned) * LANES <= _MOST_LOCAL_BYTES
+    if loop.order == "fixed" or loop.variable.extent < LANES or not small:
+        return None
+    if carried_by(loop) and not outermost:
+        return None
+    estimate = _Estimate(cost, frozenset(owned))
+    plain = [s for s in loop.body if not isinstance(s, Loop)]
+    inner = sum(estimate.along(s) for s in loop.body if isinstance(s, Loop))
+    now = work(plain, cost) + inner
+    shallow = estimate.across(plain, loop.variable) + inner
+    deep = estimate.across(loop.body, loop.variable)
+    return None if min(shallow, deep) > _WORTHWHILE * now else deep <= shallow
+
+
+def _gap(access: Expr, v: Expr) -> int:
+    """Up to how many vectors hold what one vector along `v` needs; 0 if that is contiguous."""
+    slope = index.slope(index.offset_of(access), v)
+    return LANES if slope is None else min(abs(slope), LANES) * (abs(slope) > 1)
+
+
+class _Estimate:
+    """The time of one row, where an operation takes as long on a vector as on a scalar."""
+
+    def __init__(self, cost: Cost, owned: frozenset[Buffer]) -> None:
+        self._cost = cost
+        self._owned = owned
+
+    def _vector(self, plain: Sequence[Statement], v: Expr, needed: Expr | None = None) -> float:
+        """One vector along `v`. An access with gaps goes element by element."""
+        gaps = [
+            _gap(access, v)
+            for access in accesses(plain)
+            if access.buffer not in self._owned and (needed is None or needed in access.needs)
+        ]
+        return work(plain, self._cost) + 1.5 * sum(gaps)
+
+    def along(self, loop: Loop) -> float:
+        plain, count = [s for s in loop.body if not isinstance(s, Loop)], loop.variable.extent
+        serial = loop.order == "fixed" or (loop.order == "regroup" and count < LANES)
+        if serial or not loop.is_innermost:
+            inner = sum(self.along(s) for s in loop.body if isinstance(s, Loop))
+            return count * (work(plain, self._cost) + inner + serial)
+        vectors, rest = divmod(count, LANES)
+        vectors += (rest >> 2).bit_count() + rest % 4
+        folds = len(carried_by(loop)) * _FOLD_COST
+        return vectors * self._vector(plain, loop.variable) + folds + _LOOP_COST
+
+    def across(self, body: Sequence[Statement], v: Expr, inside: Expr | None = None) -> float:
+        plain = [s for s in body if not isinstance(s, Loop)]
+        loops = [s for s in body if isinstance(s, Loop)]
+        inner = sum(s.variable.extent * self.across(s.body, v, s.variable) for s in loops)
+        return inner + self._vector(plain, v, inside) / LANES
+
+
+def _with_lanes(buffer: Buffer, axis: int, innermost: bool) -> Buffer:
+    """A buffer that holds a block of rows along an axis that this one does not store."""
+    stored = [a for a, stride in enumerate(buffer.strides) if stride]
+    stored.sort(key=lambda a: -buffer.strides[a])
+    shape = (*buffer.shape[:axis], LANES, *buffer.shape[axis + 1 :])
+    strides = strides_of(shape, [*stored, axis] if innermost else [axis, *stored])
+    return replace(buffer, shape=shape, strides=strides)
+
+
+class _Batching:
+    def __init__(self, loop: Loop, deep: bool) -> None:
+        self._loop = loop
+        self._deep = deep
+        self._pool = loop.variable.pool
+        self._lane = self._pool.symbol(INDEX, "row", (0, LANES - 1))
+        self._owned = owned_by(loop)
+        moved = set(everything(loop.body) if deep else loop.body)
+        self._carried = [s for s in carried_by(loop) if s in moved]
+        self._partials = Partials(self._carried, self._lane, interleaved=True)
+
+    def statements(self) -> list[Statement]:
+        loop, v, pool = self._loop, self._loop.variable, self._pool
+        for s in self._carried:
+            s.targets = tuple(self._partials.element(t.buffer, t.args) for t in s.targets)
+        body, locals = self._with_lane_axes()
+        whole, rest = divmod(v.extent, LANES)
+        block = pool.symbol(INDEX, "block", (0, whole - 1)) if whole > 1 else pool.index(0)
+
+        def blocks(variable: Expr, start: Expr, width: int) -> Loop:
+            row = pool.symbol(INDEX, "row", (0, width - 1)) if width > 1 else pool.index(0)
+            copies = substituted(body, scalar.Substitution({v: start + row, self._lane: row}))
+            return replace(loop, variable=variable, body=self._sunk(copies, row), locals=locals)
+
+        main = blocks(block, block * LANES + v.low, LANES)
+        tail = [blocks(pool.index(0), pool.index(v.high + 1 - rest), rest)] if rest else []
+        return [*self._partials.start(), main, *tail, *self._partials.join()]
+
+    def _with_lane_axes(self) -> tuple[list[Statement], tuple[Buffer, ...]]:
+        """Each row of a block gets its own part of the locals, and of what is loaded with gaps."""
+        loop, v = self._loop, self._loop.variable
+        inside = list(everything(loop.body))
+        moving = {leaf for s in inside for leaf in written(s)}
+        moving |= {s.variable for s in inside if isinstance(s, Loop)}
+        change, columns, staged = scalar.Substitution({}), list[Buffer](), list[Statement]()
+        axes: dict[Buffer, int] = {}
+        widened: dict[Buffer, Buffer] = {}
+        for access in accesses(inside):
+            buffer = access.buffer
+            if buffer in self._owned:
+                if buffer not in axes:
+                    axes[buffer] = list(zip(access.args, buffer.strides)).index((v, 0))
+                    widened[buffer] = _with_lanes(buffer, axes[buffer], innermost=self._deep)
+                at = [
+                    self._lane if a == axes[buffer] else change(i)
+                    for a, i in enumerate(access.args)
+                ]
+                change.replace(access, scalar.load(self._pool, widened[buffer], at))
+            elif self._deep and access.needs.isdisjoint(moving) and _gap(access, v):
+                columns.append(Buffer(buffer.dtype, (LANES,), (1,), name="column"))
+                copy = scalar.load(self._pool, columns[-1], [self._lane])
+                staged.append(Store(copy, access))
+                change.replace(access, copy)
+        locals = (*(widened.get(buffer, buffer) for buffer in loop.locals), *columns)
+        return [*staged, *substituted(loop.body, change, widened)], locals
+
+    def _sunk(self, body: list[Statement], row: Expr) -> list[Statement]:
+        result: list[Statement] = []
+        for is_loop, group in groupby(body, lambda s: isinstance(s, Loop)):
+            run = list(group)
+            if not is_loop:
+                result.append(Loop(row, run))
+            elif self._deep:
+                loops = [s for s in run if isinstance(s, Loop)]
+                result += [replace(s, body=self._sunk(s.body, row), order="fixed") for s in loops]
+            else:
+                result.append(Loop(row, run, self._loop.order))
+        return result
