@@ -1,7 +1,6 @@
 import pytest
 
-from unjax.loops.lower import context
-from unjax.loops.transform import threads
+from unjax.loops import tuning
 
 
 @pytest.fixture(autouse=True)
@@ -12,7 +11,7 @@ def warnings_are_errors(monkeypatch):
 @pytest.fixture
 def eager(monkeypatch):
     """Treats small programs as large ones: threads them, and recomputes their pairwise values."""
-    monkeypatch.setattr(threads, "_ENOUGH_WORK", 200)
-    monkeypatch.setattr(threads, "_ENOUGH_IF_REPEATED", 200)
-    monkeypatch.setattr(threads, "_WORK_PER_PARTIAL", 1)
-    monkeypatch.setattr(context, "_EXPANDED_SIZE", 64)
+    monkeypatch.setattr(tuning, "THREADED_WORK", 200)
+    monkeypatch.setattr(tuning, "THREADED_WORK_IF_REPEATED", 200)
+    monkeypatch.setattr(tuning, "WORK_PER_PARTIAL", 1)
+    monkeypatch.setattr(tuning, "EXPANDED_SIZE", 64)

@@ -9,7 +9,7 @@ import unjax
 from tests.cases.large_programs import large_program, small_program
 from tests.harness.standalone import run_standalone
 from tests.support import TARGETS, assert_matches, assert_same, saved_function
-from unjax.loops.lower import view
+from unjax.loops import tuning
 from unjax.loops.transform import cut, lanes, rows, threads, tile
 from unjax.targets.c import printer
 
@@ -40,7 +40,7 @@ def test_with_threads_and_recomputation(seed, eager):
 @pytest.mark.parametrize("seed", range(12, 16))
 def test_as_a_program_too_long_for_one_function(seed, eager, monkeypatch):
     monkeypatch.setattr(printer, "_MOST_INLINE_NESTS", 0)
-    monkeypatch.setattr(view, "_MOST_SCALAR_OPERATIONS", 0)
+    monkeypatch.setattr(tuning, "MOST_SCALAR_OPERATIONS", 0)
     fn, args = small_program(seed)
     assert_matches(fn, *args, target="c")
 
@@ -59,9 +59,9 @@ def test_the_sample_of_large_programs_reaches_every_optimisation(monkeypatch):
     reached = set()
 
     def watched(name, function):
-        def call(*args):
+        def call(*args, **options):
             reached.add(name)
-            return function(*args)
+            return function(*args, **options)
 
         return call
 

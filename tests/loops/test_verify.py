@@ -127,7 +127,7 @@ def test_copies():
         verify_accesses([Copy(array(9, role="input"), array(9))])
 
 
-def test_library_calls(pool):
+def test_calls_of_routines(pool):
     def call(start=8, results=9, room=64):
         inputs, scratch = (Pointer(array(17), pool.index(start)),), array(room, dtype=dtypes.U8)
         return [Call(SimpleNamespace(scratch_bytes=64), inputs, (array(results),), scratch, (9, 9))]

@@ -4,11 +4,11 @@ import math
 from typing import NamedTuple
 
 from unjax.ir import Eqn, Origin, Type, Var
+from unjax.loops import tuning
 from unjax.loops.ir.expr import Buffer
-from unjax.loops.ir.queries import blocks, everything
 from unjax.loops.ir.statements import Loop
+from unjax.loops.ir.walks import blocks, loops_in
 from unjax.loops.schedule import Schedule
-from unjax.loops.transform.lanes import LANES
 
 
 class FusionGroup(NamedTuple):
@@ -32,7 +32,7 @@ def fusion_groups(schedule: Schedule) -> list[FusionGroup]:
     for statements, _ in blocks(schedule.body):
         for loop in statements:
             if isinstance(loop, Loop) and loop.values and loop.values not in groups:
-                simd = any(isinstance(s, Loop) and s.simd for s in everything([loop]))
+                simd = any(inner.simd for inner in loops_in([loop]))
                 eqns = computed_by(schedule, loop)
                 groups[loop.values] = FusionGroup(eqns, _extents(loop), loop.threads, simd)
     return list(groups.values())
@@ -65,7 +65,7 @@ def stored_buffers(schedule: Schedule) -> dict[Buffer, StoredBuffer]:
         return buffer.nbytes * (memory.copies(buffer) if buffer in memory.offsets else 1)
 
     homes = dict.fromkeys(memory.home.values())
-    arrays = [b for b in homes if b.role == "temporary" and b.size > LANES]
+    arrays = [b for b in homes if b.role == "temporary" and b.size > tuning.LANES]
     return {
         b: StoredBuffer(Type(b.dtype, b.shape), nbytes(b), _reason(b), b.origin)
         for b in sorted(arrays, key=nbytes, reverse=True)

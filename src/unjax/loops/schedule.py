@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from unjax.ir import Block, Eqn, Var
 from unjax.loops.ir.expr import Buffer
-from unjax.loops.ir.queries import blocks
 from unjax.loops.ir.statements import Statement
+from unjax.loops.ir.walks import blocks
 from unjax.loops.lower.context import Backend
 from unjax.loops.lower.program import lower_program
 from unjax.loops.memory.plan import Memory, plan_memory

@@ -1,1 +1,100 @@
-"""Thresholds."""
+"""Every threshold that decides whether a choice pays, in run time, memory or time to compile.
+
+None is a limit that correctness needs; those stay beside their code. Work and cost are counted in
+additions, and sizes in elements unless the name says bytes. Read them as `tuning.NAME`, so that a
+test can change one.
+"""
+
+# The machine and the loop IR.
+LANES = 16  # The elements in a vector; also the rows in a block.
+CACHE_LINE_BYTES = 64  # Accesses further apart than this share no cache line.
+TINY_AXIS = 4  # An axis up to this long is unrolled, and stored outermost.
+LONGEST_SELECT_CHAIN = 4  # A choice among more values reads a table.
+INDEX_DIVISION_COST = 4  # The cost of a quotient or a remainder of indices.
+
+# Building a nest.
+LONG_LOOP = 16  # From this many steps a loop fills a vector, so tiny axes make way for it.
+LONG_REDUCTION = 64  # A shorter reduced axis is a poorer choice for the innermost loop.
+SHORT_REDUCTION_PENALTY = 0.5  # How much poorer, where an access with gaps counts 1.
+MOST_UNROLLED_COPIES = 16  # Of a loop's body, when its tiny axes are unrolled.
+MOST_UNROLLED_NODES = 800  # In all those copies together.
+MANY_ROWS = 256  # From this many short rows, the loop over them stays outermost.
+SHORT_ROW = 64  # The longest row that counts as short there.
+
+# Lowering: which arrays become scalar variables.
+TINY_VECTOR = 6  # An array of any shape, up to this size.
+TINY_ARRAY = 16  # An array whose axes are all tiny, up to this size.
+MOST_SCALAR_OPERATIONS = 8000  # A program that would have more gets a lower limit.
+
+# Lowering: which values are stored.
+CHEAP = 4  # An element that costs no more is recomputed wherever it is used.
+CHEAP_IF_REREAD = 1  # The same, if one user reads each element several times.
+CHEAP_IF_EXPANDED = 12  # The same, for an expanded value.
+EXPANSION = 8  # An expanded value is this many times larger than all that it is computed from.
+EXPANDED_SIZE = 1 << 16  # And it is at least this large.
+RECOMPUTE_COST = 150  # Up to this cost an expanded value is recomputed rather than stored whole.
+HUGE_SIZE = 1 << 22  # From this size it is recomputed at any cost.
+MOST_NODES = 600  # A larger expression is stored before it is indexed anew.
+MOST_WORK = 800  # A costlier expression is stored at once, as it would compile slowly.
+MANY_READS = 32  # An array like `[N, 3]` that is read this often is first copied as `[3, N]`.
+
+# Lowering: the form that an operation takes.
+MOST_INLINE_PARTS = 3  # A concatenation of more arrays is stored, rather than made of selects.
+MOST_TINY_UPDATES = 16  # Up to this many updates of a tiny array become selects.
+LARGE_UPDATE_SHARE = 4  # An update that covers one part in this many rewrites the whole array.
+MOST_INDEX_TESTS = 6  # A smaller update is a select until this many pile up in one expression.
+MOST_UNROLLED_TERMS = 9  # A reduction of up to this many elements needs no loop.
+MOST_UNROLLED_TINY_TERMS = 16  # The same, for the reduction of a tiny array.
+MOST_UNROLLED_TERM_NODES = 1200  # A larger unrolled reduction is a loop after all.
+SMALLEST_ROUTINE_PRODUCT = 1 << 14  # From this many multiplications a product calls the routine.
+
+# Fusing. The time to compile a loop grows with the square of its length.
+FUSION_REACH = 100  # How many statements back a loop looks for a partner.
+LARGEST_FUSED_BODY = 1500  # The most code, in additions, in a merged innermost loop.
+LARGEST_FUSED_NEST = 3000  # The same, for a loop that holds others.
+LOST_VECTOR = 4  # A loop may give up its vectors to join one that does this much more work.
+
+# Joining.
+LONGEST_JOINED_ROW = 256  # A longer row gains nothing from being joined to the next.
+
+# Cutting.
+SHORTEST_CUT_LOOP = 16  # A shorter loop keeps its tests.
+MOST_PIECES = 7  # So does one that would fall into more pieces.
+MOST_CUT_INNER_NODES = 3000  # The most code that cutting an innermost loop may add.
+MOST_CUT_OUTER_NODES = 200  # Less for an outer loop, whose test is only a mask in the inner one.
+SHORTEST_ALIGNED_PIECE = 400  # From this length a piece gets one more cut, at a whole vector.
+
+# Blocks of rows.
+BATCHED_TIME_SHARE = 0.75  # The estimated time must fall at least to this share.
+MOST_BLOCK_BYTES = 1 << 15  # The local buffers of a block must fit in this, to stay in the cache.
+GAP_COST = 1.5  # The estimate for each vector that an access with gaps touches.
+FOLD_COST = 16  # The estimate for joining the lanes of one reduction.
+LOOP_COST = 2  # The estimate for entering an inner loop.
+
+# Tiling.
+TILE = 16  # The side of a tile.
+SHORTEST_TILED_LOOP = 64  # Both loops must be this long.
+SMALLEST_TILED_BYTES = 1 << 18  # A smaller array stays in the cache however it is crossed.
+
+# Lanes.
+FEW_LANES = 8  # For a reduction too short to fill all the lanes twice.
+LONG_FOLDED_ROW = 2048  # The lanes of a shorter row are joined by halves, as that time then counts.
+SHORTEST_VECTOR_LOOP = 4  # A shorter loop is not vectorised.
+
+# Threads.
+THREADED_WORK = 1 << 21  # Enough for threads: about 100 µs, against some 10 to wake one.
+THREADED_WORK_IF_REPEATED = 1 << 24  # More inside a scan, where barriers stall a busy machine.
+MOST_CHUNKS = 32  # And so the most threads that one loop can use.
+MOST_PRIVATE_BYTES = 1 << 22  # Fewer chunks, if their own buffers would together exceed this.
+WORK_PER_PARTIAL = 256  # Fewer, too, unless each does this much per element of its partial result.
+
+# Tidying.
+LARGEST_NESTED = 8  # An expression of more operations keeps a variable of its own.
+
+# Memory.
+LARGEST_STACK_BYTES = 512  # A larger buffer goes in the workspace.
+LARGEST_LOCAL_STACK_BYTES = 4096  # The same, for a buffer that is local to a loop.
+STACK_BYTES = 1 << 14  # The most on the stack for the function, and again for each loop.
+MOST_STACK_ARRAYS = 100  # The same, as a number of buffers.
+PAGE_BYTES = 4096  # Buffers that lie whole pages apart contend for the same cache sets.
+STAGGER_LINES = 9  # So this many cache lines are left free after such a buffer.

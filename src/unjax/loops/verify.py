@@ -12,8 +12,9 @@ from collections.abc import Iterable, Sequence
 
 from unjax.errors import InternalError
 from unjax.loops.ir.expr import INDEX, Bounds, Buffer, Expr, Leaf, walk
-from unjax.loops.ir.queries import bodies, everything, operands, owned_by, read, targets, written
 from unjax.loops.ir.statements import Accumulate, Call, Copy, Let, Loop, Repeat, Statement
+from unjax.loops.ir.uses import operands, read, targets, written
+from unjax.loops.ir.walks import bodies, everything, local_buffers
 from unjax.loops.memory.plan import Memory, padded_bytes
 
 _EXTREMES = {"least": min, "min": min, "greatest": max, "max": max}
@@ -21,8 +22,7 @@ _EXTREMES = {"least": min, "min": min, "greatest": max, "max": max}
 
 def verify_accesses(body: list[Statement]) -> None:
     """Each load, store, copy and call is inside its buffer. This needs an index for each axis."""
-    loops = (s for s in everything(body) if isinstance(s, Loop))
-    _Prover({buffer for loop in loops for buffer in loop.locals}).block(body, ())
+    _Prover(set(local_buffers(body))).block(body, ())
 
 
 def verify_memory(body: list[Statement], memory: Memory) -> None:
@@ -40,7 +40,7 @@ def verify_memory(body: list[Statement], memory: Memory) -> None:
             alike = a.nbytes == b.nbytes and {a, b} <= memory.swapped
             _require(alike, a, f"cannot trade places with {_label(b)}")
         elif isinstance(s, Loop) and s.threads:
-            for own in owned_by(s):
+            for own in local_buffers([s]):
                 enough = own not in memory.offsets or memory.copies(own) >= s.variable.extent
                 _require(enough, own, "has fewer copies than there are chunks")
 
@@ -116,9 +116,9 @@ class _Prover:
         for (buffer, (low, high)), size in zip(starts, call.sizes, strict=True):
             reach = f"is given to a routine that uses elements {low} to {high + size - 1}"
             _require(low >= 0 and high + size <= buffer.size, buffer, reach)
-        room = call.scratch.nbytes if call.scratch else 0
-        if room < call.kernel.scratch_bytes:
-            raise InternalError(f"a routine has {room} of {call.kernel.scratch_bytes} bytes to use")
+        room, needed = call.scratch.nbytes if call.scratch else 0, call.routine.scratch_bytes
+        if room < needed:
+            raise InternalError(f"a routine has {room} of {needed} bytes to use")
 
     def _verify_indices(self, node: Expr) -> None:
         if node.op == "load":

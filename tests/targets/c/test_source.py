@@ -12,8 +12,7 @@ from jax import lax
 
 import unjax
 from tests.support import assert_matches
-from unjax.loops.lower import context
-from unjax.loops.transform import fuse
+from unjax.loops import tuning
 from unjax.targets.c import printer
 from unjax.targets.c.waiting import brief_spinning
 
@@ -145,8 +144,8 @@ def test_a_long_chain_of_functions_is_cut_and_calls_them(monkeypatch):
             x = jnp.tanh(x) + jnp.exp(-x)
         return x
 
-    monkeypatch.setattr(context, "_MOST_WORK", 100)
-    monkeypatch.setattr(fuse, "_LARGEST_BODY", 200)
+    monkeypatch.setattr(tuning, "MOST_WORK", 100)
+    monkeypatch.setattr(tuning, "LARGEST_FUSED_BODY", 200)
     monkeypatch.setattr(printer, "_MOST_INLINED_MATH", 100)
     source = assert_matches(chain, np.linspace(0, 3, 50, dtype=np.float32), target="c").source("c")
     assert source.count("uj_apart_tanh_f32(") > 10

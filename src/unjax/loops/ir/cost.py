@@ -3,23 +3,23 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from unjax.ir import DType
+from unjax.loops import tuning
 from unjax.loops.ir.expr import Expr, walk
-from unjax.loops.ir.queries import operands
 from unjax.loops.ir.statements import Loop, Statement
+from unjax.loops.ir.uses import operands
 
 # The cost of an elementwise operation, where 1 is an addition.
 Cost = Callable[[str, DType], int]
 
 _FREE = frozenset(["const", "symbol", "affine", "from_index", "to_index", "table"])
 _UNIT = frozenset(["load", "least", "greatest", "negative", "zero", "select", "pick"])
-_DIVISION_COST = 4
 
 
 def cost_of_node(node: Expr, cost: Cost) -> int:
     if node.op in _FREE or node.op in _UNIT:
         return node.op in _UNIT
     divides = node.op in ("quotient", "remainder")
-    return _DIVISION_COST if divides else cost(node.op, node.args[0].dtype)
+    return tuning.INDEX_DIVISION_COST if divides else cost(node.op, node.args[0].dtype)
 
 
 def cost_of(roots: Iterable[Expr], cost: Cost) -> int:

@@ -95,9 +95,9 @@ class Expr:
     @property
     def value(self) -> Any:
         """The value of any constant."""
-        return (
-            self.attr if self.known is not None else np.frombuffer(self.attr, self.dtype.numpy)[0]
-        )
+        if self.known is not None:
+            return self.known
+        return np.frombuffer(self.attr, self.dtype.numpy)[0]
 
     @property
     def buffer(self) -> Buffer:

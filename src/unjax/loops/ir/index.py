@@ -67,6 +67,11 @@ def zero(x: Expr) -> Expr:
     return x.pool.node("zero", dtypes.BOOL, [x if first[0] > 0 else x * -1])
 
 
+def replaced(index: Index, axis: int, i: Expr) -> list[Expr]:
+    """The same index, but with `i` along one axis."""
+    return [*index[:axis], i, *index[axis + 1 :]]
+
+
 def flatten(pool: Pool, index: Index, strides: Shape) -> Expr:
     """The offset of an element. The digits that `unflatten` made join up again."""
     plain = pool.linear(zip(strides, index))

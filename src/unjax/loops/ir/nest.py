@@ -5,25 +5,21 @@ import math
 from collections.abc import Mapping, Sequence
 
 from unjax.ir import Shape, Var
+from unjax.loops import tuning
 from unjax.loops.ir import index
 from unjax.loops.ir.expr import Expr, strides_of, walk
-from unjax.loops.ir.queries import accesses, operands, substituted, targets
 from unjax.loops.ir.scalar import Substitution
 from unjax.loops.ir.statements import Loop, Order, Statement
-
-TINY_AXIS = 4
-_MOST_COPIES = 16
-_MOST_UNROLLED_NODES = 800
-_MANY_ROWS = 256
-_SHORT_ROW = 64
-_LONG_LOOP = 16  # From here on, a loop fills the lanes of a vector.
+from unjax.loops.ir.uses import accesses, expressions, substituted, targets
 
 
 def preferred_strides(shape: Shape) -> Shape:
     """A layout with tiny axes outermost, so that loops over the long ones are contiguous."""
-    if max(shape, default=0) < _LONG_LOOP:
+    if max(shape, default=0) < tuning.LONG_LOOP:
         return strides_of(shape)
-    return strides_of(shape, sorted(range(len(shape)), key=lambda axis: shape[axis] > TINY_AXIS))
+    return strides_of(
+        shape, sorted(range(len(shape)), key=lambda axis: shape[axis] > tuning.TINY_AXIS)
+    )
 
 
 def nest(
@@ -65,14 +61,14 @@ def nest(
 
 def _unrolled(movable: list[Expr], variables: list[Expr], body: Sequence[Statement]) -> list[Expr]:
     """The tiny axes. Without them, `[N, N, 3]` is vectorised along N and shares work across 3."""
-    tiny = [v for v in movable if v.extent <= TINY_AXIS]
+    tiny = [v for v in movable if v.extent <= tuning.TINY_AXIS]
     others = math.prod(v.extent for v in variables if v not in tiny)
-    if others < _LONG_LOOP:
+    if others < tuning.LONG_LOOP:
         return []
-    roots = [expr for statement in body for expr in operands(statement)]
     while tiny:
         copies = math.prod(v.extent for v in tiny)
-        if copies <= _MOST_COPIES and copies * len(list(walk(roots, tiny))) <= _MOST_UNROLLED_NODES:
+        nodes = copies * len(list(walk(expressions(body), tiny)))
+        if copies <= tuning.MOST_UNROLLED_COPIES and nodes <= tuning.MOST_UNROLLED_NODES:
             break
         tiny.pop(0)
     return tiny
@@ -89,15 +85,15 @@ def _best_order(
 
     def penalty(v: Expr) -> float:
         strided = sum(1 + writes for at, writes in offsets if index.slope(at, v) not in (-1, 0, 1))
-        short = max(_LONG_LOOP / v.extent - 1, 0)
-        folding = 0.5 if v in orders and v.extent < 4 * _LONG_LOOP else 0
-        return strided + short + folding
+        short = max(tuning.LONG_LOOP / v.extent - 1, 0)
+        folding = v in orders and v.extent < tuning.LONG_REDUCTION
+        return strided + short + folding * tuning.SHORT_REDUCTION_PENALTY
 
     movable = [v for v in variables if orders.get(v) != "fixed" or v is variables[-1]]
     first, *others = variables
-    if first not in orders and first.extent >= _MANY_ROWS:
+    if first not in orders and first.extent >= tuning.MANY_ROWS:
         # Short rows stay rows: a later pass takes them in blocks, which is kinder to the cache.
-        short = math.prod(v.extent for v in others) <= _SHORT_ROW
+        short = math.prod(v.extent for v in others) <= tuning.SHORT_ROW
         movable = [v for v in movable if v is not first or not short] or [others[-1]]
     best = min(reversed(movable), key=penalty)
     return [v for v in variables if v is not best] + [best]

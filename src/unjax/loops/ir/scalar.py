@@ -9,14 +9,14 @@ from functools import reduce
 from typing import Any
 
 from unjax.ir import DType, dtypes
+from unjax.loops import tuning
 from unjax.loops.ir import index
 from unjax.loops.ir.expr import INDEX, Buffer, Expr, Leaf, Pool, walk
 
 Attrs = tuple[tuple[str, Any], ...]
 _PRODUCTS = ("mul", "square")
 _FUSED = (dtypes.F32, dtypes.F64)
-_LONGEST_SELECT_CHAIN = 4
-_SMALL_INDEX = 1 << 30  # Larger integers are left as values, so that indices fit in 32 bits.
+SMALL_INDEX = 1 << 30  # Larger integers are left as values, so that indices fit in 32 bits.
 
 
 def load(pool: Pool, buffer: Buffer, at: index.Index) -> Expr:
@@ -40,7 +40,7 @@ def pick(position: Expr, entries: Sequence[Expr]) -> Expr:
     if len(set(entries)) == 1:
         return entries[0]
     pool, dtype = position.pool, entries[0].dtype
-    if len(entries) > _LONGEST_SELECT_CHAIN:
+    if len(entries) > tuning.LONGEST_SELECT_CHAIN:
         return pool.node("pick", dtype, [position, pool.node("table", dtype, entries)])
     chosen = entries[-1]
     for place in reversed(range(len(entries) - 1)):
@@ -63,7 +63,7 @@ def from_index(x: Expr, dtype: DType) -> Expr:
 def as_index(x: Expr) -> Expr | None:
     if x.op == "from_index":
         return x.args[0]
-    small = x.known is not None and x.dtype.is_integer and abs(x.known) < _SMALL_INDEX
+    small = x.known is not None and x.dtype.is_integer and abs(x.known) < SMALL_INDEX
     return x.pool.index(x.attr) if small else None
 
 
@@ -196,7 +196,7 @@ def _folded_indices(op: str, dtype: DType, args: Sequence[Expr]) -> Expr | None:
     result = _ARITHMETIC[op](*args) if op in _ARITHMETIC else None
     if result is None or not _fits(result, dtype):
         return None
-    grown = max(-result.low, result.high) > max(_SMALL_INDEX, *(arg.high for arg in args))
+    grown = max(-result.low, result.high) > max(SMALL_INDEX, *(arg.high for arg in args))
     return None if grown else from_index(result, dtype)
 
 

@@ -1,8 +1,8 @@
 """The statements of the loop IR. A target of a store is written as the `load` of that element."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol, Union
+from typing import Literal, NamedTuple, Union
 
 from unjax.ir import Var
 from unjax.loops.ir.expr import Buffer, Expr
@@ -29,13 +29,12 @@ class Reducer(NamedTuple):
         return self._replace(step=self.merge)
 
 
-class Kernel(Protocol):
-    """A library routine on dense arrays."""
+class Routine(NamedTuple):
+    """A hand-written function of the target's runtime, such as a sort, on dense arrays."""
 
-    @property
-    def scratch_bytes(self) -> int: ...
-
-    def render(self, inputs: Sequence[str], outputs: Sequence[str], scratch: str) -> list[str]: ...
+    scratch_bytes: int
+    # From pointers to the operands, the results and the scratch, to lines of code.
+    render: Callable[[Sequence[str], Sequence[str], str], list[str]]
 
 
 @dataclass(slots=True, eq=False)
@@ -100,7 +99,7 @@ class Pointer(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Call:
-    kernel: Kernel
+    routine: Routine
     inputs: tuple[Pointer, ...]
     outputs: tuple[Buffer, ...]
     scratch: Buffer | None

@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 from unjax.errors import CannotExpress, Problem
 from unjax.ir import Atom, Block, Const, DType, Eqn, Shape, Type, Var
+from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.cost import Cost, cost_of, cost_of_node
 from unjax.loops.ir.expr import Buffer, Expr, Pool, strides_of, walk
-from unjax.loops.ir.nest import TINY_AXIS, nest, preferred_strides
-from unjax.loops.ir.statements import Copy, Kernel, Let, Order, Pointer, Statement, Store
+from unjax.loops.ir.nest import nest, preferred_strides
+from unjax.loops.ir.statements import Copy, Let, Order, Pointer, Routine, Statement, Store
 from unjax.loops.lower.labels import describe
 from unjax.loops.lower.sharing import find_sharing
 from unjax.loops.lower.view import View, constant_view, is_tiny, points
@@ -25,16 +26,8 @@ from unjax.ops.table import has_effects
 
 Rule = Callable[["Context", Eqn], Sequence[View]]
 
-_CHEAP = 4  # An element that costs no more than this is recomputed wherever it is used.
-_CHEAP_IF_EXPANDED = 12
-_MOST_NODES = 600  # Larger expressions are stored before they are indexed anew.
-_MOST_WORK = 800
 _TOO_LONG = "its expression is very long"
-_EXPANDED_SIZE = 1 << 16
-_EXPANSION = 8  # An expanded value is this many times larger than all that it is computed from.
-_RECOMPUTE_COST = 150
-_HUGE_SIZE = 1 << 22  # An expanded value of this size is recomputed at any cost.
-_MANY_READS = 32
+_EXACT_COST = 4  # A costlier operation is an approximation, whose bits may differ between loops.
 
 
 class Backend(NamedTuple):
@@ -43,7 +36,7 @@ class Backend(NamedTuple):
     name: str
     is_elementwise: Callable[[Eqn], bool]
     cost: Cost
-    routine: Callable[[Eqn], Kernel | None]
+    routine: Callable[[Eqn], Routine | None]
 
 
 class Context:
@@ -81,7 +74,7 @@ class Context:
                 if var in sharing.shared:
                     if var in sharing.tested or var in sharing.ranked:
                         self._settle(var, var in sharing.tested)
-                    self._keep(var, "it has several users", _CHEAP)
+                    self.precomputed(var, "it has several users")
                 if eqn.inputs and eqn.inputs[0] in sharing.overwritten:
                     self._detach(var, eqn.inputs[0])
         results = [self.view(result) for result in block.results]
@@ -130,22 +123,18 @@ class Context:
     def read(self, atom: Atom) -> View:
         """An operand whose elements are each read about once, in a new order."""
         view = self.view(atom)
-        if not view.items and sum(1 for _ in walk([view.element], view.axes)) > _MOST_NODES:
-            return self._keep(atom, _TOO_LONG, _CHEAP)
+        if not view.items and sum(1 for _ in walk([view.element], view.axes)) > tuning.MOST_NODES:
+            return self.precomputed(atom, _TOO_LONG)
         return view
 
-    def reread(self, atom: Atom, times: int = _MANY_READS) -> View:
+    def reread(self, atom: Atom, times: int) -> View:
         """An operand whose elements are each read several times."""
-        view = self._keep(atom, "each element is read several times", 1)
-        if times >= _MANY_READS and isinstance(atom, Var) and _is_interleaved(view):
+        view = self.precomputed(atom, "each element is read several times", reread=True)
+        if times >= tuning.MANY_READS and isinstance(atom, Var) and _is_interleaved(view):
             view = self._store_var(atom, "it is read many times along an axis with gaps")
         return view
 
-    def precomputed(self, atom: Atom, reason: str) -> View:
-        """An operand of a loop that cannot be vectorised."""
-        return self._keep(atom, reason, _CHEAP)
-
-    def _keep(self, atom: Atom, reason: str, cheap: int) -> View:
+    def precomputed(self, atom: Atom, reason: str, reread: bool = False) -> View:
         """Stores a value unless it costs little, or is so large that it is better recomputed."""
         view = self.view(atom)
         if isinstance(atom, Const) or view.items or not view.size or self._pinned is None:
@@ -154,11 +143,12 @@ class Context:
         if _is_plain(view.element) or not varying:
             return view
         cost = cost_of([view.element], self.backend.cost)
-        size = math.prod(view.varying_shape)
         expanded = self.is_expanded(view)
-        if cost <= (_CHEAP_IF_EXPANDED if expanded else cheap if _footprint(view) else _CHEAP):
+        cheap = tuning.CHEAP_IF_REREAD if reread and _footprint(view) else tuning.CHEAP
+        if cost <= (tuning.CHEAP_IF_EXPANDED if expanded else cheap):
             return view
-        affordable = cost <= _RECOMPUTE_COST or (size >= _HUGE_SIZE and len(varying) <= _MOST_NODES)
+        huge = math.prod(view.varying_shape) >= tuning.HUGE_SIZE
+        affordable = cost <= tuning.RECOMPUTE_COST or (huge and len(varying) <= tuning.MOST_NODES)
         if expanded and affordable and self._recompute:
             return view
         view = self._store_var(atom, reason)
@@ -174,10 +164,10 @@ class Context:
         # The sum counts shared work again, so the true cost is taken only when that looks high.
         cost = self.backend.cost
         bound = cost(eqn.op, view.dtype) + sum(self._work.get(x, 1) for x in eqn.inputs)
-        if bound > _MOST_WORK:
+        if bound > tuning.MOST_WORK:
             bound = cost_of([view.element], cost)
-        if bound > _MOST_WORK:
-            bound = cost_of([self._keep(var, _TOO_LONG, _CHEAP).element], cost)
+        if bound > tuning.MOST_WORK:
+            bound = cost_of([self.precomputed(var, _TOO_LONG).element], cost)
         self._work[var] = bound
 
     def _settle(self, var: Var, tested: bool) -> None:
@@ -186,7 +176,7 @@ class Context:
         if view.items or not view.size or self._pinned is None:
             return
         nodes = walk([view.element], view.axes)
-        opaque = tested and any(cost_of_node(node, self.backend.cost) > _CHEAP for node in nodes)
+        opaque = tested and any(cost_of_node(x, self.backend.cost) > _EXACT_COST for x in nodes)
         fused = scalar.with_explicit_fusing(view.element, view.axes)
         if fused is view.element and not opaque:
             return
@@ -200,11 +190,12 @@ class Context:
 
     def is_expanded(self, view: View) -> bool:
         """Whether it is far larger than all that it is computed from, as pairwise values are."""
-        return math.prod(view.varying_shape) >= max(_EXPANDED_SIZE, _EXPANSION * _footprint(view))
+        size = math.prod(view.varying_shape)
+        return size >= max(tuning.EXPANDED_SIZE, tuning.EXPANSION * _footprint(view))
 
     def _detach(self, var: Var, source: Atom) -> None:
         """Stores a small part of an array now, so that the array can be updated in place later."""
-        if 0 < var.type.size * _EXPANSION <= source.type.size:
+        if 0 < var.type.size * tuning.EXPANSION <= source.type.size:
             self.apart_from(var, self.view(source))
 
     def apart_from(self, atom: Atom, other: View) -> View:
@@ -279,6 +270,10 @@ class Context:
         strides = preferred_strides(shape) if strides is None else strides
         return Buffer(dtype, shape, strides, "temporary", name, reason, origin)
 
+    def dense_buffer(self, var: Var, reason: str) -> Buffer:
+        """Memory for a value, in C order."""
+        return self.buffer(var.type.dtype, var.type.shape, reason, var, strides_of(var.type.shape))
+
     def fill(self, buffer: Buffer, view: View, var: Atom | None = None) -> None:
         """Sets all of a buffer."""
         source = view.whole_buffer(buffer.strides)
@@ -326,7 +321,7 @@ def _is_plain(element: Expr) -> bool:
 
 def _is_interleaved(view: View) -> bool:
     """Whether it is stored as `[N, 3]` is: with tiny axes inside the long one."""
-    long = [v for v in view.axes if v.extent > TINY_AXIS and v in view.element.needs]
-    if view.element.op != "load" or not long or long[-1].extent < _MANY_READS:
+    long = [v for v in view.axes if v.extent > tuning.TINY_AXIS and v in view.element.needs]
+    if view.element.op != "load" or not long or long[-1].extent < tuning.MANY_READS:
         return False
-    return 1 < (index.slope(index.offset_of(view.element), long[-1]) or 0) <= TINY_AXIS**2
+    return 1 < (index.slope(index.offset_of(view.element), long[-1]) or 0) <= tuning.TINY_AXIS**2

@@ -9,20 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unjax.ir import Block, Const, DType, Eqn, Shape
+from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.expr import Buffer, Expr, Pool, strides_of
-from unjax.loops.ir.nest import TINY_AXIS
 from unjax.loops.ir.statements import Pointer
 
-_TINY_VECTOR = 6
-_TINY_ARRAY = 16
-_MOST_SCALAR_OPERATIONS = 8000
 
-
-def is_tiny(shape: Shape, limit: int = _TINY_ARRAY) -> bool:
+def is_tiny(shape: Shape, limit: int) -> bool:
     """Whether each element of such an array becomes a scalar variable."""
     size = math.prod(shape)
-    return size <= limit and (size <= _TINY_VECTOR or max(shape) <= TINY_AXIS)
+    return size <= limit and (size <= tuning.TINY_VECTOR or max(shape) <= tuning.TINY_AXIS)
 
 
 def tiny_limit(block: Block) -> int:
@@ -30,16 +26,16 @@ def tiny_limit(block: Block) -> int:
     results = [
         (var.type.shape, math.prod(_summed(eqn))) for eqn in block.walk() for var in eqn.outputs
     ]
-    for limit in (_TINY_ARRAY, _TINY_VECTOR):
+    for limit in (tuning.TINY_ARRAY, tuning.TINY_VECTOR):
         count = sum(math.prod(shape) * terms for shape, terms in results if is_tiny(shape, limit))
-        if count <= _MOST_SCALAR_OPERATIONS:
+        if count <= tuning.MOST_SCALAR_OPERATIONS:
             return limit
-    return TINY_AXIS
+    return tuning.TINY_AXIS
 
 
 def _summed(eqn: Eqn) -> list[int]:
     axes = eqn.attrs["lhs_contracting"] if eqn.op == "dot_general" else ()
-    return [min(eqn.inputs[0].type.shape[axis], _TINY_ARRAY) for axis in axes]
+    return [min(eqn.inputs[0].type.shape[axis], tuning.TINY_ARRAY) for axis in axes]
 
 
 def points(pool: Pool, shape: Shape) -> Iterator[tuple[Expr, ...]]:
@@ -89,10 +85,13 @@ class View:
             return scalar.pick(position, self.items)
         return scalar.Substitution(dict(zip(self.axes, where)))(self.element)
 
+    def at_axes(self, axes: Shape, where: index.Index) -> Expr:
+        """The element whose index along `axes[k]` is `where[k]`."""
+        return self.at([where[axes.index(axis)] for axis in range(len(axes))])
+
     def transposed(self, permutation: Shape) -> "View":
         shape = tuple(self.shape[axis] for axis in permutation)
-        moved = dict(zip(permutation, self.element.pool.axes(shape)))
-        return View(shape, self.at([moved[axis] for axis in range(len(shape))]))
+        return View(shape, self.at_axes(permutation, self.element.pool.axes(shape)))
 
     def pointer(self, strides: Shape | None = None) -> Pointer | None:
         """Where the elements lie, if they are stored with these strides (by default, C order)."""
@@ -119,11 +118,11 @@ def constant_view(pool: Pool, const: Const) -> View:
         return View(shape, pool.const(0, dtype))
     if data.tobytes() == data.reshape(-1)[:1].tobytes() * data.size:
         return View(shape, pool.const(data.reshape(-1)[0], dtype))
-    if dtype.is_integer and dtype.is_native and not is_tiny(shape):
+    if dtype.is_integer and dtype.is_native and not is_tiny(shape, tuning.TINY_ARRAY):
         axes = pool.axes(shape)
         if (counted := _progression(data, axes)) is not None:
             return View(shape, scalar.from_index(counted, dtype))
-        if shape[-1] <= TINY_AXIS:
+        if shape[-1] <= tuning.TINY_AXIS:
             columns = [_progression(data[..., i], axes[:-1]) for i in range(shape[-1])]
             values = [scalar.from_index(column, dtype) for column in columns if column is not None]
             if len(values) == len(columns):
@@ -135,7 +134,7 @@ def constant_view(pool: Pool, const: Const) -> View:
 
 def _progression(data: NDArray[np.integer], axes: index.Index) -> Expr | None:
     """The integers as an affine function of their index, if they are one."""
-    if max(-int(data.min()), int(data.max())) >= 1 << 30:
+    if max(-int(data.min()), int(data.max())) >= scalar.SMALL_INDEX:
         return None
     first = int(data.flat[0])
     steps = [

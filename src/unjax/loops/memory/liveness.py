@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from unjax.loops.ir.expr import Buffer, Expr, Leaf, walk
-from unjax.loops.ir.queries import bodies, everything, operands, read, written
 from unjax.loops.ir.statements import Copy, Leave, Loop, Repeat, Statement, Store, Switch
+from unjax.loops.ir.uses import all_written, operands, read, written
+from unjax.loops.ir.walks import bodies, loops_in
 
 
 def bits(mask: int) -> Iterator[int]:
@@ -17,9 +18,9 @@ def bits(mask: int) -> Iterator[int]:
 def _replaceable(nest: Loop) -> dict[Buffer, list[Buffer]]:
     """For a buffer, those that a nest reads only at the element that it is about to store."""
     followers: dict[Buffer, set[Buffer]] = {}
-    for loop in everything([nest]):
+    for loop in loops_in([nest]):
         stored: dict[Expr, set[Buffer]] = {}
-        for s in reversed(loop.body if isinstance(loop, Loop) else []):
+        for s in reversed(loop.body):
             if isinstance(s, Store) and not s.target.buffer.rewritten:
                 stored.setdefault(s.target.args[0], set()).add(s.target.buffer)
             for node in walk(operands(s)):
@@ -98,7 +99,7 @@ class Liveness:
         touched = self._touches(s)
         if not touched:
             return live
-        changed = {leaf for inner in everything([s]) for leaf in written(inner)}
+        changed = all_written([s])
         writes = self.mask(changed)
         if record:
             busy = live & ~touched if isinstance(s, Copy) else live | touched

@@ -8,18 +8,14 @@ loop, a copy whose source is done with becomes a swap of two pointers.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from unjax.loops import tuning
 from unjax.loops.ir.expr import Buffer, walk
-from unjax.loops.ir.queries import blocks, everything, operands, owned_by, written
-from unjax.loops.ir.statements import Call, Copy, Loop, Statement
+from unjax.loops.ir.statements import Call, Copy, Statement
+from unjax.loops.ir.uses import operands, written
+from unjax.loops.ir.walks import blocks, everything, local_buffers, loops_in
 from unjax.loops.memory.liveness import Liveness, bits
 
 ALIGNMENT = 64
-_LARGEST_ON_STACK = 512
-_LARGEST_LOCAL_ON_STACK = 4096
-_STACK_BYTES = 1 << 14  # For the function, and again for each loop.
-_MOST_STACK_ARRAYS = 100
-_PAGE = 4096
-_STAGGER = 9 * ALIGNMENT  # Arrays that lie whole pages apart contend for the same cache sets.
 
 
 @dataclass(slots=True)
@@ -57,9 +53,9 @@ def plan_memory(body: list[Statement]) -> Memory:
     }
     _coalesce(body, groups, liveness)
     memory = Memory({b: groups[b].home if b in groups else b for b in buffers})
-    for loop in everything(body):
-        if isinstance(loop, Loop) and loop.threads:
-            for buffer in owned_by(loop):
+    for loop in loops_in(body):
+        if loop.threads:
+            for buffer in local_buffers([loop]):
                 memory.chunks[buffer] = max(memory.copies(buffer), loop.variable.extent)
     for statements, _ in blocks(body):
         statements[:] = [
@@ -109,7 +105,7 @@ def _coalesce(body: list[Statement], groups: dict[Buffer, _Group], liveness: Liv
     for copy, repeated in copies:
         a, b = groups[copy.target], groups[copy.source]
         done = not liveness.live_after[copy] & b.members
-        if repeated and done and a is not b and copy.target.nbytes > _LARGEST_ON_STACK:
+        if repeated and done and a is not b and copy.target.nbytes > tuning.LARGEST_STACK_BYTES:
             copy.swap = True
             partners = list(dict.fromkeys([*a.partners, *b.partners, a, b]))
             for group in partners:
@@ -123,26 +119,26 @@ def _on_stack(body: list[Statement], buffers: list[Buffer]) -> set[Buffer]:
     """The small buffers, which a compiler can then keep in registers."""
 
     def smallest(candidates: Iterable[Buffer], largest: int) -> Iterator[Buffer]:
-        room = _STACK_BYTES
+        room = tuning.STACK_BYTES
         for position, buffer in enumerate(sorted(candidates, key=lambda buffer: buffer.nbytes)):
             room -= buffer.nbytes
-            fits = buffer.nbytes <= largest and room >= 0 and position < _MOST_STACK_ARRAYS
+            fits = buffer.nbytes <= largest and room >= 0 and position < tuning.MOST_STACK_ARRAYS
             if fits or buffer.size <= 1:
                 yield buffer
 
     present = set(buffers) - {s.scratch for s in everything(body) if isinstance(s, Call)}
-    loops = [s for s in everything(body) if isinstance(s, Loop)]
-    outside = present.difference(*(loop.locals for loop in loops))
-    chosen = set(smallest((b for b in buffers if b in outside), _LARGEST_ON_STACK))
-    for loop in loops:
-        chosen.update(smallest((b for b in loop.locals if b in present), _LARGEST_LOCAL_ON_STACK))
+    outside = present.difference(local_buffers(body))
+    chosen = set(smallest((b for b in buffers if b in outside), tuning.LARGEST_STACK_BYTES))
+    for loop in loops_in(body):
+        own = (b for b in loop.locals if b in present)
+        chosen.update(smallest(own, tuning.LARGEST_LOCAL_STACK_BYTES))
     return chosen
 
 
 def padded_bytes(buffer: Buffer) -> int:
     """The distance from a buffer in the workspace to what follows it."""
     size = -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT
-    return size + _STAGGER if size % _PAGE == 0 else size
+    return size + tuning.STAGGER_LINES * ALIGNMENT if size % tuning.PAGE_BYTES == 0 else size
 
 
 def _place(groups: list[_Group], memory: Memory) -> None:

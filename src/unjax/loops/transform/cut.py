@@ -3,18 +3,12 @@
 from dataclasses import replace
 from itertools import pairwise
 
+from unjax.loops import tuning
 from unjax.loops.ir import index
 from unjax.loops.ir.expr import Expr, walk
-from unjax.loops.ir.queries import everything, operands, substituted, targets
 from unjax.loops.ir.scalar import Substitution
 from unjax.loops.ir.statements import Loop, Statement
-from unjax.loops.transform.lanes import LANES
-
-_MOST_PIECES = 7
-_MOST_INNER_NODES = 3000
-_MOST_OUTER_NODES = 200  # An outer test is only a mask in the inner loop, so less is gained.
-_SHORTEST = 16
-_WORTH_ALIGNING = 400
+from unjax.loops.ir.uses import expressions, substituted, targets
 
 
 def cut_loops(body: list[Statement], depth: int = 0) -> list[Statement]:
@@ -28,35 +22,43 @@ def cut_loops(body: list[Statement], depth: int = 0) -> list[Statement]:
 
 
 def _pieces(loop: Loop, depth: int) -> list[Statement]:
-    v = loop.variable
-    if v.extent < _SHORTEST:
+    """Any cut is legal, as the pieces run in the order of the whole."""
+    v, cuts = loop.variable, _cuts_that_pay(loop)
+    if not cuts:
         return [loop]
-    nodes = list(walk([expr for s in everything(loop.body) for expr in operands(s)], [v]))
-    cuts = {cut for node in nodes for cut in _cuts(node, v) if v.low < cut <= v.high}
-    budget = _MOST_INNER_NODES if loop.is_innermost else _MOST_OUTER_NODES
-    if not 0 < len(cuts) < _MOST_PIECES or len(cuts) * len(nodes) > budget:
-        return [loop]
-    ends = [v.low, *sorted(cuts), v.high + 1]
-    if loop.is_innermost and _rows_are_aligned(loop):
-        # Stores that straddle cache lines are slow, so a long piece gets a short one before it.
-        long = [start for start, stop in pairwise(ends) if stop - start >= _WORTH_ALIGNING]
-        ends = sorted({*ends, *(start + -start % LANES for start in long)})
     pieces: list[Statement] = []
-    for start, stop in pairwise(ends):
+    for start, stop in pairwise(sorted({v.low, *cuts, v.high + 1})):
         part = v.pool.axis(depth, stop - start, start)
         body = substituted(loop.body, Substitution({v: part}))
         pieces.append(replace(loop, variable=part, body=body))
     return pieces
 
 
-def _rows_are_aligned(loop: Loop) -> bool:
+def _cuts_that_pay(loop: Loop) -> set[int]:
+    v = loop.variable
+    if v.extent < tuning.SHORTEST_CUT_LOOP:
+        return set()
+    nodes = list(walk(expressions(loop.body), [v]))
+    cuts = {cut for node in nodes for cut in _changes(node, v) if v.low < cut <= v.high}
+    budget = tuning.MOST_CUT_INNER_NODES if loop.is_innermost else tuning.MOST_CUT_OUTER_NODES
+    if not 0 < len(cuts) < tuning.MOST_PIECES or len(cuts) * len(nodes) > budget:
+        return set()
+    if loop.is_innermost and _rows_are_aligned(loop, tuning.LANES):
+        # Stores that straddle cache lines are slow, so a long piece gets a short one before it.
+        for start, stop in pairwise([v.low, *sorted(cuts), v.high + 1]):
+            if stop - start >= tuning.SHORTEST_ALIGNED_PIECE:
+                cuts.add(start + -start % tuning.LANES)
+    return cuts
+
+
+def _rows_are_aligned(loop: Loop, width: int) -> bool:
     stores = [index.offset_of(target) for s in loop.body for target in targets(s)]
     starts = [(offset - loop.variable).terms() for offset in stores]
-    return all(n % LANES == 0 for terms, at in starts for n in (at, *(n for n, _ in terms)))
+    return all(n % width == 0 for terms, at in starts for n in (at, *(n for n, _ in terms)))
 
 
-def _cuts(node: Expr, v: Expr) -> list[int]:
-    """The values of `v` from which on the node takes another course."""
+def _changes(node: Expr, v: Expr) -> list[int]:
+    """The values of `v` at which a test or a clamp changes its answer."""
     if node.op in ("negative", "zero"):
         tested = node.args[0]
     elif node.op in ("least", "greatest"):

@@ -6,24 +6,12 @@ the loop's variable. Afterwards such a buffer needs no memory along that axis.
 
 from dataclasses import dataclass
 
+from unjax.loops import tuning
 from unjax.loops.ir.cost import Cost, cost_of, work
 from unjax.loops.ir.expr import Buffer, Leaf
-from unjax.loops.ir.queries import (
-    accesses,
-    axes_indexed_by,
-    bodies,
-    everything,
-    operands,
-    read,
-    written,
-)
 from unjax.loops.ir.statements import Copy, Fail, Leave, Loop, Repeat, Statement, Switch
-
-_REACH = 100  # How many statements back a loop looks for a partner.
-# Limits on code, in additions: the time to compile a loop grows with the square of its length.
-_LARGEST_BODY = 1500
-_LARGEST_NEST = 3000
-_LOST_VECTOR = 4  # A loop may give up its vectors to join one that does this much more work.
+from unjax.loops.ir.uses import accesses, all_written, axes_indexed_by, expressions, read
+from unjax.loops.ir.walks import bodies, everything
 
 
 @dataclass(slots=True, eq=False)
@@ -37,8 +25,7 @@ class _Item:
     innermost: bool = False
 
     def must_precede(self, later: "_Item") -> bool:
-        apart = self.writes.isdisjoint(later.reads) and self.writes.isdisjoint(later.writes)
-        return not (apart and self.reads.isdisjoint(later.writes))
+        return bool(self.conflicts(later))
 
     def conflicts(self, later: "_Item") -> set[Leaf]:
         return self.writes & later.reads | self.writes & later.writes | self.reads & later.writes
@@ -46,8 +33,7 @@ class _Item:
 
 def _describe(statement: Statement, cost: Cost) -> _Item:
     inside = list(everything([statement]))
-    item = _Item(statement, set().union(*map(read, inside)), set(), {})
-    item.writes.update(leaf for inner in inside for leaf in written(inner))
+    item = _Item(statement, set().union(*map(read, inside)), all_written([statement]), {})
     if isinstance(statement, Copy):
         # The copy can only take over its source's memory if it stays behind all its readers.
         item.writes.add(statement.source)
@@ -56,7 +42,7 @@ def _describe(statement: Statement, cost: Cost) -> _Item:
             axes = axes_indexed_by(access, statement.variable)
             item.aligned[access.buffer] = axes & item.aligned.get(access.buffer, axes)
         item.work, item.innermost = work(statement.body, cost), statement.is_innermost
-        item.size = cost_of([x for s in inside for x in operands(s)], cost) + len(inside)
+        item.size = cost_of(expressions([statement]), cost) + len(inside)
     return item
 
 
@@ -91,11 +77,11 @@ def _merge_backwards(items: list[_Item], position: int) -> int | None:
     """
     second, before, after = items[position], list[_Item](), list[_Item]()
     needed = _Item(second.statement, set(), set(), {})
-    for candidate in reversed(range(max(position - _REACH, 0), position)):
+    for candidate in reversed(range(max(position - tuning.FUSION_REACH, 0), position)):
         first = items[candidate]
         if first.must_precede(needed):
             before.append(first)
-        elif _pays(first, second) and _is_legal(first, second):
+        elif _is_legal(first, second) and _pays(first, second):
             items[candidate : position + 1] = [*before[::-1], _merged(first, second), *after[::-1]]
             return candidate + len(before)
         else:
@@ -106,27 +92,28 @@ def _merge_backwards(items: list[_Item], position: int) -> int | None:
     return None
 
 
-def _pays(first: _Item, second: _Item) -> bool:
+def _is_legal(first: _Item, second: _Item) -> bool:
+    """Both run alike, and index each buffer that passes between them by just their variable."""
     a, b = first.statement, second.statement
     if not (isinstance(a, Loop) and isinstance(b, Loop) and a.variable is b.variable):
         return False
-    if (a.order == "fixed") != (b.order == "fixed"):
-        return False
-    if first.size + second.size > (_LARGEST_BODY if first.innermost else _LARGEST_NEST):
+    return (a.order == "fixed") == (b.order == "fixed") and all(
+        isinstance(leaf, Buffer) and first.aligned[leaf] & second.aligned[leaf]
+        for leaf in first.conflicts(second)
+    )
+
+
+def _pays(first: _Item, second: _Item) -> bool:
+    """They share an array, and the merged loop is not too long to compile."""
+    largest = tuning.LARGEST_FUSED_BODY if first.innermost else tuning.LARGEST_FUSED_NEST
+    if first.size + second.size > largest:
         return False
     if first.innermost == second.innermost:
         common = first.aligned.keys() & second.aligned.keys()
         return any(buffer.size > 1 for buffer in common)
     # A vectorised loop follows the rows that it depends on, so that later rows can follow too.
-    small = second.innermost and second.work * _LOST_VECTOR <= first.work
+    small = second.innermost and second.work * tuning.LOST_VECTOR <= first.work
     return small and first.must_precede(second)
-
-
-def _is_legal(first: _Item, second: _Item) -> bool:
-    return all(
-        isinstance(leaf, Buffer) and first.aligned[leaf] & second.aligned[leaf]
-        for leaf in first.conflicts(second)
-    )
 
 
 def _merged(first: _Item, second: _Item) -> _Item:

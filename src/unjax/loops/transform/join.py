@@ -2,30 +2,45 @@
 
 from dataclasses import replace
 
+from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
-from unjax.loops.ir.queries import loop_pair, stored_values, substituted, targets
 from unjax.loops.ir.statements import Loop, Statement
-
-_SHORT_ROW = 256
+from unjax.loops.ir.uses import stored_values, substituted, targets
+from unjax.loops.ir.walks import loop_pair
 
 
 def join_loops(body: list[Statement], depth: int = 0) -> list[Statement]:
-    """Short rows that follow each other in memory become one long row."""
     for s in body:
         if isinstance(s, Loop):
             s.body = join_loops(s.body, depth + 1)
-    return [((pair := loop_pair(s)) and _joined(*pair, depth)) or s for s in body]
+    return [_joined_if_better(s, depth) for s in body]
 
 
-def _joined(outer: Loop, inner: Loop, depth: int) -> Loop | None:
+def _joined_if_better(s: Statement, depth: int) -> Statement:
+    if (pair := loop_pair(s)) and _is_legal(*pair) and _may_pay(pair[1]):
+        joined = _joined(*pair, depth)
+        return joined if _pays(joined) else s
+    return s
+
+
+def _is_legal(outer: Loop, inner: Loop) -> bool:
+    return outer.order == inner.order != "fixed"
+
+
+def _may_pay(inner: Loop) -> bool:
+    return inner.variable.extent <= tuning.LONGEST_JOINED_ROW
+
+
+def _pays(joined: Loop) -> bool:
+    """The rows follow each other in memory, so that no index needs a division."""
+    used = [expr for s in joined.body for expr in targets(s)]
+    used += [expr for s in joined.body for expr in stored_values(s)]
+    return not any(index.divides(expr, [joined.variable]) for expr in used)
+
+
+def _joined(outer: Loop, inner: Loop, depth: int) -> Loop:
     shape = outer.variable.extent, inner.variable.extent
-    if shape[1] > _SHORT_ROW or outer.order != inner.order:
-        return None
     flat = outer.variable.pool.axis(depth, shape[0] * shape[1])
     digits = dict(zip((outer.variable, inner.variable), index.unflatten(flat, shape)))
     body = substituted(inner.body, scalar.Substitution(digits))
-    stored = [target for s in body for target in targets(s)]
-    values = [value for s in body for value in stored_values(s)]
-    if any(index.divides(expr, [flat]) for expr in stored + values):
-        return None
     return replace(inner, variable=flat, body=body, values=outer.values)

@@ -6,41 +6,49 @@ the order of a sum is the same on every machine.
 
 from dataclasses import replace
 
+from unjax.loops import tuning
 from unjax.loops.ir import scalar
 from unjax.loops.ir.expr import Buffer, Expr
-from unjax.loops.ir.queries import everything, substituted
 from unjax.loops.ir.statements import Accumulate, Loop, Statement, Store
-
-LANES = 16
-_FEW_LANES = 8
-_SHORT_ROW = 2048  # The lanes of a shorter row are joined by halves, as that time then counts.
-_SHORTEST_VECTOR_LOOP = 4
+from unjax.loops.ir.uses import substituted
+from unjax.loops.ir.walks import loops_in
 
 
 def spread_reductions(
     body: list[Statement], parent: Loop | None = None, depth: int = 0
 ) -> list[Statement]:
     result: list[Statement] = []
-    for statement in body:
-        if not isinstance(statement, Loop):
-            result.append(statement)
-        elif not statement.is_innermost:
-            statement.body = spread_reductions(statement.body, statement, depth + 1)
-            result.append(statement)
-        elif statement.order == "regroup" and statement.variable.extent >= 2 * _FEW_LANES:
-            result += _in_lanes(statement, parent, depth)
-        else:
-            result.append(statement)
+    for s in body:
+        if isinstance(s, Loop) and _is_legal(s) and (count := _lanes_that_pay(s)):
+            result += _in_lanes(s, count, parent, depth)
+            continue
+        if isinstance(s, Loop):
+            s.body = spread_reductions(s.body, s, depth + 1)
+        result.append(s)
     return result
 
 
-def _in_lanes(loop: Loop, parent: Loop | None, depth: int) -> list[Statement]:
+def _is_legal(loop: Loop) -> bool:
+    return loop.is_innermost and loop.order == "regroup"
+
+
+def _lanes_that_pay(loop: Loop) -> int:
+    """As many as the loop fills twice; 0 for none."""
+    return next((n for n in (tuning.LANES, tuning.FEW_LANES) if loop.variable.extent >= 2 * n), 0)
+
+
+def _lanes_after_halving(loop: Loop, count: int, parent: Loop | None) -> int:
+    """Joining lanes by halves pays where it is done again and again, for short rows."""
+    often = parent is not None and loop.variable.extent < tuning.LONG_FOLDED_ROW
+    return tuning.SHORTEST_VECTOR_LOOP if often else count
+
+
+def _in_lanes(loop: Loop, count: int, parent: Loop | None, depth: int) -> list[Statement]:
     v, pool = loop.variable, loop.variable.pool
-    count = LANES if v.extent >= 2 * LANES else _FEW_LANES
     lane = pool.axis(depth + 1, count)
     body: list[Statement] = []
     setup: list[Statement] = []
-    merges: list[Statement] = []
+    merges: list[Accumulate] = []
     for s in loop.body:
         if not isinstance(s, Accumulate) or v in s.targets[0].needs:
             body.append(s)
@@ -62,8 +70,8 @@ def _in_lanes(loop: Loop, parent: Loop | None, depth: int) -> list[Statement]:
     block = pool.axis(depth, whole)
     main = Loop(block, [run(block * count + v.low, count)], "regroup", loop.values)
     tail = [run(pool.index(v.high + 1 - rest), rest)] if rest else []
-    halve = parent is not None and v.extent < _SHORT_ROW
-    return [Loop(lane, setup), main, *tail, *_joined(merges, lane, depth + 1, halve)]
+    fewest = _lanes_after_halving(loop, count, parent)
+    return [Loop(lane, setup), main, *tail, *_joined(merges, lane, depth + 1, fewest)]
 
 
 def _lanes_for(total: Buffer, count: int) -> Buffer:
@@ -71,24 +79,23 @@ def _lanes_for(total: Buffer, count: int) -> Buffer:
     return Buffer(total.dtype, (count,), (1,), "temporary", name, reason, total.origin, None, True)
 
 
-def _joined(merges: list[Statement], lane: Expr, depth: int, halve: bool) -> list[Statement]:
+def _joined(merges: list[Accumulate], lane: Expr, depth: int, fewest: int) -> list[Statement]:
     def values_at(merge: Accumulate, position: Expr) -> tuple[Expr, ...]:
         return tuple(map(scalar.Substitution({lane: position}), merge.values))
 
     steps: list[Statement] = []
     left = lane
-    while halve and left.extent > _SHORTEST_VECTOR_LOOP:
+    while left.extent > fewest:
         left = lane.pool.axis(depth, left.extent // 2)
         halves: list[Statement] = [
             Accumulate(values_at(m, left), values_at(m, left + left.extent), m.reducer)
             for m in merges
-            if isinstance(m, Accumulate)
         ]
         steps.append(Loop(left, halves))
     return [*steps, Loop(left, substituted(merges, scalar.Substitution({lane: left})), "fixed")]
 
 
 def mark_vector_loops(body: list[Statement]) -> None:
-    for loop in everything(body):
-        if isinstance(loop, Loop) and loop.order == "any" and loop.is_innermost:
-            loop.simd = loop.variable.extent >= _SHORTEST_VECTOR_LOOP
+    for loop in loops_in(body):
+        if loop.order == "any" and loop.is_innermost:
+            loop.simd = loop.variable.extent >= tuning.SHORTEST_VECTOR_LOOP

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.expr import INDEX, Expr, Leaf, Pool
-from unjax.loops.ir.queries import everything, written
 from unjax.loops.ir.statements import (
     Accumulate,
     Assign,
@@ -23,6 +22,8 @@ from unjax.loops.ir.statements import (
     Store,
     Switch,
 )
+from unjax.loops.ir.uses import written
+from unjax.loops.ir.walks import everything
 
 _ATOMS = ("const", "symbol")
 
@@ -128,14 +129,11 @@ class _Linearizer:
                 pending.pop()
                 continue
             args = [index.offset_of(node)] if node.op == "load" else node.args
-            if missing := [
-                arg for arg in reversed(args) if arg not in known and arg.op not in _ATOMS
-            ]:
-                pending += missing
+            if missing := [arg for arg in args if arg not in known and arg.op not in _ATOMS]:
+                pending += reversed(missing)
                 continue
-            self._compute(
-                pending.pop(), [self._leaf(arg) for arg in args], name if node is root else ""
-            )
+            leaves = [self._leaf(arg) for arg in args]
+            self._compute(pending.pop(), leaves, name if node is root else "")
         return self._leaf(root)
 
     def _leaf(self, node: Expr) -> tuple[Expr, int]:
@@ -148,9 +146,8 @@ class _Linearizer:
         op = node.op
         if op == "load":
             op, level = "read", max(level, self._level_of(node.buffer))
-        flat = self._pool.node(
-            op, node.dtype, [atom for atom, _ in args], node.attr, (node.low, node.high)
-        )
+        atoms = [atom for atom, _ in args]
+        flat = self._pool.node(op, node.dtype, atoms, node.attr, (node.low, node.high))
         free = op == "affine" or (op == "read" and node.buffer.is_scalar_input)
         self._remember(node, flat if free else self._define(flat, level, name), level)
 

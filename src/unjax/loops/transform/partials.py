@@ -6,13 +6,13 @@ from dataclasses import replace
 from unjax.loops.ir import scalar
 from unjax.loops.ir.expr import Buffer, Expr
 from unjax.loops.ir.nest import nest
-from unjax.loops.ir.queries import everything, owned_by
 from unjax.loops.ir.statements import Accumulate, Loop, Statement, Store
+from unjax.loops.ir.walks import everything, local_buffers
 
 
 def carried_by(loop: Loop) -> list[Accumulate]:
     """The accumulations, at any depth, in which the iterations of a loop meet."""
-    owned = set(owned_by(loop))
+    owned = set(local_buffers([loop]))
     return [
         s
         for s in everything(loop.body if loop.order == "regroup" else [])

@@ -7,19 +7,16 @@ each run of plain statements, and if that is cheaper, into the inner loops as we
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
+from typing import Literal
 
+from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.cost import Cost, work
 from unjax.loops.ir.expr import INDEX, Buffer, Expr, strides_of
-from unjax.loops.ir.queries import accesses, everything, owned_by, substituted, written
 from unjax.loops.ir.statements import Loop, Statement, Store
-from unjax.loops.transform.lanes import LANES
+from unjax.loops.ir.uses import accesses, all_written, substituted
+from unjax.loops.ir.walks import everything, local_buffers, loops_in
 from unjax.loops.transform.partials import Partials, carried_by
-
-_WORTHWHILE = 0.75  # The estimated time must fall at least to this share.
-_MOST_LOCAL_BYTES = 1 << 15
-_FOLD_COST = 16  # Of joining the lanes of one reduction.
-_LOOP_COST = 2
 
 
 def batch_rows(body: list[Statement], cost: Cost, outermost: bool = True) -> list[Statement]:
@@ -27,21 +24,24 @@ def batch_rows(body: list[Statement], cost: Cost, outermost: bool = True) -> lis
     for s in body:
         if not isinstance(s, Loop) or s.is_innermost:
             result.append(s)
-        elif (deep := _choose(s, cost, outermost)) is not None:
-            result += _Batching(s, deep).statements()
+        elif _is_legal(s, tuning.LANES, outermost) and (reach := _reach_that_pays(s, cost)):
+            result += _Batching(s, deep=reach == "deep").statements()
         else:
             s.body = batch_rows(s.body, cost, outermost=False)
             result.append(s)
     return result
 
 
-def _choose(loop: Loop, cost: Cost, outermost: bool) -> bool | None:
-    """None to leave a loop alone, or else whether its inner loops go across rows too."""
-    owned = owned_by(loop)
-    small = sum(buffer.nbytes for buffer in owned) * LANES <= _MOST_LOCAL_BYTES
-    if loop.order == "fixed" or loop.variable.extent < LANES or not small:
-        return None
-    if carried_by(loop) and not outermost:
+def _is_legal(loop: Loop, width: int, outermost: bool) -> bool:
+    """Rows may run side by side, and fill a block. Only an outermost loop gets partial results."""
+    full = loop.variable.extent >= width
+    return loop.order != "fixed" and full and (outermost or not carried_by(loop))
+
+
+def _reach_that_pays(loop: Loop, cost: Cost) -> Literal["shallow", "deep"] | None:
+    """Whether the loop over a block's rows is best put inside the inner loops too, or nowhere."""
+    owned = local_buffers([loop])
+    if sum(buffer.nbytes for buffer in owned) * tuning.LANES > tuning.MOST_BLOCK_BYTES:
         return None
     estimate = _Estimate(cost, frozenset(owned))
     plain = [s for s in loop.body if not isinstance(s, Loop)]
@@ -49,13 +49,15 @@ def _choose(loop: Loop, cost: Cost, outermost: bool) -> bool | None:
     now = work(plain, cost) + inner
     shallow = estimate.across(plain, loop.variable) + inner
     deep = estimate.across(loop.body, loop.variable)
-    return None if min(shallow, deep) > _WORTHWHILE * now else deep <= shallow
+    if min(shallow, deep) > tuning.BATCHED_TIME_SHARE * now:
+        return None
+    return "deep" if deep <= shallow else "shallow"
 
 
 def _gap(access: Expr, v: Expr) -> int:
     """Up to how many vectors hold what one vector along `v` needs; 0 if that is contiguous."""
     slope = index.slope(index.offset_of(access), v)
-    return LANES if slope is None else min(abs(slope), LANES) * (abs(slope) > 1)
+    return tuning.LANES if slope is None else min(abs(slope), tuning.LANES) * (abs(slope) > 1)
 
 
 class _Estimate:
@@ -72,31 +74,31 @@ class _Estimate:
             for access in accesses(plain)
             if access.buffer not in self._owned and (needed is None or needed in access.needs)
         ]
-        return work(plain, self._cost) + 1.5 * sum(gaps)
+        return work(plain, self._cost) + tuning.GAP_COST * sum(gaps)
 
     def along(self, loop: Loop) -> float:
         plain, count = [s for s in loop.body if not isinstance(s, Loop)], loop.variable.extent
-        serial = loop.order == "fixed" or (loop.order == "regroup" and count < LANES)
+        serial = loop.order == "fixed" or (loop.order == "regroup" and count < tuning.LANES)
         if serial or not loop.is_innermost:
             inner = sum(self.along(s) for s in loop.body if isinstance(s, Loop))
             return count * (work(plain, self._cost) + inner + serial)
-        vectors, rest = divmod(count, LANES)
+        vectors, rest = divmod(count, tuning.LANES)
         vectors += (rest >> 2).bit_count() + rest % 4
-        folds = len(carried_by(loop)) * _FOLD_COST
-        return vectors * self._vector(plain, loop.variable) + folds + _LOOP_COST
+        folds = len(carried_by(loop)) * tuning.FOLD_COST
+        return vectors * self._vector(plain, loop.variable) + folds + tuning.LOOP_COST
 
     def across(self, body: Sequence[Statement], v: Expr, inside: Expr | None = None) -> float:
         plain = [s for s in body if not isinstance(s, Loop)]
         loops = [s for s in body if isinstance(s, Loop)]
         inner = sum(s.variable.extent * self.across(s.body, v, s.variable) for s in loops)
-        return inner + self._vector(plain, v, inside) / LANES
+        return inner + self._vector(plain, v, inside) / tuning.LANES
 
 
 def _with_lanes(buffer: Buffer, axis: int, innermost: bool) -> Buffer:
     """A buffer that holds a block of rows along an axis that this one does not store."""
     stored = [a for a, stride in enumerate(buffer.strides) if stride]
     stored.sort(key=lambda a: -buffer.strides[a])
-    shape = (*buffer.shape[:axis], LANES, *buffer.shape[axis + 1 :])
+    shape = (*buffer.shape[:axis], tuning.LANES, *buffer.shape[axis + 1 :])
     strides = strides_of(shape, [*stored, axis] if innermost else [axis, *stored])
     return replace(buffer, shape=shape, strides=strides)
 
@@ -106,8 +108,8 @@ class _Batching:
         self._loop = loop
         self._deep = deep
         self._pool = loop.variable.pool
-        self._lane = self._pool.symbol(INDEX, "row", (0, LANES - 1))
-        self._owned = owned_by(loop)
+        self._lane = self._pool.symbol(INDEX, "row", (0, tuning.LANES - 1))
+        self._owned = local_buffers([loop])
         moved = set(everything(loop.body) if deep else loop.body)
         self._carried = [s for s in carried_by(loop) if s in moved]
         self._partials = Partials(self._carried, self._lane, interleaved=True)
@@ -117,7 +119,7 @@ class _Batching:
         for s in self._carried:
             s.targets = tuple(self._partials.element(t.buffer, t.args) for t in s.targets)
         body, locals = self._with_lane_axes()
-        whole, rest = divmod(v.extent, LANES)
+        whole, rest = divmod(v.extent, tuning.LANES)
         block = pool.symbol(INDEX, "block", (0, whole - 1)) if whole > 1 else pool.index(0)
 
         def blocks(variable: Expr, start: Expr, width: int) -> Loop:
@@ -125,32 +127,27 @@ class _Batching:
             copies = substituted(body, scalar.Substitution({v: start + row, self._lane: row}))
             return replace(loop, variable=variable, body=self._sunk(copies, row), locals=locals)
 
-        main = blocks(block, block * LANES + v.low, LANES)
+        main = blocks(block, block * tuning.LANES + v.low, tuning.LANES)
         tail = [blocks(pool.index(0), pool.index(v.high + 1 - rest), rest)] if rest else []
         return [*self._partials.start(), main, *tail, *self._partials.join()]
 
     def _with_lane_axes(self) -> tuple[list[Statement], tuple[Buffer, ...]]:
         """Each row of a block gets its own part of the locals, and of what is loaded with gaps."""
         loop, v = self._loop, self._loop.variable
-        inside = list(everything(loop.body))
-        moving = {leaf for s in inside for leaf in written(s)}
-        moving |= {s.variable for s in inside if isinstance(s, Loop)}
+        moving = all_written(loop.body) | {s.variable for s in loops_in(loop.body)}
         change, columns, staged = scalar.Substitution({}), list[Buffer](), list[Statement]()
         axes: dict[Buffer, int] = {}
         widened: dict[Buffer, Buffer] = {}
-        for access in accesses(inside):
+        for access in accesses(everything(loop.body)):
             buffer = access.buffer
             if buffer in self._owned:
                 if buffer not in axes:
                     axes[buffer] = list(zip(access.args, buffer.strides)).index((v, 0))
                     widened[buffer] = _with_lanes(buffer, axes[buffer], innermost=self._deep)
-                at = [
-                    self._lane if a == axes[buffer] else change(i)
-                    for a, i in enumerate(access.args)
-                ]
+                at = index.replaced([change(i) for i in access.args], axes[buffer], self._lane)
                 change.replace(access, scalar.load(self._pool, widened[buffer], at))
             elif self._deep and access.needs.isdisjoint(moving) and _gap(access, v):
-                columns.append(Buffer(buffer.dtype, (LANES,), (1,), name="column"))
+                columns.append(Buffer(buffer.dtype, (tuning.LANES,), (1,), name="column"))
                 copy = scalar.load(self._pool, columns[-1], [self._lane])
                 staged.append(Store(copy, access))
                 change.replace(access, copy)

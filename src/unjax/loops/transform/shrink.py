@@ -4,17 +4,9 @@ from dataclasses import replace
 
 from unjax.loops.ir import scalar
 from unjax.loops.ir.expr import Buffer, Expr, Leaf, strides_of
-from unjax.loops.ir.queries import (
-    accesses,
-    axes_indexed_by,
-    blocks,
-    bodies,
-    everything,
-    read,
-    substituted,
-    written,
-)
 from unjax.loops.ir.statements import Call, Copy, Loop, Statement
+from unjax.loops.ir.uses import accesses, axes_indexed_by, read, substituted, written
+from unjax.loops.ir.walks import blocks, bodies, everything
 
 
 def shrink_buffers(body: list[Statement]) -> set[Buffer]:

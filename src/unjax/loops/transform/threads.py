@@ -6,49 +6,50 @@ its own partial result, and those are joined in order, so no result depends on t
 
 from dataclasses import replace
 
+from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.cost import Cost, work
 from unjax.loops.ir.expr import INDEX, Buffer
 from unjax.loops.ir.nest import nest
-from unjax.loops.ir.queries import owned_by
 from unjax.loops.ir.statements import Accumulate, Loop, Statement, Store
-from unjax.loops.transform.lanes import LANES
+from unjax.loops.ir.walks import local_buffers
 from unjax.loops.transform.partials import Partials, carried_by
-
-_ENOUGH_WORK = 1 << 21  # About 100 microseconds, against some 10 to wake a thread.
-# A barrier in a loop over time stalls whenever the machine is busy, so it must pay much better.
-_ENOUGH_IF_REPEATED = 1 << 24
-_MOST_CHUNKS = 32
-_MOST_PRIVATE_BYTES = 1 << 22
-_WORK_PER_PARTIAL = 256
 
 
 def add_threads(body: list[Statement], cost: Cost, repeated: bool) -> list[Statement]:
     result: list[Statement] = []
-    for statement in body:
-        total = work([statement], cost) if isinstance(statement, Loop) else 0
-        enough = total >= (_ENOUGH_IF_REPEATED if repeated else _ENOUGH_WORK)
-        if isinstance(statement, Loop) and enough and statement.order != "fixed":
-            result += _chunked(statement, total)
+    for s in body:
+        if isinstance(s, Loop) and _is_legal(s) and (length := _chunk_that_pays(s, cost, repeated)):
+            result += _chunked(s, length)
         else:
-            result.append(statement)
+            result.append(s)
     return result
 
 
-def _chunked(loop: Loop, total: int) -> list[Statement]:
-    v, owned, carried = loop.variable, owned_by(loop), carried_by(loop)
-    shared = list({target.buffer: None for s in carried for target in s.targets})
+def _is_legal(loop: Loop) -> bool:
+    return loop.order != "fixed"
+
+
+def _chunk_that_pays(loop: Loop, cost: Cost, repeated: bool) -> int | None:
+    """The number of iterations in a chunk, or None if one thread does best."""
+    total, extent = work([loop], cost), loop.variable.extent
+    if total < (tuning.THREADED_WORK_IF_REPEATED if repeated else tuning.THREADED_WORK):
+        return None
+    shared = {target.buffer for s in carried_by(loop) for target in s.targets}
+    private_bytes = sum(buffer.nbytes for buffer in (*local_buffers([loop]), *shared))
     most = min(
-        _MOST_CHUNKS,
-        total // (_WORK_PER_PARTIAL * sum(buffer.size for buffer in shared) + 1),
-        max(_MOST_PRIVATE_BYTES // (sum(buffer.nbytes for buffer in owned + shared) + 1), 2),
+        tuning.MOST_CHUNKS,
+        total // (tuning.WORK_PER_PARTIAL * sum(buffer.size for buffer in shared) + 1),
+        max(tuning.MOST_PRIVATE_BYTES // (private_bytes + 1), 2),
     )
-    step = LANES if loop.is_innermost else 1
-    length = step * -(-v.extent // (step * (1 << max(most.bit_length() - 1, 0))))
-    count = -(-v.extent // length)
-    if count < 2:
-        return [loop]
-    chunk = v.pool.symbol(INDEX, "chunk", (0, count - 1))
+    step = tuning.LANES if loop.is_innermost else 1
+    length = step * -(-extent // (step * (1 << max(most.bit_length() - 1, 0))))
+    return length if length < extent else None
+
+
+def _chunked(loop: Loop, length: int) -> list[Statement]:
+    v, carried = loop.variable, carried_by(loop)
+    chunk = v.pool.symbol(INDEX, "chunk", (0, (v.extent - 1) // length))
     start = chunk * length + v.low
     loop.span = start, index.least(start + length, v.high + 1)
     outer = Loop(chunk, [loop], "any", loop.values, threads=True)

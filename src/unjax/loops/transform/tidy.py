@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from unjax.loops import tuning
 from unjax.loops.ir.expr import Buffer, Expr, Leaf
-from unjax.loops.ir.queries import bodies, everything, operands, read, written
 from unjax.loops.ir.statements import Assign, Fail, Leave, Let, Repeat, Statement, Store, Switch
-
-_LARGEST_NESTED = 8  # Operations in an expression that may still go inside another.
+from unjax.loops.ir.uses import operands, read, written
+from unjax.loops.ir.walks import bodies, everything
 
 
 def drop_unused(body: list[Statement]) -> list[Statement]:
@@ -74,7 +74,9 @@ def _nested(body: list[Statement], uses: Counter[Expr]) -> list[Statement]:
     for s in body:
         if isinstance(s, Let):
             value = expand(s.value)
-            plain = not s.symbol.attr and value.op != "table" and _size(value) <= _LARGEST_NESTED
+            plain = (
+                not s.symbol.attr and value.op != "table" and _size(value) <= tuning.LARGEST_NESTED
+            )
             if uses[s.symbol] == 1 and plain:
                 waiting[s.symbol] = value
             else:

@@ -1,37 +1,41 @@
 """Tiles loops."""
 
+from unjax.loops import tuning
 from unjax.loops.ir import index
 from unjax.loops.ir.expr import INDEX, Expr
-from unjax.loops.ir.queries import accesses, loop_pair
 from unjax.loops.ir.statements import Loop, Statement
-
-_TILE = 16, 16
-_LARGE_BYTES = 1 << 18  # Smaller arrays stay in the cache however they are crossed.
-_CACHE_LINE = 64
+from unjax.loops.ir.uses import accesses
+from unjax.loops.ir.walks import loop_pair
 
 
 def tile_loops(body: list[Statement]) -> list[Statement]:
-    """Where rows are read as columns, tiles use up each cache line while it is there."""
     for s in body:
         if isinstance(s, Loop):
             s.body = tile_loops(s.body)
-    return [_tiled(*pair) if (pair := loop_pair(s)) and _transposes(*pair) else s for s in body]
+    pairs = zip(body, map(loop_pair, body))
+    return [_tiled(*pair) if pair and _is_legal(*pair) and _pays(*pair) else s for s, pair in pairs]
 
 
-def _transposes(outer: Loop, inner: Loop) -> bool:
+def _is_legal(outer: Loop, inner: Loop) -> bool:
+    return outer.order == inner.order == "any"
+
+
+def _pays(outer: Loop, inner: Loop) -> bool:
+    """Both loops are long, and they go down the columns of a large array."""
+
     def crosses(access: Expr) -> bool:
         offset, itemsize = index.offset_of(access), access.dtype.numpy.itemsize
-        far = abs(index.slope(offset, inner.variable) or 0) * itemsize > _CACHE_LINE
-        large = access.buffer.nbytes >= _LARGE_BYTES
+        far = abs(index.slope(offset, inner.variable) or 0) * itemsize > tuning.CACHE_LINE_BYTES
+        large = access.buffer.nbytes >= tuning.SMALLEST_TILED_BYTES
         return far and large and index.slope(offset, outer.variable) in (-1, 1)
 
-    long = min(outer.variable.extent, inner.variable.extent) >= 4 * max(_TILE)
-    return long and outer.order == inner.order == "any" and any(map(crosses, accesses(inner.body)))
+    long = min(outer.variable.extent, inner.variable.extent) >= tuning.SHORTEST_TILED_LOOP
+    return long and any(map(crosses, accesses(inner.body)))
 
 
 def _tiled(outer: Loop, inner: Loop) -> Loop:
-    tiles = []
-    for loop, size, name in zip((outer, inner), _TILE, ("tile_row", "tile_column")):
+    tiles, size = [], tuning.TILE
+    for loop, name in zip((outer, inner), ("tile_row", "tile_column")):
         v = loop.variable
         tiles.append(v.pool.symbol(INDEX, name, (0, (v.extent - 1) // size)))
         start = tiles[-1] * size + v.low

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from unjax.ir import DType, dtypes
 from unjax.loops.ir.expr import INDEX, Buffer, Expr
-from unjax.targets.c.scalars import c_type, cost, literal, spell
+from unjax.targets.c.conversions import literal
+from unjax.targets.c.runtime import c_type
+from unjax.targets.c.scalars import cost, spell
 
 _LOOSE, _TEST, _SUM, _PRODUCT, _UNARY, _ATOM = range(6)
 _BINDING = {"*": _PRODUCT, "/": _PRODUCT, "%": _PRODUCT, "+": _SUM, "-": _SUM}

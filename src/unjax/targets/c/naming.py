@@ -24,7 +24,7 @@ scalbn sin sinh sqrt tan tanh trunc
 """
 _CALLED = "fpclassify isfinite isinf isnan isnormal signbit memcmp memcpy memmove memset"
 # A variable may hide these, but a function that is linked may not replace them.
-_LIBRARY = """
+_LIBC = """
 abort access alloca atof atoi bcmp bcopy bind bsearch bzero calloc clock close connect div drem
 exit ffs finite fork free gamma getc index j0 j1 jn kill labs lgamma link listen malloc open pause
 pipe poll pow10 printf putc puts qsort raise rand random read realloc recv remove remquo rename
@@ -39,7 +39,7 @@ _MACRO = re.compile(
     r"(FLT|L?DBL|FP|M|MATH|HUGE|SIG|WCHAR|WINT|PTRDIFF|DECIMAL)_\w+|\w+_(MAX|MIN|WIDTH|C)"
     r"|CMPLX[FL]?|HUGE|I|INFINITY|MAXFLOAT|NAN|NULL"
 )
-_LINKED = frozenset(f"{name}{width}" for name in _LIBRARY.split() for width in ("", "f", "l"))
+_LINKED = frozenset(f"{name}{width}" for name in _LIBC.split() for width in ("", "f", "l"))
 
 
 def _plain(hint: str, default: str) -> str:

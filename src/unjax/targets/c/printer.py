@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from unjax.ir import Origin, Var
 from unjax.loops.explain import computed_by, stored_buffers
 from unjax.loops.ir.expr import Buffer, Expr, walk
-from unjax.loops.ir.queries import blocks, everything, operands, written
 from unjax.loops.ir.statements import Let, Loop
+from unjax.loops.ir.uses import all_written, expressions
+from unjax.loops.ir.walks import blocks, everything, local_buffers, loops_in
 from unjax.loops.schedule import Schedule
+from unjax.targets.c.conversions import literal
 from unjax.targets.c.expressions import is_long_math, math_apart
 from unjax.targets.c.interface import Interface, wrapped_call, wrapped_items
 from unjax.targets.c.naming import Names
-from unjax.targets.c.scalars import c_type, cost, literal
+from unjax.targets.c.runtime import c_type
+from unjax.targets.c.scalars import cost
 from unjax.targets.c.writer import INDENT, Writer
 from unjax.targets.record import Options
 
@@ -50,8 +53,7 @@ class Printer(Writer):
     def definitions(self, prefix: str = "") -> str:
         homes = dict.fromkeys(self.memory.home.values())
         constants = [self._constant(b) for b in homes if b.data is not None and b not in self.named]
-        loops = [s for s in everything(self._schedule.body) if isinstance(s, Loop)]
-        local = {buffer for loop in loops for buffer in loop.locals}
+        local = set(local_buffers(self._schedule.body))
         unused = [a.name for a in self._interface.arguments if a.buffer not in homes]
         for name in unused + [self._interface.workspace] * (not self.memory.offsets):
             self.line(f"(void){name};")
@@ -87,8 +89,7 @@ class Printer(Writer):
         if self._locations and places:
             self.comment(", ".join(places))
         self.sources[len(self.lines)] = [(eqn.origin, eqn.outputs) for eqn in eqns]
-        inside = (s for s in everything([loop]) if isinstance(s, Loop))
-        explained = any(buffer in self._notes for inner in inside for buffer in inner.locals)
+        explained = any(buffer in self._notes for buffer in local_buffers([loop]))
         self.text.inlines_math = self._inlined_math <= _MOST_INLINED_MATH
         if self._outlines and not explained:
             self._call_helper(loop)
@@ -119,7 +120,7 @@ class Printer(Writer):
 
 def _math_in(loop: Loop) -> int:
     """The cost of the functions that a nest inlines, such as `exp` and `sin`."""
-    nodes = walk(expr for s in everything([loop]) for expr in operands(s))
+    nodes = walk(expressions([loop]))
     return sum(cost(node.op, node.dtype) for node in nodes if is_long_math(node))
 
 
@@ -128,11 +129,10 @@ class _Helper(Writer):
 
     def __init__(self, schedule: Schedule, loop: Loop, tables: set[Expr]) -> None:
         super().__init__(schedule, Names("nest"))
-        inside = list(everything([loop]))
         home = self.memory.home
-        self._own = {x for s in inside if isinstance(s, Loop) for x in (s.variable, *s.locals)}
-        self._own |= {s.symbol for s in inside if isinstance(s, Let)}
-        self._written = {home[x] for s in inside for x in written(s) if isinstance(x, Buffer)}
+        self._own = {x for s in loops_in([loop]) for x in (s.variable, *s.locals)}
+        self._own |= {s.symbol for s in everything([loop]) if isinstance(s, Let)}
+        self._written = {home[x] for x in all_written([loop]) if isinstance(x, Buffer)}
         self._tables = tables
         self.parameters: dict[Expr | Buffer, str] = {}
 

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 from unjax.decompose.convolution import has_plain_form
 from unjax.decompose.products import is_plain_fft
 from unjax.decompose.reduce import is_plain_key
 from unjax.ir import Eqn, Shape, Type, dtypes
+from unjax.loops.ir.statements import Routine
 
 BLAS_FROM = 10**9  # Multiplications in a product. Below, waking a BLAS does not pay.
 _MOST_INSERTED = 64  # A larger top-k is a sort.
@@ -24,18 +24,12 @@ _REAL = (dtypes.F32, dtypes.F64)
 _INEXACT = (*_REAL, dtypes.C64, dtypes.C128)
 
 
-class Call(NamedTuple):
-    scratch_bytes: int
-    # From pointers to the operands, the results and the scratch, to C statements.
-    render: Callable[[Sequence[str], Sequence[str], str], list[str]]
-
-
-def routine_call(eqn: Eqn) -> Call | None:
+def routine_call(eqn: Eqn) -> Routine | None:
     """None if there is no routine, or the equation has to be decomposed to its form first."""
-    call = ROUTINES[eqn.op](eqn) if eqn.op in ROUTINES else None
-    if call is not None and not any(var.type.size for var in eqn.outputs):
-        return Call(0, lambda *_: [])
-    return call
+    routine = ROUTINES[eqn.op](eqn) if eqn.op in ROUTINES else None
+    if routine is not None and not any(var.type.size for var in eqn.outputs):
+        return Routine(0, lambda *_: [])
+    return routine
 
 
 def _statement(function: str, *arguments: object) -> str:
@@ -47,17 +41,17 @@ def _typed(function: str, eqn: Eqn) -> str:
     return f"{function}_{eqn.inputs[0].type.dtype.short}"
 
 
-def _plain(eqn: Eqn, function: str, sizes: Sequence[object], scratch_bytes: int = 0) -> Call:
+def _plain(eqn: Eqn, function: str, sizes: Sequence[object], scratch_bytes: int = 0) -> Routine:
     """A routine that takes sizes, operands, results and, if it needs any, the scratch."""
 
     def render(inputs: Sequence[str], outputs: Sequence[str], scratch: str) -> list[str]:
         extra = [scratch] * bool(scratch_bytes)
         return [_statement(_typed(function, eqn), *sizes, *inputs, *outputs, *extra)]
 
-    return Call(scratch_bytes, render)
+    return Routine(scratch_bytes, render)
 
 
-def _dot_general(eqn: Eqn) -> Call | None:
+def _dot_general(eqn: Eqn) -> Routine | None:
     (lhs, rhs), attrs, result = (x.type for x in eqn.inputs), eqn.attrs, eqn.output.type
     batch = tuple(range(lhs.ndim - 2))
     plain = (
@@ -74,10 +68,10 @@ def _dot_general(eqn: Eqn) -> Call | None:
         operands = (inputs[0], left == len(batch), inputs[1], right != len(batch))
         return [_statement(function, *sizes, *operands, *outputs)]
 
-    return Call(0, render)
+    return Routine(0, render)
 
 
-def _convolution(eqn: Eqn) -> Call | None:
+def _convolution(eqn: Eqn) -> Routine | None:
     if not has_plain_form(eqn):
         return None
     (image, kernel), result = (x.type for x in eqn.inputs), eqn.output.type
@@ -96,7 +90,7 @@ def _convolution(eqn: Eqn) -> Call | None:
     def render(inputs: Sequence[str], outputs: Sequence[str], scratch: str) -> list[str]:
         return [_statement(_typed("convolve", eqn), *inputs, *outputs, *sizes, scratch)]
 
-    return Call(8 * tap_count + chunk * patch_bytes, render)
+    return Routine(8 * tap_count + chunk * patch_bytes, render)
 
 
 def _lattice(axes: Sequence[tuple[int, int]]) -> str:
@@ -108,7 +102,7 @@ def _around(shape: Shape, axis: int) -> tuple[int, int, int]:
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 
-def _sort(eqn: Eqn) -> Call | None:
+def _sort(eqn: Eqn) -> Routine | None:
     types, key_count = [x.type.dtype for x in eqn.inputs], eqn.attrs["num_keys"]
     if not all(map(is_plain_key, types[:key_count])) or any(x.kind == "k" for x in types):
         return None
@@ -119,17 +113,17 @@ def _sort(eqn: Eqn) -> Call | None:
         table = f"(const uj_column[]){{{', '.join(columns)}}}"
         return [_statement("sort", *sizes, key_count, len(types), table, scratch)]
 
-    return Call(2 * sizes[1] * _RANKED_BYTES, render)
+    return Routine(2 * sizes[1] * _RANKED_BYTES, render)
 
 
-def _top_k(eqn: Eqn) -> Call | None:
+def _top_k(eqn: Eqn) -> Routine | None:
     x, k = eqn.inputs[0].type, eqn.attrs["k"]
     if not is_plain_key(x.dtype) or k > _MOST_INSERTED:
         return None
     return _plain(eqn, "top_k", (*_around(x.shape, eqn.attrs["axis"]), k))
 
 
-def _fft(eqn: Eqn) -> Call | None:
+def _fft(eqn: Eqn) -> Routine | None:
     x, direction = eqn.inputs[0].type, eqn.attrs["fft_type"]
     if not is_plain_fft(direction, eqn.attrs["fft_lengths"]):
         return None
@@ -148,10 +142,10 @@ def _fft(eqn: Eqn) -> Call | None:
     def render(inputs: Sequence[str], outputs: Sequence[str], scratch: str) -> list[str]:
         return [_statement(f"fft_{dtype.short}", *sizes, *inputs, *outputs, scratch)]
 
-    return Call((5 * padded + 2 * plane * teams) * itemsize, render)
+    return Routine((5 * padded + 2 * plane * teams) * itemsize, render)
 
 
-def _each_matrix(eqn: Eqn, sizes: Sequence[object], scratch_elements: int | None = None) -> Call:
+def _each_matrix(eqn: Eqn, sizes: Sequence[object], scratch_elements: int | None = None) -> Routine:
     """A routine for one matrix, in a loop over the batch axes."""
     first = eqn.inputs[0].type
     rank, count = first.ndim - 2, math.prod(first.shape[:-2])
@@ -172,38 +166,38 @@ def _each_matrix(eqn: Eqn, sizes: Sequence[object], scratch_elements: int | None
         loop = f"for (size_t uj_set = 0; uj_set < {count}; uj_set++)"
         return [statement] if count == 1 else [loop, f"    {statement}"]
 
-    return Call(scratch_bytes, render)
+    return Routine(scratch_bytes, render)
 
 
-def _factorization(rule: Callable[[Eqn, int, int], Call | None], eqn: Eqn) -> Call | None:
+def _factorization(rule: Callable[[Eqn, int, int], Routine | None], eqn: Eqn) -> Routine | None:
     a = eqn.inputs[0].type
     return rule(eqn, *a.shape[-2:]) if a.dtype in _INEXACT else None
 
 
-def _triangular_solve(eqn: Eqn, n: int, _: int) -> Call | None:
+def _triangular_solve(eqn: Eqn, n: int, _: int) -> Routine | None:
     attrs, width = eqn.attrs, eqn.output.type.shape[-1]
     if not attrs["left_side"] or attrs["transpose_a"] or attrs["conjugate_a"]:
         return None
     return _each_matrix(eqn, (n, width, attrs["lower"], attrs["unit_diagonal"]))
 
 
-def _householder_product(eqn: Eqn, m: int, n: int) -> Call:
+def _householder_product(eqn: Eqn, m: int, n: int) -> Routine:
     count = eqn.inputs[1].type.shape[-1]
     return _each_matrix(eqn, (m, n, count), m * (count + 1))
 
 
-def _eigh(eqn: Eqn, n: int, _: int) -> Call | None:
+def _eigh(eqn: Eqn, n: int, _: int) -> Routine | None:
     plain = eqn.attrs["lower"] and eqn.attrs["subset_by_index"] is None
     return _each_matrix(eqn, (n,), (n + 3) * n) if plain else None
 
 
-def _svd(eqn: Eqn, m: int, n: int) -> Call | None:
+def _svd(eqn: Eqn, m: int, n: int) -> Routine | None:
     if m < n or eqn.attrs["subset_by_index"] not in (None, (0, n)):
         return None
     return _each_matrix(eqn, (m, n, m if eqn.attrs["full_matrices"] else n), (m + 1) * (n + 1))
 
 
-_FACTORIZATIONS: dict[str, Callable[[Eqn, int, int], Call | None]] = {
+_FACTORIZATIONS: dict[str, Callable[[Eqn, int, int], Routine | None]] = {
     "cholesky": lambda eqn, n, _: _each_matrix(eqn, (n,)),
     "lu": lambda eqn, m, n: _each_matrix(eqn, (m, n)),
     "geqrf": lambda eqn, m, n: _each_matrix(eqn, (m, n), m * n),
@@ -212,7 +206,7 @@ _FACTORIZATIONS: dict[str, Callable[[Eqn, int, int], Call | None]] = {
     "eigh": _eigh,
     "svd": _svd,
 }
-ROUTINES: dict[str, Callable[[Eqn], Call | None]] = {
+ROUTINES: dict[str, Callable[[Eqn], Routine | None]] = {
     "dot_general": _dot_general,
     "conv_general_dilated": _convolution,
     "sort": _sort,

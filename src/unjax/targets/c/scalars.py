@@ -7,18 +7,8 @@ defined on every input, so both sides of a select may be evaluated.
 from collections.abc import Sequence
 
 from unjax.ir import Attrs, DType, Eqn, dtypes
-from unjax.targets.c.conversions import (
-    bitcast,
-    computed_as,
-    convert,
-    is_narrow,
-    literal,
-    narrow,
-    widen,
-)
+from unjax.targets.c.conversions import bitcast, computed_as, convert, is_narrow, narrow, widen
 from unjax.targets.c.runtime import c_type
-
-__all__ = ["ELEMENTWISE", "c_type", "can_spell", "cost", "literal", "spell"]
 
 
 def _infix(**operators: str) -> dict[str, str]:

@@ -7,7 +7,6 @@ from contextlib import contextmanager, nullcontext
 
 from unjax.ir import dtypes
 from unjax.loops.ir.expr import Buffer, Expr
-from unjax.loops.ir.queries import touched
 from unjax.loops.ir.statements import (
     Assign,
     Call,
@@ -21,12 +20,13 @@ from unjax.loops.ir.statements import (
     Store,
     Switch,
 )
+from unjax.loops.ir.uses import touched
 from unjax.loops.memory.plan import padded_bytes
 from unjax.loops.schedule import Schedule
 from unjax.targets.c.expressions import Expressions
 from unjax.targets.c.interface import WIDTH
 from unjax.targets.c.naming import Names, commentary
-from unjax.targets.c.scalars import c_type
+from unjax.targets.c.runtime import c_type
 
 INDENT = "    "
 _COMPOUND = {"add": "+=", "sub": "-=", "mul": "*="}
@@ -246,5 +246,5 @@ class Writer:
         ]
         outputs = [self.address(buffer) for buffer in s.outputs]
         scratch = self.address(s.scratch) if s.scratch is not None else "NULL"
-        for line in s.kernel.render(inputs, outputs, scratch):
+        for line in s.routine.render(inputs, outputs, scratch):
             self.line(line)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from unjax.analysis.counters import Counter, loop_counters
 from unjax.ir import Eqn, Type, Var, dtypes
 from unjax.loops.ir import scalar
-from unjax.loops.ir.expr import INDEX, Buffer, Expr, strides_of
+from unjax.loops.ir.expr import INDEX, Buffer, Expr
 from unjax.loops.ir.statements import Assign, Copy, Fail, Leave, Repeat, Switch
 from unjax.loops.lower.context import Context, Rule
 from unjax.loops.lower.view import View, points
@@ -65,17 +65,14 @@ def _scan(context: Context, eqn: Eqn) -> list[View]:
     scanned = [context.precomputed(x, "a loop reads it step by step") for x in xs]
     state = _State(context, eqn.outputs[:count], "a loop carries it")
     state.set(initial, declares=True)
-    stacks = [
-        context.buffer(v.type.dtype, v.type.shape, "a loop stacks it", v, strides_of(v.type.shape))
-        for v in eqn.outputs[count:]
-    ]
+    stacks = [context.dense_buffer(var, "a loop stacks it") for var in eqn.outputs[count:]]
     counter = context.pool.symbol(INDEX, "step", (0, length - 1))
     position = length - 1 - counter if eqn.attrs["reverse"] else counter
 
     def counted(found: Counter | None, start: View, carried: View) -> View:
         # A counter's range is known, so what it indexes needs no wrap and no clamp.
         first = found and scalar.as_index(start.element)
-        if found is None or first is None or abs(found.step) * length >= 1 << 30:
+        if found is None or first is None or abs(found.step) * length >= scalar.SMALL_INDEX:
             return carried
         return View((), scalar.from_index(first + counter * found.step, carried.dtype))
 

@@ -5,16 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from unjax.ir import Atom, Eqn, Shape
+from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.expr import INDEX, Expr, walk
-from unjax.loops.ir.nest import TINY_AXIS, preferred_strides
+from unjax.loops.ir.nest import preferred_strides
 from unjax.loops.ir.statements import Accumulate, Order, Reducer
 from unjax.loops.lower.context import Context, Rule
 from unjax.loops.lower.view import View, points
-
-_MOST_TINY_UPDATES = 16
-_LARGE_SHARE = 4  # An update that covers one part in this many rewrites the whole array.
-_MOST_TESTS = 6  # How many selects by index may pile up in one expression.
 
 
 def _starts(context: Context, x: View, window: Shape, starts: Sequence[Atom]) -> list[Expr]:
@@ -152,10 +149,10 @@ def _scatter(context: Context, eqn: Eqn) -> list[View]:
 
 def _updated(context: Context, operand: Atom, updates: Atom, update: _Update) -> View:
     x = context.read(operand)
-    if context.is_tiny(x.shape) and updates.type.size <= _MOST_TINY_UPDATES:
+    if context.is_tiny(x.shape) and updates.type.size <= tuning.MOST_TINY_UPDATES:
         return context.tabulate(x.shape, _one_by_one(x, context.view(updates), update))
     inverse = _invert(update, x.axes)
-    large = updates.type.size * _LARGE_SHARE >= x.size
+    large = updates.type.size * tuning.LARGE_UPDATE_SHARE >= x.size
     if inverse is None or not inverse.is_regular or not (large or _is_cheap_to_extend(x)):
         return _in_place(context, x, updates, update, meets=inverse is None)
     values = context.read(updates) if large else context.reread(updates, 2)
@@ -166,7 +163,7 @@ def _updated(context: Context, operand: Atom, updates: Atom, update: _Update) ->
 
 def _is_cheap_to_extend(x: View) -> bool:
     tests = sum(node.op in ("zero", "negative") for node in walk([x.element]))
-    return x.element.op != "load" and tests <= _MOST_TESTS
+    return x.element.op != "load" and tests <= tuning.MOST_INDEX_TESTS
 
 
 def _one_by_one(x: View, values: View, update: _Update) -> Callable[[index.Index], Expr]:
@@ -222,7 +219,7 @@ def _invert(update: _Update, at: index.Index) -> _Inverse | None:
 
 def _in_place(context: Context, x: View, updates: Atom, update: _Update, meets: bool) -> View:
     values = context.apart_from(updates, x)
-    if meets and math.prod(values.shape[axis] for axis in update.windows) <= TINY_AXIS:
+    if meets and math.prod(values.shape[axis] for axis in update.windows) <= tuning.TINY_AXIS:
         values = context.precomputed(updates, "it is scattered, which runs in order")
     stored = x.element.op == "load" and x.element.buffer.shape == x.shape
     strides = x.element.buffer.strides if stored else preferred_strides(x.shape)
@@ -231,9 +228,8 @@ def _in_place(context: Context, x: View, updates: Atom, update: _Update, meets: 
     context.fill(buffer, x)
     free = update.batch + update.windows
     ordered = [v for axis, v in enumerate(update.variables) if axis not in free]
-    batch, windows = (
-        [update.variables[a] for a in axes] for axes in (update.batch, update.windows)
-    )
+    batch = [update.variables[axis] for axis in update.batch]
+    windows = [update.variables[axis] for axis in update.windows]
     orders: dict[Expr, Order] = dict.fromkeys(ordered if meets else (), "fixed")
     # A dropped update writes back what it finds, at its clamped place: vectors need no branches.
     reducer, allowed = update.reducer, context.pool.symbol(update.guard.dtype)

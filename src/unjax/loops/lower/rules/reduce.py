@@ -2,17 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from unjax.decompose.precision import LONG_RUN, accumulator_type
-from unjax.ir import Atom, Attrs, Block, Eqn, Shape, dtypes
+from unjax.ir import Atom, Block, Eqn, Shape, dtypes
+from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.expr import Expr
-from unjax.loops.ir.nest import TINY_AXIS
 from unjax.loops.ir.statements import Accumulate, Store
 from unjax.loops.lower.context import Context, Rule
 from unjax.loops.lower.rules import reducers
+from unjax.loops.lower.rules.reducers import Terms
 from unjax.loops.lower.rules.shape import padded
 from unjax.loops.lower.view import View
 from unjax.ops.reduce import REDUCTIONS
@@ -20,55 +21,43 @@ from unjax.ops.reduce import REDUCTIONS
 _EXACT = ("select_n", "max", "min", "abs", "neg")
 
 
-def _along(x: View, axes: Shape) -> Callable[[index.Index, index.Index], Expr]:
-    def element(at: index.Index, over: index.Index) -> Expr:
+def _along(eqn: Eqn, key: str, operands: Sequence[View]) -> Terms:
+    """The terms of a reduction over the axes that an attribute names."""
+    axes, shape = tuple(sorted(eqn.attrs[key])), operands[0].shape
+
+    def term(at: index.Index, over: index.Index) -> list[Expr]:
         parts = iter(at), iter(over)
-        return x.at([next(parts[axis in axes]) for axis in range(len(x.shape))])
+        where = [next(parts[axis in axes]) for axis in range(len(shape))]
+        return [x.at(where) for x in operands]
 
-    return element
-
-
-def _reduced(eqn: Eqn, key: str) -> tuple[Shape, Shape]:
-    """The reduced axes, in order, and their extents."""
-    axes = tuple(sorted(eqn.attrs[key]))
-    return axes, tuple(eqn.inputs[0].type.shape[axis] for axis in axes)
+    return Terms(eqn.outputs[0].type.shape, tuple(shape[axis] for axis in axes), term, axes)
 
 
 def _reduction(op: str, context: Context, eqn: Eqn) -> list[View]:
-    x, (axes, extents) = context.view(eqn.inputs[0]), _reduced(eqn, "axes")
-    shape = eqn.output.type.shape
-    return [reducers.fold_named(context, op, x.dtype, shape, extents, _along(x, axes), axes)]
+    x = context.view(eqn.inputs[0])
+    return [reducers.fold_named(context, op, x.dtype, _along(eqn, "axes", [x]))]
 
 
 def _arg_extreme(op: str, context: Context, eqn: Eqn) -> list[View]:
-    x, (axes, extents) = context.view(eqn.inputs[0]), _reduced(eqn, "axes")
+    x = context.view(eqn.inputs[0])
+    terms = _along(eqn, "axes", [x])
     # Positions as wide as the values keep the lanes of a vector in step.
-    position = dtypes.I32 if extents[0] < 1 << 31 and x.dtype.bits < 64 else dtypes.I64
-    element, result = _along(x, axes), eqn.output.type
+    position = dtypes.I32 if terms.extents[0] < 1 << 31 and x.dtype.bits < 64 else dtypes.I64
 
-    def elements(at: index.Index, over: index.Index) -> list[Expr]:
-        return [element(at, over), scalar.from_index(over[0], position)]
+    def with_position(at: index.Index, over: index.Index) -> list[Expr]:
+        return [*terms.at(at, over), scalar.from_index(over[0], position)]
 
     reducer = reducers.arg_extreme(context.pool, op, x.dtype, position)
-    _, found = reducers.fold(context, reducer, result.shape, extents, elements, axes)
-    return [reducers.converted(context, found, result.dtype)]
+    _, found = reducers.fold(context, reducer, terms._replace(at=with_position))
+    return [reducers.converted(context, found, eqn.output.type.dtype)]
 
 
-def _fold_with_body(
-    context: Context,
-    eqn: Eqn,
-    extents: Shape,
-    readers: Sequence[Callable[[index.Index, index.Index], Expr]],
-    places: Shape | None = None,
-) -> list[View]:
-    def elements(at: index.Index, over: index.Index) -> list[Expr]:
-        return [reader(at, over) for reader in readers]
-
-    starts = [context.view(start).element for start in eqn.inputs[len(readers) :]]
-    body, shape = eqn.attrs["body"], eqn.outputs[0].type.shape
-    fold = reducers.fold_as_tree if _errors_pile_up(body, math.prod(extents)) else reducers.fold
+def _fold_with_body(context: Context, eqn: Eqn, terms: Terms) -> list[View]:
+    starts = [context.view(start).element for start in eqn.inputs[len(eqn.outputs) :]]
+    body, count = eqn.attrs["body"], math.prod(terms.extents)
+    fold = reducers.fold_as_tree if _errors_pile_up(body, count) else reducers.fold
     reducer = reducers.of_block(context, body)
-    return fold(context, reducer, shape, extents, elements, places, lambda _: starts)
+    return fold(context, reducer, terms._replace(initial=lambda _: starts))
 
 
 def _errors_pile_up(body: Block, count: int) -> bool:
@@ -81,9 +70,8 @@ def _errors_pile_up(body: Block, count: int) -> bool:
 
 
 def _reduce(context: Context, eqn: Eqn) -> list[View]:
-    axes, extents = _reduced(eqn, "dimensions")
-    readers = [_along(context.read(x), axes) for x in eqn.inputs[: len(eqn.outputs)]]
-    return _fold_with_body(context, eqn, extents, readers, axes)
+    operands = [context.read(x) for x in eqn.inputs[: len(eqn.outputs)]]
+    return _fold_with_body(context, eqn, _along(eqn, "dimensions", operands))
 
 
 def windowed(context: Context, atom: Atom, edge: Expr, config: Sequence[Shape]) -> View:
@@ -95,26 +83,28 @@ def windowed(context: Context, atom: Atom, edge: Expr, config: Sequence[Shape]) 
     return x if ready else context.store(x, "windows slide over it, padded")
 
 
-def _windows(
-    context: Context, atom: Atom, edge: Expr, attrs: Attrs
-) -> Callable[[index.Index, index.Index], Expr]:
+def _windows(context: Context, eqn: Eqn, edges: Iterable[Expr]) -> Terms:
+    """The terms of a reduction over windows, with each operand padded by its edge value."""
+    attrs = eqn.attrs
     config = [(*pad, step - 1) for pad, step in zip(attrs["padding"], attrs["base_dilation"])]
-    x = windowed(context, atom, edge, config)
+    operands = [windowed(context, x, edge, config) for x, edge in zip(eqn.inputs, edges)]
     steps = list(zip(attrs["window_strides"], attrs["window_dilation"]))
-    return lambda at, over: x.at([i * s + k * d for i, k, (s, d) in zip(at, over, steps)])
+
+    def term(at: index.Index, over: index.Index) -> list[Expr]:
+        return [x.at([i * s + k * d for i, k, (s, d) in zip(at, over, steps)]) for x in operands]
+
+    return Terms(eqn.outputs[0].type.shape, attrs["window_dimensions"], term)
 
 
 def _window_reduction(op: str, context: Context, eqn: Eqn) -> list[View]:
-    result, extents = eqn.output.type, eqn.attrs["window_dimensions"]
-    edge = reducers.identity(context.pool, op, result.dtype)
-    element = _windows(context, eqn.inputs[0], edge, eqn.attrs)
-    return [reducers.fold_named(context, op, result.dtype, result.shape, extents, element)]
+    dtype = eqn.output.type.dtype
+    edge = reducers.identity(context.pool, op, dtype)
+    return [reducers.fold_named(context, op, dtype, _windows(context, eqn, [edge]))]
 
 
 def _reduce_window(context: Context, eqn: Eqn) -> list[View]:
-    pairs = zip(eqn.inputs, eqn.inputs[len(eqn.outputs) :])
-    readers = [_windows(context, x, context.view(edge).element, eqn.attrs) for x, edge in pairs]
-    return _fold_with_body(context, eqn, eqn.attrs["window_dimensions"], readers)
+    edges = (context.view(edge).element for edge in eqn.inputs[len(eqn.outputs) :])
+    return _fold_with_body(context, eqn, _windows(context, eqn, edges))
 
 
 def _cumulative(op: str, context: Context, eqn: Eqn) -> list[View]:
@@ -122,19 +112,16 @@ def _cumulative(op: str, context: Context, eqn: Eqn) -> list[View]:
     shape, dtype = operand.type.shape, operand.type.dtype
     steps = range(shape[axis])[:: -1 if eqn.attrs["reverse"] else 1]
 
-    def moved(at: index.Index, i: Expr) -> list[Expr]:
-        return [*at[:axis], i, *at[axis + 1 :]]
-
     def unrolled(at: index.Index) -> Expr:
-        values = [context.view(operand).at(moved(at, pool.index(i))) for i in steps]
+        values = [context.view(operand).at(index.replaced(at, axis, pool.index(i))) for i in steps]
         totals = list(itertools.accumulate(values, partial(scalar.apply, reducers.on(op, dtype))))
         return scalar.pick(at[axis], totals[:: steps.step])
 
-    if context.is_tiny(shape) or shape[axis] <= TINY_AXIS:
+    if context.is_tiny(shape) or shape[axis] <= tuning.TINY_AXIS:
         context.reread(operand, 2)
         return [context.tabulate(shape, unrolled)]
 
-    in_order = math.prod(shape[axis + 1 :]) <= TINY_AXIS
+    in_order = math.prod(shape[axis + 1 :]) <= tuning.TINY_AXIS
     reason = "it feeds a running total, which runs in order"
     x = context.precomputed(operand, reason) if in_order else context.view(operand)
     wide = accumulator_type(op, dtype, shape[axis], cumulative=True)
@@ -143,7 +130,7 @@ def _cumulative(op: str, context: Context, eqn: Eqn) -> list[View]:
     running.rewritten = True
     result = context.buffer(dtype, shape, "it is cumulative")
     step = x.axes[axis]
-    at = moved(x.axes, step * steps.step + steps.start)
+    at = index.replaced(x.axes, axis, step * steps.step + steps.start)
     total = scalar.load(pool, running, at[:axis] + at[axis + 1 :])
     value, trace = scalar.convert(x.at(at), wide), scalar.load(pool, result, at)
     body = [Accumulate((total,), (value,), reducer, trace=trace)]

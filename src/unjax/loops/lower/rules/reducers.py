@@ -3,28 +3,32 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
 
 from unjax.decompose.precision import accumulator_type
 from unjax.ir import Block, DType, Shape, dtypes
+from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.expr import Expr, Pool, walk
 from unjax.loops.ir.statements import Accumulate, Order, Reducer, Store
 from unjax.loops.lower.context import Context
 from unjax.loops.lower.view import View, points
 
-# The elements at an index of the result and an index along the reduced axes.
-Elements = Callable[[index.Index, index.Index], Sequence[Expr]]
-# What the totals at an index of the result start from.
-Initial = Callable[[index.Index], Sequence[Expr]]
-
-MOST_UNROLLED = 9
-_MOST_UNROLLED_IF_TINY = 16
-_MOST_UNROLLED_NODES = 1200
 BRANCHES = 32  # At each level of a tree, as in XLA.
 _ON_BOOLEANS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
+
+
+class Terms(NamedTuple):
+    """What a reduction combines: for each index in `shape`, the terms at all those in `extents`."""
+
+    shape: Shape
+    extents: Shape
+    at: Callable[[index.Index, index.Index], Sequence[Expr]]  # One value for each accumulator.
+    places: Shape | None = None  # Where the reduced axes go among the result's; by default, last.
+    initial: Callable[[index.Index], Sequence[Expr]] | None = None  # By default, the identity.
 
 
 def on(op: str, dtype: DType) -> str:
@@ -55,11 +59,9 @@ def arg_extreme(pool: Pool, op: str, dtype: DType, position: DType) -> Reducer:
 
     def beats(x: Expr, y: Expr) -> Expr:
         passes = scalar.apply("not", scalar.compare("le" if op == "max" else "ge", x, y))
-        return (
-            scalar.apply("and", passes, scalar.compare("eq", y, y))
-            if x.dtype.is_inexact
-            else passes
-        )
+        if not x.dtype.is_inexact:
+            return passes
+        return scalar.apply("and", passes, scalar.compare("eq", y, y))
 
     def taking(condition: Expr) -> tuple[Expr, ...]:
         return scalar.select(condition, new, best), scalar.select(condition, new_at, best_at)
@@ -77,22 +79,14 @@ def of_block(context: Context, block: Block) -> Reducer:
     return Reducer(symbols[:half], symbols[half:], context.inline(block, symbols))
 
 
-def fold_named(
-    context: Context,
-    op: str,
-    dtype: DType,
-    shape: Shape,
-    extents: Shape,
-    element: Callable[[index.Index, index.Index], Expr],
-    places: Shape | None = None,
-) -> View:
+def fold_named(context: Context, op: str, dtype: DType, terms: Terms) -> View:
     """`fold` with one of the elementwise operations."""
-    wide = accumulator_type(op, dtype, math.prod(extents))
+    wide = accumulator_type(op, dtype, math.prod(terms.extents))
 
-    def elements(at: index.Index, over: index.Index) -> list[Expr]:
-        return [scalar.convert(element(at, over), wide)]
+    def widened(at: index.Index, over: index.Index) -> list[Expr]:
+        return [scalar.convert(x, wide) for x in terms.at(at, over)]
 
-    (total,) = fold(context, named(context.pool, op, wide), shape, extents, elements, places)
+    (total,) = fold(context, named(context.pool, op, wide), terms._replace(at=widened))
     return converted(context, total, dtype)
 
 
@@ -102,24 +96,17 @@ def converted(context: Context, x: View, dtype: DType) -> View:
     return context.tabulate(x.shape, lambda at: scalar.convert(x.at(at), dtype))
 
 
-def fold(
-    context: Context,
-    reducer: Reducer,
-    shape: Shape,
-    extents: Shape,
-    elements: Elements,
-    places: Shape | None = None,
-    initial: Initial | None = None,
-) -> list[View]:
-    """Reduces over `extents`. `places` puts those axes among the result's; by default, last."""
+def fold(context: Context, reducer: Reducer, terms: Terms) -> list[View]:
+    """Combines the terms one after another, in a loop nest unless they are few."""
+    shape, extents, elements, places, initial = terms
     count, pool = math.prod(extents), context.pool
     if not count:
         starts = initial(pool.axes(shape)) if initial else reducer.identity
         return [View(shape, start) for start in starts]
-    if context.is_tiny(shape) and count <= (
-        _MOST_UNROLLED_IF_TINY if context.is_tiny(extents) else MOST_UNROLLED
-    ):
-        return _unrolled(context, reducer, shape, extents, elements, initial)
+    few = count <= tuning.MOST_UNROLLED_TERMS
+    tiny = context.is_tiny(extents) and count <= tuning.MOST_UNROLLED_TINY_TERMS
+    if context.is_tiny(shape) and (few or tiny):
+        return _unrolled(context, reducer, terms)
     rank = len(shape) + len(extents)
     places = tuple(range(len(shape), rank)) if places is None else places
     sizes = iter(shape), iter(extents)
@@ -127,8 +114,8 @@ def fold(
     at = [v for axis, v in enumerate(variables) if axis not in places]
     over = [variables[axis] for axis in places]
     values = tuple(elements(at, over))
-    if count <= MOST_UNROLLED and count * len(list(walk(values, over))) <= _MOST_UNROLLED_NODES:
-        return _unrolled(context, reducer, shape, extents, elements, initial)
+    if few and count * len(list(walk(values, over))) <= tuning.MOST_UNROLLED_TERM_NODES:
+        return _unrolled(context, reducer, terms)
 
     buffers = [context.buffer(value.dtype, shape, "it is a reduction") for value in values]
     for buffer in buffers:
@@ -141,22 +128,15 @@ def fold(
     return [View.of_buffer(pool, buffer) for buffer in buffers]
 
 
-def fold_as_tree(
-    context: Context,
-    reducer: Reducer,
-    shape: Shape,
-    extents: Shape,
-    elements: Elements,
-    places: Shape | None = None,
-    initial: Initial | None = None,
-) -> list[View]:
+def fold_as_tree(context: Context, reducer: Reducer, terms: Terms) -> list[View]:
     """`fold` over runs of neighbours and then over their totals, so the elements keep order.
 
     A wider type would not do for a user's function, which may rely on its own rounding.
     """
+    shape, extents, elements, places, initial = terms
     count = math.prod(extents)
     if count <= BRANCHES:
-        return fold(context, reducer, shape, extents, elements, places, initial)
+        return fold(context, reducer, terms)
     runs, rest = divmod(count, BRANCHES)
     # The runs take the place of the last reduced axis, so the loops still follow memory.
     place = places[-1] + 1 - len(places) if places else len(shape)
@@ -167,53 +147,37 @@ def fold_as_tree(
     def in_run(at: index.Index, offset: Expr | int) -> Sequence[Expr]:
         return nth([*at[:place], *at[place + 1 :]], at[place] * BRANCHES + offset)
 
-    totals = fold(
-        context,
-        reducer,
+    within_runs = Terms(
         (*shape[:place], runs, *shape[place:]),
         (BRANCHES - 1,),
         lambda at, over: in_run(at, over[0] + 1),
         (place + 1,),
         lambda at: in_run(at, 0),
     )
-    head = fold_as_tree(
-        context,
-        reducer,
-        shape,
-        (runs,),
-        lambda at, over: [total.at([*at[:place], *over, *at[place:]]) for total in totals],
-        (place,),
-        initial,
-    )
-    return fold(
-        context,
-        reducer,
-        shape,
-        (rest,),
-        lambda at, over: nth(at, over[0] + runs * BRANCHES),
-        (place,),
-        lambda at: [total.at(at) for total in head],
-    )
+    totals = fold(context, reducer, within_runs)
+
+    def of_run(at: index.Index, over: index.Index) -> Sequence[Expr]:
+        return [total.at([*at[:place], *over, *at[place:]]) for total in totals]
+
+    def left_over(at: index.Index, over: index.Index) -> Sequence[Expr]:
+        return nth(at, over[0] + runs * BRANCHES)
+
+    head = fold_as_tree(context, reducer, Terms(shape, (runs,), of_run, (place,), initial))
+    tail = Terms(shape, (rest,), left_over, (place,), lambda at: [total.at(at) for total in head])
+    return fold(context, reducer, tail)
 
 
-def _unrolled(
-    context: Context,
-    reducer: Reducer,
-    shape: Shape,
-    extents: Shape,
-    elements: Elements,
-    initial: Initial | None,
-) -> list[View]:
+def _unrolled(context: Context, reducer: Reducer, terms: Terms) -> list[View]:
     @cache
     def totals(at: tuple[Expr, ...]) -> Sequence[Expr]:
-        state = initial(at) if initial else None
-        for point in points(context.pool, extents):
-            new = elements(at, point)
+        state = terms.initial(at) if terms.initial else None
+        for point in points(context.pool, terms.extents):
+            new = terms.at(at, point)
             state = new if state is None else reducer.combine(state, new)
         assert state is not None
         return state
 
     def result(position: int) -> View:
-        return context.tabulate(shape, lambda at: totals(tuple(at))[position])
+        return context.tabulate(terms.shape, lambda at: totals(tuple(at))[position])
 
     return [result(position) for position in range(len(reducer.old))]

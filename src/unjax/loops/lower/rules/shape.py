@@ -4,13 +4,11 @@ import itertools
 from collections.abc import Sequence
 
 from unjax.ir import Eqn, Shape
+from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.expr import Expr, strides_of
-from unjax.loops.ir.nest import TINY_AXIS
 from unjax.loops.lower.context import Context, Rule
 from unjax.loops.lower.view import View
-
-_MOST_INLINE_PARTS = 3
 
 
 def _iota(context: Context, eqn: Eqn) -> list[View]:
@@ -41,7 +39,7 @@ def _reshape(context: Context, eqn: Eqn) -> list[View]:
         return context.tabulate(shape, element)
 
     result = reshaped(x)
-    long = [axis for axis in result.axes if axis.extent > TINY_AXIS]
+    long = [axis for axis in result.axes if axis.extent > tuning.TINY_AXIS]
     if not result.items and index.divides(result.element, long[-1:]) and not context.is_expanded(x):
         context.dense(x, "a reshape merges its axes", eqn.inputs[0])
         result = reshaped(context.view(eqn.inputs[0]))
@@ -50,8 +48,7 @@ def _reshape(context: Context, eqn: Eqn) -> list[View]:
 
 def _transpose(context: Context, eqn: Eqn) -> list[View]:
     x, order = context.read(eqn.inputs[0]), eqn.attrs["permutation"]
-    sources = [order.index(axis) for axis in range(len(order))]
-    return [context.tabulate(eqn.output.type.shape, lambda at: x.at([at[i] for i in sources]))]
+    return [context.tabulate(eqn.output.type.shape, lambda at: x.at_axes(order, at))]
 
 
 def _rev(context: Context, eqn: Eqn) -> list[View]:
@@ -84,9 +81,8 @@ def padded(context: Context, x: View, value: Expr, config: Sequence[Shape]) -> V
     shape = tuple(low + span + high for span, (low, high, _) in zip(spans, config))
     if not x.size or 0 in shape:
         return View(shape, value)
-    if not context.is_tiny(shape) and any(
-        span > n > 1 and span > TINY_AXIS for span, n in zip(spans, x.shape)
-    ):
+    has_gaps = any(span > n > 1 and span > tuning.TINY_AXIS for span, n in zip(spans, x.shape))
+    if has_gaps and not context.is_tiny(shape):
         return _spread(context, x, value, config, shape)
 
     def element(at: index.Index) -> Expr:
@@ -124,23 +120,22 @@ def _concatenate(context: Context, eqn: Eqn) -> list[View]:
     parts = [context.read(x) for x in eqn.inputs if x.type.size]
     starts = [0, *itertools.accumulate(part.shape[axis] for part in parts)]
 
-    def moved(at: index.Index, i: Expr) -> list[Expr]:
-        return [*at[:axis], i, *at[axis + 1 :]]
-
     def element(at: index.Index) -> Expr:
         chosen = None
         for part, start, stop in reversed(list(zip(parts, starts, starts[1:]))):
             if start <= at[axis].high and at[axis].low < stop:
-                own = part.at(moved(at, index.clamp(at[axis] - start, 0, stop - start - 1)))
+                inside = index.clamp(at[axis] - start, 0, stop - start - 1)
+                own = part.at(index.replaced(at, axis, inside))
                 chosen = scalar.select(index.negative(at[axis] - stop), own, chosen or own)
         assert chosen is not None
         return chosen
 
-    if len(parts) <= _MOST_INLINE_PARTS or context.is_tiny(result.shape) or starts[-1] <= TINY_AXIS:
+    few = len(parts) <= tuning.MOST_INLINE_PARTS or starts[-1] <= tuning.TINY_AXIS
+    if few or context.is_tiny(result.shape):
         return [context.tabulate(result.shape, element)]
     buffer = context.buffer(result.dtype, result.shape, "it joins many arrays")
     for part, start in zip(parts, starts):
-        context.write(buffer, moved(part.axes, part.axes[axis] + start), part)
+        context.write(buffer, index.replaced(part.axes, axis, part.axes[axis] + start), part)
     return [View.of_buffer(context.pool, buffer)]
 
 

@@ -22,4 +22,4 @@ def has_rule(eqn: Eqn) -> bool:
 def find_rule(backend: Backend, eqn: Eqn) -> Rule:
     if backend.is_elementwise(eqn):
         return elementwise
-    return RULES[eqn.op] if has_rule(eqn) else linalg.library
+    return RULES[eqn.op] if has_rule(eqn) else linalg.call_routine

@@ -1,6 +1,6 @@
 """Questions about statements."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from unjax.loops.ir.expr import Buffer, Expr, Leaf, walk
@@ -14,34 +14,11 @@ from unjax.loops.ir.statements import (
     Leave,
     Let,
     Loop,
-    Repeat,
     Statement,
     Store,
     Switch,
 )
-
-
-def bodies(statement: Statement) -> list[list[Statement]]:
-    if isinstance(statement, Loop | Repeat):
-        return [statement.body]
-    return statement.branches if isinstance(statement, Switch) else []
-
-
-def everything(body: Iterable[Statement]) -> Iterator[Statement]:
-    """The statements at any depth, each before those inside it."""
-    for statement in body:
-        yield statement
-        for inner in bodies(statement):
-            yield from everything(inner)
-
-
-def blocks(body: list[Statement], repeated: bool = False) -> Iterator[tuple[list[Statement], bool]]:
-    """Each list of statements that is outside any `Loop`, and whether it is inside a `Repeat`."""
-    for statement in body:
-        if isinstance(statement, Repeat | Switch):
-            for inner in bodies(statement):
-                yield from blocks(inner, repeated or isinstance(statement, Repeat))
-    yield body, repeated
+from unjax.loops.ir.walks import everything
 
 
 def targets(statement: Statement) -> tuple[Expr, ...]:
@@ -74,6 +51,11 @@ def operands(statement: Statement) -> tuple[Expr, ...]:
     return ()
 
 
+def expressions(body: Iterable[Statement]) -> list[Expr]:
+    """The expressions that statements evaluate, at any depth."""
+    return [expr for s in everything(body) for expr in operands(s)]
+
+
 def written(statement: Statement) -> list[Leaf]:
     """The buffers and symbols that the statement itself sets."""
     match statement:
@@ -86,6 +68,11 @@ def written(statement: Statement) -> list[Leaf]:
         case Call():
             return [*statement.outputs, *filter(None, [statement.scratch])]
     return [target.buffer for target in targets(statement)]
+
+
+def all_written(body: Iterable[Statement]) -> set[Leaf]:
+    """The buffers and symbols that statements set, at any depth."""
+    return {leaf for s in everything(body) for leaf in written(s)}
 
 
 def read(statement: Statement) -> set[Leaf]:
@@ -131,21 +118,5 @@ def substituted(
     return [copy(statement) for statement in body]
 
 
-def owned_by(loop: Loop) -> list[Buffer]:
-    """The buffers that live for an iteration of this loop, or of one inside it."""
-    loops = (s for s in everything([loop]) if isinstance(s, Loop))
-    return list(dict.fromkeys(buffer for inner in loops for buffer in inner.locals))
-
-
 def axes_indexed_by(access: Expr, variable: Expr) -> set[int]:
     return {axis for axis, i in enumerate(access.args) if i is variable}
-
-
-def loop_pair(statement: Statement) -> tuple[Loop, Loop] | None:
-    """A loop whose whole body is one innermost loop, if neither must keep its order."""
-    if not isinstance(statement, Loop) or len(statement.body) != 1 or statement.locals:
-        return None
-    inner = statement.body[0]
-    if not isinstance(inner, Loop) or not inner.is_innermost:
-        return None
-    return None if "fixed" in (statement.order, inner.order) else (statement, inner)

@@ -1,0 +1,47 @@
+"""Walks over statements."""
+
+from collections.abc import Iterable, Iterator
+
+from unjax.loops.ir.expr import Buffer
+from unjax.loops.ir.statements import Loop, Repeat, Statement, Switch
+
+
+def bodies(statement: Statement) -> list[list[Statement]]:
+    if isinstance(statement, Loop | Repeat):
+        return [statement.body]
+    return statement.branches if isinstance(statement, Switch) else []
+
+
+def everything(body: Iterable[Statement]) -> Iterator[Statement]:
+    """The statements at any depth, each before those inside it."""
+    for statement in body:
+        yield statement
+        for inner in bodies(statement):
+            yield from everything(inner)
+
+
+def loops_in(body: Iterable[Statement]) -> list[Loop]:
+    """The loops at any depth."""
+    return [s for s in everything(body) if isinstance(s, Loop)]
+
+
+def blocks(body: list[Statement], repeated: bool = False) -> Iterator[tuple[list[Statement], bool]]:
+    """Each list of statements that is outside any `Loop`, and whether it is inside a `Repeat`."""
+    for statement in body:
+        if isinstance(statement, Repeat | Switch):
+            for inner in bodies(statement):
+                yield from blocks(inner, repeated or isinstance(statement, Repeat))
+    yield body, repeated
+
+
+def local_buffers(body: Iterable[Statement]) -> list[Buffer]:
+    """The buffers that live for one iteration of a loop, at any depth."""
+    return list(dict.fromkeys(buffer for loop in loops_in(body) for buffer in loop.locals))
+
+
+def loop_pair(statement: Statement) -> tuple[Loop, Loop] | None:
+    """A loop and the one innermost loop that is all of its body."""
+    if not isinstance(statement, Loop) or len(statement.body) != 1 or statement.locals:
+        return None
+    inner = statement.body[0]
+    return (statement, inner) if isinstance(inner, Loop) and inner.is_innermost else None
