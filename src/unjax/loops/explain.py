@@ -1,4 +1,4 @@
-"""What a schedule fused, and what it stored and why, for people to read."""
+"""Describes a schedule for people: what each nest computes, and why each array is stored."""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""From a block of the IR to linear loop code with its memory planned."""
+"""Runs the stages of the loop compiler in order: lower, transform, plan memory, and verify.
+
+The result is a `Schedule`: statements that a target can print one by one, and a place for each
+buffer.
+"""
 
 from dataclasses import dataclass
 
@@ -31,11 +35,11 @@ class Schedule:
     messages: tuple[str, ...]  # For each status of failure, counted from 1.
     wide_indices: bool  # Some index does not fit in 32 bits.
     producers: dict[Var, Eqn]
-    stored: set[Var]  # The values that a loop or a library routine writes.
+    stored: set[Var]  # The values that a loop or a routine writes.
 
 
 def schedule(block: Block, backend: Backend) -> Schedule:
-    """Refuses, all at once, whatever has no rule here and is not offered by the backend."""
+    """Loop code for a block. One error lists all the operations that cannot be lowered."""
     # Storing a pairwise value is best while fusion shrinks it to a row, and worst otherwise.
     for recompute in (False, True):
         context, inputs, outputs = lower_program(block, backend, recompute)

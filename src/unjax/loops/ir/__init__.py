@@ -1,1 +1,1 @@
-"""A stage of the loop compiler."""
+"""The loop IR: scalar expressions, the statements and loops around them, and ways to query both."""

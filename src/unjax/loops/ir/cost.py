@@ -1,4 +1,4 @@
-"""Estimates of time."""
+"""Estimates how long expressions and loops take, counted in additions."""
 
 from collections.abc import Callable, Iterable, Sequence
 

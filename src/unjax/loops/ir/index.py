@@ -1,4 +1,7 @@
-"""Arithmetic on indices. Whatever their known ranges decide is folded away."""
+"""Builds arithmetic on indices, and leaves out whatever their known ranges decide.
+
+with j in 0..3:  (4 * i + j) // 4   ->   i          min(j, 7)   ->   j
+"""
 
 from collections.abc import Sequence
 
@@ -73,7 +76,7 @@ def replaced(index: Index, axis: int, i: Expr) -> list[Expr]:
 
 
 def flatten(pool: Pool, index: Index, strides: Shape) -> Expr:
-    """The offset of an element. The digits that `unflatten` made join up again."""
+    """The offset of an element. `n * (i // n) + i % n`, as `unflatten` leaves it, becomes `i`."""
     plain = pool.linear(zip(strides, index))
     terms, offset = plain.terms()
     if not any(term.op == "remainder" for _, term in terms):

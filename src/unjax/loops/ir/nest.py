@@ -1,4 +1,8 @@
-"""Putting loops around statements: which axes to unroll, and in what order the others go."""
+"""Puts loops around statements: unrolls tiny axes, and makes innermost what vectorises best.
+
+y[i] += x[i, k], over i in 0..999 and k in 0..2
+->   for i: y[i] += x[i, 0]; y[i] += x[i, 1]; y[i] += x[i, 2]
+"""
 
 import itertools
 import math
@@ -60,7 +64,7 @@ def nest(
 
 
 def _unrolled(movable: list[Expr], variables: list[Expr], body: Sequence[Statement]) -> list[Expr]:
-    """The tiny axes. Without them, `[N, N, 3]` is vectorised along N and shares work across 3."""
+    """The tiny axes to unroll. `[N, N, 3]` then has vectors along N, and shares work across 3."""
     tiny = [v for v in movable if v.extent <= tuning.TINY_AXIS]
     others = math.prod(v.extent for v in variables if v not in tiny)
     if others < tuning.LONG_LOOP:

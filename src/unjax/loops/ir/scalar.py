@@ -1,7 +1,9 @@
-"""Operations on scalar values, and substitution.
+"""Builds operations on scalar values, simplifying as it goes, and substitutes in expressions.
 
-Integers whose range is known stay indices for as long as they cannot wrap. That is how the wrap of
-a negative index, a clamp or the edge of a padded array folds away.
+An integer whose range is known is kept as an index for as long as it cannot overflow. So tests for
+a negative index, clamps and the edges of a padded array often vanish:
+
+    with i in 0..9:  select(i < 0, i + 10, i)   ->   i
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence

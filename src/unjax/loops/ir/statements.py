@@ -1,4 +1,7 @@
-"""The statements of the loop IR. A target of a store is written as the `load` of that element."""
+"""The statements of the loop IR: loops, stores, accumulations, calls and control flow.
+
+The element that a statement writes is named by the `load` expression that would read it.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Questions about statements."""
+"""Finds what statements read and write, and copies statements with some of that replaced."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace

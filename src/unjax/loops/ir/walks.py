@@ -1,4 +1,4 @@
-"""Walks over statements."""
+"""Finds the statements, loops and local buffers that are nested in other statements."""
 
 from collections.abc import Iterable, Iterator
 

@@ -1,1 +1,1 @@
-"""A stage of the loop compiler."""
+"""The first stage: from equations on whole arrays to loop nests over their elements."""

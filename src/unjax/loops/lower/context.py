@@ -1,7 +1,10 @@
-"""The state of lowering a program to loops, and the policy of what to store.
+"""Lowers a block one equation at a time, and decides which values are stored.
 
 A value stays an expression, to be inlined into its users, unless that would repeat real work. Then
 it gets a buffer and a loop nest, and fusion later merges the nests and shrinks the buffers.
+
+    a = exp(x); y = a + 1           ->   for i: y[i] = exp(x[i]) + 1
+    a = exp(x); y = a + a[::-1]     ->   for i: a[i] = exp(x[i]); for i: y[i] = a[i] + a[n - 1 - i]
 """
 
 import math
@@ -171,7 +174,10 @@ class Context:
         self._work[var] = bound
 
     def _settle(self, var: Var, tested: bool) -> None:
-        """Makes sure that all users see the same bits, though a compiler may fuse `a * b + c`."""
+        """Makes all users of a value see the same bits: stores it, or fixes how it is rounded.
+
+        Otherwise a compiler may fuse `a * b + c` into one rounding in one place and not in another.
+        """
         view = self.view(var)
         if view.items or not view.size or self._pinned is None:
             return
@@ -199,7 +205,7 @@ class Context:
             self.apart_from(var, self.view(source))
 
     def apart_from(self, atom: Atom, other: View) -> View:
-        """An operand that does not read the memory of another array."""
+        """An operand, stored first if it reads the memory of `other`, which is about to change."""
         view = self.view(atom)
         aliased = other.element.op == "load" and other.element.buffer in view.element.needs
         if aliased and isinstance(atom, Var):
@@ -211,7 +217,7 @@ class Context:
         return self._views[var]
 
     def store(self, view: View, reason: str, var: Atom | None = None) -> View:
-        """The same array, computed here and now."""
+        """Computes a view's elements at this point of the program, and gives a view of them."""
         shape = view.varying_shape
         if self.is_tiny(shape):
             return View(view.shape, self.tabulate(shape, View(shape, view.element).at).element)
@@ -220,7 +226,7 @@ class Context:
         return View(view.shape, View.of_buffer(self.pool, buffer).element)
 
     def dense(self, view: View, reason: str, var: Atom | None = None) -> Pointer:
-        """The elements in memory, in C order."""
+        """A pointer to the elements in C order. They are stored first, if need be."""
         if (pointer := view.pointer()) is not None:
             return pointer
         buffer = self.buffer(view.dtype, view.shape, reason, var, strides_of(view.shape))
@@ -241,7 +247,7 @@ class Context:
         return View.of_items(shape, tuple(self.pin(element(at)) for at in points(self.pool, shape)))
 
     def pin(self, value: Expr) -> Expr:
-        """A scalar as a symbol, so that no expression grows with the length of the program."""
+        """Puts a scalar in a variable, so that no expression grows with the program's length."""
         if value.op in ("const", "symbol") or self._pinned is None:
             return value
         if value.op == "from_index":

@@ -1,4 +1,4 @@
-"""Names for buffers, so that the output can be read beside the program."""
+"""Chooses names for buffers, so that the output can be read beside the program."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,7 @@
-"""Lowers a program."""
+"""Lowers a whole program: makes buffers for its arguments and results, and the nests between.
+
+a = exp(x); y = sum(a)   ->   t = 0; for i: t += exp(x[i]); y = t
+"""
 
 from functools import partial
 
@@ -14,6 +17,11 @@ from unjax.loops.lower.view import View, tiny_limit
 def lower_program(
     block: Block, backend: Backend, recompute: bool
 ) -> tuple[Context, tuple[Buffer, ...], tuple[Buffer, ...]]:
+    """Gives the context, which holds the statements, and the input and output buffers.
+
+    With `recompute`, expanded values are computed again by each user rather than stored.
+    """
+
     def argument(type: Type, role: Role) -> Buffer:
         return Buffer(type.dtype, type.shape, strides_of(type.shape), role)
 

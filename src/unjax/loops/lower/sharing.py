@@ -1,4 +1,4 @@
-"""How the values of a block are used, which decides whether they may stay unstored."""
+"""Finds the values of a block that have several users, are overwritten, or are compared."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -34,7 +34,7 @@ class Sharing:
 
 
 def find_sharing(block: Block, is_elementwise: Callable[[Eqn], bool]) -> Sharing:
-    """Elementwise users that all feed one value count as one: they share by being interned."""
+    """Elementwise users that end up in one expression count as one user: they compute it once."""
     sharing = Sharing()
     users: dict[Var, Var | tuple[Eqn | None, int]] = {}
 

@@ -1,4 +1,7 @@
-"""An array value as an expression for its elements."""
+"""A view stands for an array without storing it: a shape, and a formula for each element.
+
+(2 * x).T   is   View(shape, element = 2 * x[j, i])
+"""
 
 import itertools
 import math

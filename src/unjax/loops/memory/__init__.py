@@ -1,1 +1,1 @@
-"""A stage of the loop compiler."""
+"""The last stage: decides where each buffer lives, and which buffers share memory."""

@@ -1,4 +1,7 @@
-"""Which buffers are in use at the same time. A set of buffers is a bit mask here."""
+"""Finds which buffers are in use at the same time, and so cannot share memory.
+
+A set of buffers is a bit mask here.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -16,7 +19,10 @@ def bits(mask: int) -> Iterator[int]:
 
 
 def _replaceable(nest: Loop) -> dict[Buffer, list[Buffer]]:
-    """For a buffer, those that a nest reads only at the element that it is about to store."""
+    """For each buffer that a nest stores, those that it may overwrite as it goes.
+
+    Those are the buffers that the nest reads only at the offset that it is about to store.
+    """
     followers: dict[Buffer, set[Buffer]] = {}
     for loop in loops_in([nest]):
         stored: dict[Expr, set[Buffer]] = {}

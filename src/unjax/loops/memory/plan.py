@@ -3,6 +3,9 @@
 Lowering copies an array before every update and at every step of a loop. Here the two sides of a
 copy become one buffer wherever they are never needed apart, which makes the update in place. In a
 loop, a copy whose source is done with becomes a swap of two pointers.
+
+    b = copy(a); b[k] = 0, and a is not used again   ->   a[k] = 0
+    for step: new = f(old); old = copy(new)          ->   for step: new = f(old); swap(old, new)
 """
 
 from collections.abc import Iterable, Iterator

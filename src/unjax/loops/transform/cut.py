@@ -1,4 +1,8 @@
-"""Cuts loops where a test of their variable changes, so that edges need no tests or clamps."""
+"""Cuts a loop into pieces where a test of its variable changes, so that the pieces need no test.
+
+for i in 0..99: y[i] = 0 if i < 10 else x[i - 10]
+->   for i in 0..9: y[i] = 0; for i in 10..99: y[i] = x[i - 10]
+"""
 
 from dataclasses import replace
 from itertools import pairwise

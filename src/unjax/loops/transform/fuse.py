@@ -1,7 +1,6 @@
-"""Merges loops of equal range, from the outside in, and then shrinks the buffers between them.
+"""Merges loops over the same range, from the outside in, so that data is used while in the cache.
 
-Two loops can be one if every buffer that passes between them has an axis that both index by just
-the loop's variable. Afterwards such a buffer needs no memory along that axis.
+for i: t[i] = exp(x[i]); for i: y[i] = t[i] + 1   ->   for i: t[i] = exp(x[i]); y[i] = t[i] + 1
 """
 
 from dataclasses import dataclass
@@ -16,6 +15,8 @@ from unjax.loops.ir.walks import bodies, everything
 
 @dataclass(slots=True, eq=False)
 class _Item:
+    """A statement, with what fusion needs to know of it."""
+
     statement: Statement
     reads: set[Leaf]
     writes: set[Leaf]
@@ -71,7 +72,7 @@ def _merge_last(items: list[_Item]) -> None:
 
 
 def _merge_backwards(items: list[_Item], position: int) -> int | None:
-    """Merges a loop with the nearest one that will have it, and says where they are now.
+    """Merges a loop into the nearest earlier one that suits, and gives that one's new position.
 
     Of the statements in between, those that the later loop needs go before both; the rest after.
     """

@@ -1,4 +1,8 @@
-"""Changes the shape of a nest of two loops: joins them into one, or cuts them into tiles."""
+"""Joins two nested loops into one long loop, where short rows follow each other in memory.
+
+for i in 0..99: for j in 0..5: y[6 * i + j] = 2 * x[6 * i + j]
+->   for i in 0..599: y[i] = 2 * x[i]
+"""
 
 from dataclasses import replace
 

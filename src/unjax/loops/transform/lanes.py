@@ -1,4 +1,7 @@
-"""Vectorising: marks innermost loops, and gives each reduction one partial result for each lane.
+"""Vectorises innermost loops. A reduction first gets one partial result for each lane.
+
+    for i in 0..63: s += x[i]
+    ->   p[:] = 0; for i in 0..3: for j in 0..15: p[j] += x[16 * i + j]; for j in 0..15: s += p[j]
 
 The lanes are spelled out rather than left to the compiler, so any combining function works, and
 the order of a sum is the same on every machine.

@@ -1,4 +1,6 @@
-"""Turns expressions into one `Let` for each operation, placed as far out of loops as it can go.
+"""Gives each operation a variable, computed as far outside its loops as it can be.
+
+    for i: y[i] = exp(a) * x[i]   ->   t1 = exp(a); for i: t2 = x[i]; t3 = t1 * t2; y[i] = t3
 
 Afterwards no accumulations are left, and a `load` has become a `read` at a flat offset. What a
 store wrote is reused by later loads of that element, which empties most buffers of fused loops.

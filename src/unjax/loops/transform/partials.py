@@ -1,4 +1,7 @@
-"""Partial results, which let the iterations of a reduction run side by side."""
+"""Gives each lane or chunk of a reduction an accumulator of its own, and joins those afterwards.
+
+s += x   ->   p[:] = 0; p[part] += x; for part: s += p[part]
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,7 +14,7 @@ from unjax.loops.ir.walks import everything, local_buffers
 
 
 def carried_by(loop: Loop) -> list[Accumulate]:
-    """The accumulations, at any depth, in which the iterations of a loop meet."""
+    """The accumulations, at any depth, to which several iterations of a loop contribute."""
     owned = set(local_buffers([loop]))
     return [
         s

@@ -1,7 +1,12 @@
-"""Vectorises across the rows of a nest when the rows themselves are short, or must run in order.
+"""Works on a block of 16 rows at once, one in each lane of a vector.
 
-The loop over rows is cut into blocks, and the loop over the rows of one block moves inwards: around
-each run of plain statements, and if that is cheaper, into the inner loops as well.
+This helps where a single row cannot be vectorised, because it is short or must run in order.
+
+    for i: for j in 0..9: y[i] += x[i, j]
+    ->   for block: for j in 0..9: for row in 0..15: y[16 * block + row] += x[16 * block + row, j]
+
+That is the deep form. In the shallow form each row still runs its inner loops by itself, and only
+the statements between those loops are vectorised across rows.
 """
 
 from collections.abc import Sequence
@@ -55,7 +60,7 @@ def _reach_that_pays(loop: Loop, cost: Cost) -> Literal["shallow", "deep"] | Non
 
 
 def _gap(access: Expr, v: Expr) -> int:
-    """Up to how many vectors hold what one vector along `v` needs; 0 if that is contiguous."""
+    """How many vectors an access touches for one vector of `v`, at most; 0 if it is contiguous."""
     slope = index.slope(index.offset_of(access), v)
     return tuning.LANES if slope is None else min(abs(slope), tuning.LANES) * (abs(slope) > 1)
 
@@ -77,6 +82,7 @@ class _Estimate:
         return work(plain, self._cost) + tuning.GAP_COST * sum(gaps)
 
     def along(self, loop: Loop) -> float:
+        """The time of an inner loop that is vectorised along the row, if it can be."""
         plain, count = [s for s in loop.body if not isinstance(s, Loop)], loop.variable.extent
         serial = loop.order == "fixed" or (loop.order == "regroup" and count < tuning.LANES)
         if serial or not loop.is_innermost:
@@ -88,6 +94,7 @@ class _Estimate:
         return vectors * self._vector(plain, loop.variable) + folds + tuning.LOOP_COST
 
     def across(self, body: Sequence[Statement], v: Expr, inside: Expr | None = None) -> float:
+        """The time for one row, if the statements are vectorised across the rows `v`."""
         plain = [s for s in body if not isinstance(s, Loop)]
         loops = [s for s in body if isinstance(s, Loop)]
         inner = sum(s.variable.extent * self.across(s.body, v, s.variable) for s in loops)
@@ -95,7 +102,7 @@ class _Estimate:
 
 
 def _with_lanes(buffer: Buffer, axis: int, innermost: bool) -> Buffer:
-    """A buffer that holds a block of rows along an axis that this one does not store."""
+    """A copy of a one-row buffer with room for a block of rows, along `axis`."""
     stored = [a for a, stride in enumerate(buffer.strides) if stride]
     stored.sort(key=lambda a: -buffer.strides[a])
     shape = (*buffer.shape[:axis], tuning.LANES, *buffer.shape[axis + 1 :])
@@ -155,6 +162,7 @@ class _Batching:
         return [*staged, *substituted(loop.body, change, widened)], locals
 
     def _sunk(self, body: list[Statement], row: Expr) -> list[Statement]:
+        """Puts the loop over the rows of a block inside the body, as far as it is to go."""
         result: list[Statement] = []
         for is_loop, group in groupby(body, lambda s: isinstance(s, Loop)):
             run = list(group)

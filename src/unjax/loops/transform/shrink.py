@@ -1,4 +1,10 @@
-"""Shrinks buffers."""
+"""Shrinks a temporary buffer to the part that one iteration of a loop uses.
+
+    for i: (for j: t[i, j] = ...; for j: ... = t[i, j])
+    ->   for i: (for j: t[j] = ...; for j: ... = t[j])
+
+This is always legal for such a buffer, and always pays.
+"""
 
 from dataclasses import replace
 

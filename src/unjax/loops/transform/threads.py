@@ -1,7 +1,10 @@
-"""Threads, for loops with enough work.
+"""Shares a loop with much work among threads, by dividing its range into chunks.
 
-A loop is cut into chunks whose number depends on the program alone. Each chunk of a reduction has
-its own partial result, and those are joined in order, so no result depends on the thread count.
+    for i: s += f(x[i])
+    ->   in parallel for chunk: p[chunk] = the sum over its part of i; for chunk: s += p[chunk]
+
+The number of chunks depends on the program alone, and their partial results are joined in order,
+so no result depends on the number of threads.
 """
 
 from dataclasses import replace

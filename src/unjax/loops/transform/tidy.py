@@ -1,4 +1,7 @@
-"""Cleans up linear code: drops what nothing reads, and nests single-use values into their users."""
+"""Drops statements that nothing needs, and writes a value that is used once where it is used.
+
+t1 = x[i]; t2 = t1 * t1; unused[i] = t2; y[i] = t2   ->   t1 = x[i]; y[i] = t1 * t1
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -62,7 +65,7 @@ def nest_expressions(body: list[Statement]) -> list[Statement]:
 
 
 def _nested(body: list[Statement], uses: Counter[Expr]) -> list[Statement]:
-    """A value waits for its user only until the next statement that may change what it reads."""
+    """Moves each value into its one user, but never past a statement that may change its inputs."""
     result: list[Statement] = []
     waiting: dict[Expr, Expr] = {}
 

@@ -1,4 +1,8 @@
-"""Tiles loops."""
+"""Goes through a large transposed array in small squares, which stay in the cache.
+
+for i: for j: y[i, j] = x[j, i]
+->   for tile_row: for tile_column: for i in its 16 rows: for j in its 16 columns: the same
+"""
 
 from unjax.loops import tuning
 from unjax.loops.ir import index

@@ -1,4 +1,4 @@
-"""The C target: a whole program as one function of fused loops, with no runtime."""
+"""The C target: writes a program as one self-contained C function, or builds and loads that."""
 
 import re
 import warnings

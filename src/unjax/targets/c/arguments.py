@@ -1,4 +1,4 @@
-"""Turning what a caller passes into the dense arrays that C takes."""
+"""Converts the arguments of a call from Python to the dense arrays that the C function takes."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Lends the BLAS of an installed package to a compiled program, for its large products."""
+"""Finds a BLAS in an installed package, such as SciPy, for large matrix products to call."""
 
 import ctypes
 import importlib

@@ -1,4 +1,4 @@
-"""Memory for the results and the workspace of a call."""
+"""Allocates the results and the workspace of a call, and reuses large blocks between calls."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""From C source to a loaded library."""
+"""Compiles C source to a shared library with the best flags at hand, and loads it."""
 
 import ctypes
 import os

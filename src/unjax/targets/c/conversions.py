@@ -1,4 +1,7 @@
-"""Literals and conversions in C. An expression here is text, and uses its operand once."""
+"""Writes constants and conversions between element types as C.
+
+An expression here is text, and uses its operand once.
+"""
 
 import math
 from functools import cache

@@ -1,4 +1,4 @@
-"""The C text of the loop IR's expressions, with no more parentheses than a reader needs."""
+"""Writes the loop IR's expressions as C, with no more parentheses than a reader needs."""
 
 import re
 from collections.abc import Callable
@@ -59,7 +59,7 @@ def _apart(pattern: str) -> str:
 
 
 def math_apart(text: str) -> list[str]:
-    """For the calls in a text, functions that are compiled once and still take whole vectors."""
+    """Defines the `uj_apart_` functions that a text calls: vectorised, but not inlined."""
     return [
         f"UJ_OMP(omp declare simd notinbranch)\n"
         f"UJ_APART {type} uj_apart_{name}({type} x) {{ return uj_{name}(x); }}\n"

@@ -15,7 +15,7 @@ _FLAGS_FIELD = 6  # In /proc/self/stat, after the command's name.
 
 
 def stay_single_after_fork(library: ctypes.CDLL) -> None:
-    """Sees to it that a library that is already loaded uses one thread in any later child."""
+    """Makes a shared library that is already loaded use one thread in any later child."""
     for scope in (library, ctypes.CDLL(None)):  # Another package's OpenMP may stand in for its own.
         if limit_threads := getattr(scope, "omp_set_num_threads", None):
             _limit_in_child(ctypes.cast(limit_threads, ctypes.c_void_p).value)

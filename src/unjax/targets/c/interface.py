@@ -1,4 +1,4 @@
-"""What a caller sees of generated C: the signature, and the header that documents it."""
+"""Writes what a caller sees of generated C: the signature, and the header that documents it."""
 
 import textwrap
 from collections.abc import Iterable, Sequence

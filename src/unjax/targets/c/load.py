@@ -1,4 +1,4 @@
-"""Calling generated C from Python. The call itself is `runtime/c/caller.c`."""
+"""Makes a Python function of compiled C. The call itself is in `runtime/c/caller.c`."""
 
 import ctypes
 from collections.abc import Callable, Sequence

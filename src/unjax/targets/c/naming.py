@@ -1,4 +1,7 @@
-"""Identifiers and comments for C. No text from a program reaches the output except through here."""
+"""Makes names from a program into valid C identifiers, and text into safe comments.
+
+No text from a program reaches the output except through here.
+"""
 
 import re
 
@@ -23,7 +26,7 @@ log10 log1p log2 logb lrint lround modf nan nearbyint nextafter pow proj real re
 scalbn sin sinh sqrt tan tanh trunc
 """
 _CALLED = "fpclassify isfinite isinf isnan isnormal signbit memcmp memcpy memmove memset"
-# A variable may hide these, but a function that is linked may not replace them.
+# Functions of libc. A variable may hide these, but a function that is linked may not replace them.
 _LIBC = """
 abort access alloca atof atoi bcmp bcopy bind bsearch bzero calloc clock close connect div drem
 exit ffs finite fork free gamma getc index j0 j1 jn kill labs lgamma link listen malloc open pause

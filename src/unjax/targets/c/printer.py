@@ -1,4 +1,7 @@
-"""Writes a schedule as C: its constants, its function, and the helpers of a large one."""
+"""Writes a schedule as C: its constants and its function.
+
+In a large program each loop nest becomes a helper function, to keep the build short.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,7 @@
-"""The operations that are calls into `runtime/c`, on dense operands and results."""
+"""Writes the calls of routines: the hand-written functions in `runtime/c`.
+
+Large products, convolutions, sorts, FFTs and factorisations use one, on dense arrays.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -25,7 +28,7 @@ _INEXACT = (*_REAL, dtypes.C64, dtypes.C128)
 
 
 def routine_call(eqn: Eqn) -> Routine | None:
-    """None if there is no routine, or the equation has to be decomposed to its form first."""
+    """The routine for an equation; None if it has none, or must first be decomposed to fit one."""
     routine = ROUTINES[eqn.op](eqn) if eqn.op in ROUTINES else None
     if routine is not None and not any(var.type.size for var in eqn.outputs):
         return Routine(0, lambda *_: [])

@@ -1,4 +1,4 @@
-"""The C spelling of each elementwise operation.
+"""Says how each elementwise operation is written in C, and roughly what it costs.
 
 A spelling is a format string that uses each operand once, and is a call or in parentheses. It is
 defined on every input, so both sides of a select may be evaluated.

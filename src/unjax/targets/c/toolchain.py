@@ -1,4 +1,4 @@
-"""Finding a C compiler, and running it."""
+"""Finds a C compiler, learns which flags it takes, and runs it."""
 
 import os
 import platform

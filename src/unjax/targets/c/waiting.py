@@ -1,4 +1,4 @@
-"""How long OpenMP's threads spin before they sleep."""
+"""Makes OpenMP's idle threads sleep soon, rather than spin and keep other threads from a core."""
 
 import os
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ _SPINS = "1000"  # Some tens of microseconds.
 
 @contextmanager
 def brief_spinning() -> Iterator[None]:
-    """Holds for GNU OpenMP if it is first loaded in this block, unless the user has chosen.
+    """Shortens the spinning of GNU OpenMP, if it is first loaded here and the user has not chosen.
 
     By default it spins for milliseconds. On a busy machine a waiting thread then keeps the core
     from the one that it waits for, and a call of 0.6 ms takes 4.

@@ -1,4 +1,7 @@
-"""Loops and branches, which stay what they are, and the few effects that a program can have."""
+"""Lowers `scan`, `while` and `cond` to plain loops and branches; also errors and references.
+
+c, ys = scan(f, c0, xs)   ->   c = c0; for step: c, ys[step] = f(c, xs[step])
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,7 @@
-"""Operations on each element alone."""
+"""Lowers elementwise operations, which need no loop of their own.
+
+y = a + b   ->   the view y[i] = a[i] + b[i]
+"""
 
 from unjax.ir import Eqn
 from unjax.loops.ir import index, scalar

@@ -1,4 +1,9 @@
-"""Reading and writing at positions that are computed at run time. Every index is clamped."""
+"""Lowers gathers, scatters and dynamic slices, whose positions are known only at run time.
+
+Every such index is clamped, so none leaves its array.
+
+    y = gather(x, at)   ->   the view y[i] = x[clamp(at[i])]
+"""
 
 import math
 from collections.abc import Callable, Sequence

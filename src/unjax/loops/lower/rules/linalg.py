@@ -1,4 +1,7 @@
-"""Products and convolutions as loops, and the calls of the target's library."""
+"""Lowers products and convolutions to loops, and what the target has a routine for to a call.
+
+y = a @ v   ->   for i: y[i] = 0; for k: y[i] += a[i, k] * v[k]
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""Reductions over axes and windows, and cumulative operations."""
+"""Lowers reductions over axes and over windows, and cumulative operations.
+
+y = cumsum(x)   ->   t = 0; for i: t += x[i]; y[i] = t
+"""
 
 import itertools
 import math

@@ -1,4 +1,8 @@
-"""The combining functions of reductions, and the loops that apply one."""
+"""Builds the combining function of a reduction, and the loops that apply it to the terms.
+
+the sum of 3 terms     ->   x[0] + x[1] + x[2]
+the sum of 100 terms   ->   t = 0; for k: t += x[k]
+"""
 
 import math
 from collections.abc import Callable, Sequence

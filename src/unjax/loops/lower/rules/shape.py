@@ -1,4 +1,7 @@
-"""Operations that move elements: all of them are arithmetic on indices."""
+"""Lowers operations that only move elements, mostly to arithmetic on indices.
+
+y = x[2::3]   ->   the view y[i] = x[3 * i + 2]
+"""
 
 import itertools
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""For each operation, the rule that gives its results as views."""
+"""Finds the rule for an equation: elementwise, one of a family's, or a call of a routine."""
 
 from unjax.ir import Eqn
 from unjax.loops.lower.context import Backend, Rule
