@@ -1,7 +1,4 @@
-"""The loop IR: fusion, scheduling and memory planning for targets that write their own loops."""
+"""Turns a program of whole-array operations into loops over elements, for the C target.
 
-from unjax.loops.context import Backend
-from unjax.loops.rules import has_rule
-from unjax.loops.schedule import Schedule, schedule
-
-__all__ = ["Backend", "Schedule", "has_rule", "schedule"]
+Start at `schedule.py`, which runs the stages in order: `lower`, `transform`, `memory`.
+"""

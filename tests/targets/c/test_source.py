@@ -12,7 +12,7 @@ from jax import lax
 
 import unjax
 from tests.support import assert_matches
-from unjax.loops import context, fuse
+from unjax.loops import tuning
 from unjax.targets.c import printer
 from unjax.targets.c.waiting import brief_spinning
 
@@ -33,6 +33,11 @@ int main(void) {
 }
 """
 ARGS = (np.arange(1800) * 37 % 101 / 16).astype(np.float32).reshape(600, 3), np.float32(0.5), 7
+
+
+@pytest.fixture(autouse=True)
+def warnings_are_errors(monkeypatch):
+    monkeypatch.setenv("UNJAX_CFLAGS", "-Wall -Wextra -Werror")
 
 
 @jax.value_and_grad
@@ -139,8 +144,8 @@ def test_a_long_chain_of_functions_is_cut_and_calls_them(monkeypatch):
             x = jnp.tanh(x) + jnp.exp(-x)
         return x
 
-    monkeypatch.setattr(context, "_MOST_WORK", 100)
-    monkeypatch.setattr(fuse, "_LARGEST_BODY", 200)
+    monkeypatch.setattr(tuning, "MOST_WORK", 100)
+    monkeypatch.setattr(tuning, "LARGEST_FUSED_BODY", 200)
     monkeypatch.setattr(printer, "_MOST_INLINED_MATH", 100)
     source = assert_matches(chain, np.linspace(0, 3, 50, dtype=np.float32), target="c").source("c")
     assert source.count("uj_apart_tanh_f32(") > 10

@@ -1,12 +1,14 @@
-"""The C text of the loop IR's expressions, with no more parentheses than a reader needs."""
+"""Writes the loop IR's expressions as C, with no more parentheses than a reader needs."""
 
 import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 from unjax.ir import DType, dtypes
-from unjax.loops.expr import INDEX, Buffer, Expr
-from unjax.targets.c.scalars import c_type, cost, literal, spell
+from unjax.loops.ir.expr import INDEX, Buffer, Expr
+from unjax.targets.c.conversions import literal
+from unjax.targets.c.runtime import c_type
+from unjax.targets.c.scalars import cost, spell
 
 _LOOSE, _TEST, _SUM, _PRODUCT, _UNARY, _ATOM = range(6)
 _BINDING = {"*": _PRODUCT, "/": _PRODUCT, "%": _PRODUCT, "+": _SUM, "-": _SUM}
@@ -57,7 +59,7 @@ def _apart(pattern: str) -> str:
 
 
 def math_apart(text: str) -> list[str]:
-    """For the calls in a text, functions that are compiled once and still take whole vectors."""
+    """Defines the `uj_apart_` functions that a text calls: vectorised, but not inlined."""
     return [
         f"UJ_OMP(omp declare simd notinbranch)\n"
         f"UJ_APART {type} uj_apart_{name}({type} x) {{ return uj_{name}(x); }}\n"

@@ -1,12 +1,12 @@
-"""What a caller sees of generated C: the signature, and the header that documents it."""
+"""Writes what a caller sees of generated C: the signature, and the header that documents it."""
 
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from unjax.ir import Function, Type
-from unjax.loops import Schedule
-from unjax.loops.expr import Buffer
+from unjax.loops.ir.expr import Buffer
+from unjax.loops.schedule import Schedule
 from unjax.targets.c.naming import Names, commentary, function_name
 from unjax.targets.c.runtime import c_type, typedefs
 

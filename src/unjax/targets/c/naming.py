@@ -1,4 +1,7 @@
-"""Identifiers and comments for C. No text from a program reaches the output except through here."""
+"""Makes names from a program into valid C identifiers, and text into safe comments.
+
+No text from a program reaches the output except through here.
+"""
 
 import re
 
@@ -23,8 +26,8 @@ log10 log1p log2 logb lrint lround modf nan nearbyint nextafter pow proj real re
 scalbn sin sinh sqrt tan tanh trunc
 """
 _CALLED = "fpclassify isfinite isinf isnan isnormal signbit memcmp memcpy memmove memset"
-# A variable may hide these, but a function that is linked may not replace them.
-_LIBRARY = """
+# Functions of libc. A variable may hide these, but a function that is linked may not replace them.
+_LIBC = """
 abort access alloca atof atoi bcmp bcopy bind bsearch bzero calloc clock close connect div drem
 exit ffs finite fork free gamma getc index j0 j1 jn kill labs lgamma link listen malloc open pause
 pipe poll pow10 printf putc puts qsort raise rand random read realloc recv remove remquo rename
@@ -39,7 +42,7 @@ _MACRO = re.compile(
     r"(FLT|L?DBL|FP|M|MATH|HUGE|SIG|WCHAR|WINT|PTRDIFF|DECIMAL)_\w+|\w+_(MAX|MIN|WIDTH|C)"
     r"|CMPLX[FL]?|HUGE|I|INFINITY|MAXFLOAT|NAN|NULL"
 )
-_LINKED = frozenset(f"{name}{width}" for name in _LIBRARY.split() for width in ("", "f", "l"))
+_LINKED = frozenset(f"{name}{width}" for name in _LIBC.split() for width in ("", "f", "l"))
 
 
 def _plain(hint: str, default: str) -> str:
