@@ -10,7 +10,7 @@ import jax
 from unjax.check.subjects import Step, Subject, function_of
 from unjax.errors import UnjaxError
 from unjax.ir import Block, Function
-from unjax.read.live import LiveProgram
+from unjax.read.live import LiveProgram, internals
 from unjax.read.live.origins import origin_of
 from unjax.read.reading import Source
 from unjax.targets.record import JAX, Flat, Target
@@ -52,7 +52,6 @@ class LiveSubject(Subject):
             raise UnjaxError("the reader made this block, so JAX has no reference for it")
         jaxpr, consts, _ = self._sources[block]
         if results is not None:
-            info = jaxpr.debug_info._replace(result_paths=None)
-            jaxpr = jaxpr.replace(outvars=[step.variable for step in results], debug_info=info)
+            jaxpr = internals.with_outvars(jaxpr, [step.variable for step in results])
         live = dataclasses.replace(self.live, jaxpr=jaxpr, consts=consts)
         return LiveSubject(function_of(block, results), self.target, live, self._sources)

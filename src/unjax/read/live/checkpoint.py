@@ -9,8 +9,8 @@ import jax
 from unjax.ir import Atom
 from unjax.ops.builder import Builder
 from unjax.ops.derivative import PLAIN_POLICIES, SAVE_PRIMITIVES, Policy
+from unjax.read.live import internals
 from unjax.read.live.definitions import equations_of, in_place_of
-from unjax.read.live.effect import closure
 from unjax.read.live.reader import LiveRule, Reader
 from unjax.read.raw import RawEqn
 
@@ -30,7 +30,7 @@ def read_policy(policy: Any) -> Policy | None:
     maker = (
         _BY_CLASS.get(type(policy).__name__) or getattr(policy, "__qualname__", "").split(".")[0]
     )
-    held = closure(policy) or getattr(policy, "__dict__", {})
+    held = internals.policy_arguments(policy)
     if maker == "save_anything_except_these_names":  # JAX now ignores the names.
         return Policy("everything_saveable")
     if maker in _BY_CLASS.values() and len(held) == 1:

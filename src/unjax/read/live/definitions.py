@@ -24,6 +24,7 @@ from unjax.ir.compare import Fingerprints
 from unjax.ops.builder import Builder
 from unjax.ops.derivative import Mask
 from unjax.ops.spec import require_types
+from unjax.read.live import internals
 from unjax.read.live.frames import HIDDEN, file_kind
 from unjax.read.live.reader import Reader
 from unjax.read.live.sharding import notes
@@ -73,7 +74,7 @@ class RuleReader(Reader):
         reading = outer.reading
         if scope is None:
             reading = dataclasses.replace(reading, keep_rules=False, warnings=[])
-        super().__init__(reading, outer._rules, outer._unknown)
+        super().__init__(reading, outer.rules, outer.unknown)
         self.scope = scope or Scope()
         _CATALOGUES[self] = _catalogue(outer)
 
@@ -240,9 +241,7 @@ def in_place_of(reader: Reader, eqn: Any, work: Callable[[], _Result]) -> _Resul
         if not axes:
             return work()
         variables = (*eqn.invars, *eqn.outvars)
-        # A `shard_map` that checks which values vary sets this switch, which has no public name.
-        check_vma: Any = jax.config._value_holders["check_vma"]
-        with check_vma(any(notes(x.aval)[0] for x in variables)):
+        with internals.checking_vma(any(notes(x.aval)[0] for x in variables)):
             jax.make_jaxpr(lambda: results.append(work()), axis_env=axes)()
     return results[0]
 

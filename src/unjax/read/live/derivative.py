@@ -1,8 +1,6 @@
 """The rules of `custom_jvp`, `custom_vjp` and `linear_call`, traced from their thunks."""
 
-import inspect
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,6 +13,7 @@ from unjax.errors import CannotExpress
 from unjax.ir import Atom, Block, Var
 from unjax.ops.builder import Builder
 from unjax.ops.derivative import LinearRule, Mask, ReverseRule, chosen
+from unjax.read.live import internals
 from unjax.read.live.definitions import (
     MAX_ORDER,
     Traced,
@@ -136,7 +135,7 @@ def _custom_vjp(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequ
     outputs = tuple(x is not None and x.dtype.is_inexact for x in raw.declared)
 
     def trace(given: Mask) -> Traced[ReverseRule]:
-        with _afresh(eqn.params["fwd_jaxpr_thunk"]) as forward:
+        with internals.uncached_forward_rule(eqn.params["fwd_jaxpr_thunk"]) as forward:
             jaxpr, consts = forward(*given[call.num_consts :])
             sources = list(eqn.params["out_trees"]()[2])
             residuals = _residuals(sources, jaxpr.outvars, eqn.invars)
@@ -177,23 +176,6 @@ def named(rule: LinearRule, residuals: Sequence[Atom]) -> LinearRule:
     return rule._replace(body=rearranged(rule.body, params, params, list))
 
 
-@contextmanager
-def _afresh(thunk: Any) -> Iterator[Callable[..., Any]]:
-    """A forward rule without its cache.
-
-    Tracing it also stores the residuals' layout, which a cached trace does not bring back. So JAX
-    must find that store as its own last trace left it. Since 0.12.2 its cache holds the stores too.
-    """
-    cells = inspect.getclosurevars(thunk.f).nonlocals if inspect.isfunction(thunk.f) else {}
-    cells = {} if "stores" in cells else cells
-    forward = cells["fn"] if cells.keys() >= {"fn", "cells"} else thunk.call_wrapped
-    try:
-        yield forward
-    finally:
-        for flags in list(cells.get("cells", ()))[-1:]:
-            forward(*flags)
-
-
 def _backward_rules(
     call: _Call, residuals: Sequence[Any], outputs: Mask
 ) -> list[Traced[LinearRule]]:
@@ -220,8 +202,7 @@ def _backward(
         traced, waiting = iter(saved), iter(cotangents)
         saved = [x.val if hasattr(x, "val") else next(traced) for x in residuals]
         zero = SymbolicZero if symbolic else lambda aval: np.zeros(aval.shape, aval.dtype)
-        for store in filter(None, bwd.stores):
-            store.reset()
+        internals.allow_another_call(bwd)
         found = bwd.call_wrapped(
             *saved, *(next(waiting) if g else zero(a) for a, g in zip(avals, given))
         )

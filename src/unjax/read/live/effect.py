@@ -1,6 +1,5 @@
 """Callbacks, prints, checks and foreign calls, with the Python objects that they hold."""
 
-import inspect
 import re
 import sys
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from unjax.errors import CannotExpress
 from unjax.ir import Atom, Const, Opaque, Tree
 from unjax.ops.builder import Builder
 from unjax.ops.effect import Arguments, Callback, Mapping
+from unjax.read.live import internals
 from unjax.read.live.reader import LiveRule, Reader
 from unjax.read.live.trees import read_tree
 from unjax.read.raw import RawEqn
@@ -28,10 +28,6 @@ class LiveFunction(Opaque):
 
     def __hash__(self) -> int:
         return id(self.value)
-
-
-def closure(function: Any) -> dict[str, Any]:
-    return dict(inspect.getclosurevars(function).nonlocals) if inspect.isfunction(function) else {}
 
 
 def name_of(function: Any) -> str:
@@ -88,7 +84,7 @@ def _callback(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequen
 
 def _equinox_error(builder: Builder, raw: RawEqn, function: Any) -> Sequence[Atom] | None:
     """`error_if` calls one function to raise, and then another for a device that cannot."""
-    messages = closure(function).get("msgs")
+    messages = internals.equinox_error_messages(function)
     if function.__name__ == "tpu_msg":
         return raw.inputs[:-1]
     if function.__name__ != "raises" or not messages:
@@ -99,10 +95,9 @@ def _equinox_error(builder: Builder, raw: RawEqn, function: Any) -> Sequence[Ato
 
 def _debug_callback(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
     flat = eqn.params["callback"]
-    cells = closure(flat)
-    if cells.keys() >= {"callback", "in_tree", "static_args"}:
-        arguments = _arguments(cells["in_tree"], dict(cells["static_args"]))
-        _describe(raw, cells["callback"], arguments, flat)
+    if unwrapped := internals.unwrap_debug_callback(flat):
+        function, treedef, static = unwrapped
+        _describe(raw, function, _arguments(treedef, static), flat)
     else:
         _describe(raw, flat, None, flat)
     raw.params["effect"] = str(eqn.params["effect"])
@@ -126,23 +121,15 @@ def _debug_print(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Seq
 
 
 def _check(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
-    """One check for each error that the equation can report, in the order that they were made."""
-    error = eqn.params["err_tree"].unflatten(range(len(raw.inputs)))
-    for code, treedef in sorted(error._metadata.items()):
-        for kind, payload in error._payload.items():
-            leaves = jax.tree.leaves(payload)
-            if len(leaves) != treedef.num_leaves:
-                continue
-            found = treedef.unflatten(leaves)
-            if type(found) is not kind.error_type:
-                continue
-            failed, chosen = raw.inputs[error._pred[kind]], raw.inputs[error._code[kind]]
-            if len(error._metadata) > 1:
-                this = builder.emit("eq", chosen, Const.of(code, chosen.type.dtype))
-                failed = builder.emit("and", failed, this)
-            attrs, positions = _message(found)
-            operands = [failed, *(raw.inputs[at] for at in positions)]
-            builder.emit_all("check", operands, {**attrs, "debug": eqn.params["debug"]})
+    """Emits one check for each error that the equation can report."""
+    for failure in internals.checkify_failures(eqn.params["err_tree"], len(raw.inputs)):
+        failed, code = raw.inputs[failure.failed_at], raw.inputs[failure.code_at]
+        if failure.code is not None:
+            this = builder.emit("eq", code, Const.of(failure.code, code.type.dtype))
+            failed = builder.emit("and", failed, this)
+        attrs, positions = _message(failure.exception)
+        operands = [failed, *(raw.inputs[at] for at in positions)]
+        builder.emit_all("check", operands, {**attrs, "debug": eqn.params["debug"]})
     return ()
 
 

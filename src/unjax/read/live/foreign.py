@@ -5,18 +5,18 @@ the primitive's own JVP and transpose rules are traced as well, and kept around 
 """
 
 import functools
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
-from jax.interpreters import ad, mlir
+from jax.interpreters import ad
 
 from unjax.errors import CannotExpress
 from unjax.ir import Atom, Block
 from unjax.ops.builder import Builder, build_block
 from unjax.ops.derivative import LinearRule, Mask, ReverseRule, chosen
 from unjax.ops.spec import require_types
+from unjax.read.live import internals
 from unjax.read.live.definitions import (
     Traced,
     charge,
@@ -35,7 +35,6 @@ from unjax.read.live.definitions import (
     scope_of,
 )
 from unjax.read.live.derivative import is_inexact, named
-from unjax.read.live.effect import closure
 from unjax.read.live.reader import LiveRule, Reader
 from unjax.read.live.values import read_type
 from unjax.read.pallas import device_specific
@@ -45,7 +44,6 @@ from unjax.read.registry import REGISTERED
 
 # Their rules are those of their expansions, so keeping both would only double the output.
 _PLAIN_MODULES = ("jax.experimental.sparse.", "equinox.internal._loop.")
-_KERNEL_MODULES = ("jax._src.pallas", "jax.experimental.mosaic")
 
 
 def read_unknown(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
@@ -64,16 +62,10 @@ def read_unknown(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Seq
         return Expanded(reader, builder, eqn, raw, name, jaxpr).emit()
     if name in REGISTERED:
         raise registration_failure(name, reasons[0])
-    if _belongs_to_kernels(eqn.primitive):
+    if internals.is_kernel_primitive(eqn.primitive):
         raise device_specific()
     cause = refusal(name).cause + f", and cannot trace its implementation ({reasons[-1]})"
     raise CannotExpress(cause, refusal(name).remedy)
-
-
-@functools.cache
-def _belongs_to_kernels(primitive: Any) -> bool:
-    modules = [x for name, x in list(sys.modules.items()) if name.startswith(_KERNEL_MODULES)]
-    return any(value is primitive for module in modules for value in vars(module).values())
 
 
 def registration_failure(name: str, reason: str) -> CannotExpress:
@@ -88,12 +80,7 @@ def _implementations(primitive: Any) -> Iterator[Callable[..., Any]]:
     if primitive.name in REGISTERED:
         yield REGISTERED[primitive.name].function
         return
-    tables = mlir.register_lowering.__globals__
-    for table in (tables["_platform_specific_lowerings"].get("cpu", {}), tables["_lowerings"]):
-        if primitive in table:
-            rule = getattr(table[primitive], "rule", table[primitive])
-            if getattr(rule, "__qualname__", "").startswith("lower_fun."):
-                yield closure(rule)["fun"]
+    yield from internals.lowering_functions(primitive)
     yield primitive.impl
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from unjax.ir import Original, Parameter
+from unjax.read.live import internals
 
 _Kind = inspect.Parameter
 
@@ -36,7 +37,7 @@ def jitted_call(
     """The call of a jitted function, whose static arguments are baked in too."""
     declared = _declared(fn)
     names = [x.name for x in declared if x.kind != _Kind.KEYWORD_ONLY]
-    numbers = getattr(getattr(fn, "_jit_info", None), "static_argnums", ())
+    numbers = internals.static_argnums(fn)
     static = {number % len(args) for number in numbers if -len(args) <= number < len(args)}
     traced = [x.name for x in parameters if x.kind == "positional"]
     if len(traced) + len(static) != len(args):

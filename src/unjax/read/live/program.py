@@ -14,13 +14,14 @@ from jax.extend import core
 
 from unjax.errors import CannotExpress, UnjaxError
 from unjax.ir import Function, Original, Parameter, Tree
+from unjax.read.live import internals
 from unjax.read.live.meshes import as_typed, mesh_around
 from unjax.read.live.names import held_arrays, name_constants
 from unjax.read.live.original import jitted_call, plain_call
 from unjax.read.live.reader import Reader
 from unjax.read.live.rules import LIVE_RULES, read_unknown
 from unjax.read.live.sharding import ambient_mesh
-from unjax.read.live.traced import jit_parameters, with_jit_settings
+from unjax.read.live.traced import with_jit_settings
 from unjax.read.live.trees import as_call, bind, bind_unnamed, read_tree
 from unjax.read.reading import Reading
 from unjax.source.names import Namer, identifier
@@ -175,7 +176,7 @@ def from_jaxpr(source: Any, name: str | None = None) -> LiveProgram:
         parameters = tuple(pair[0] for pair in given)
         result = read_tree(source.out_info, is_argument=False)
         trees = parameters, result, arguments, source.out_tree
-        return LiveProgram(name, jaxpr, consts, *trees, x64, jit=jit_parameters(source))
+        return LiveProgram(name, jaxpr, consts, *trees, x64, jit=internals.jit_parameters(source))
     namer = Namer()
     hints = [f"const{index}" for index in range(len(jaxpr.constvars) - len(consts))]
     hints += [label or f"arg{index}" for index, label in enumerate(labels)]

@@ -28,8 +28,8 @@ class Reader:
     ) -> None:
         self.reading = reading
         self.naming = Naming()
-        self._rules = rules
-        self._unknown = unknown
+        self.rules = rules
+        self.unknown = unknown
         # JAX shares one jaxpr among calls. Holding it keeps its id from being used again.
         self._blocks: dict[tuple[int, ...], tuple[Any, Block]] = {}
         self._models: dict[tuple[Any, ...], tuple[Any, Eqn]] = {}
@@ -117,7 +117,7 @@ class Reader:
             if name in self.reading.handlers:
                 handler = Opaque((self.reading.handlers[name], eqn), name)
                 raise CannotExpress("its handler writes JAX source only", "Use `unjax.register`.")
-            rule = self._rules.get(name) or (None if is_known(name) else self._unknown)
+            rule = self.rules.get(name) or (None if is_known(name) else self.unknown)
             raw = RawEqn(name, inputs, {}, declared, origin)
             return (rule or Reader.translate)(self, builder, eqn, raw)
         except (CannotExpress, IllTypedError) as error:

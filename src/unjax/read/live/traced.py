@@ -27,11 +27,6 @@ class _AsRead(Body):
         return self._block
 
 
-def jit_parameters(traced: Any) -> Mapping[str, Any]:
-    """The parameters that the call would have as an equation."""
-    return dict(getattr(traced, "_params", {}))
-
-
 def with_jit_settings(body: Block, parameters: Mapping[str, Any], reading: Reading) -> Block:
     """The body inside a `jit` equation, if there are shardings, donations or options to keep."""
     if not parameters:

@@ -11,14 +11,14 @@ from jax.extend import core
 
 from unjax.errors import CannotExpress, UnjaxError
 from unjax.ir import Const, DType, Opaque, Type, dtypes
-from unjax.read.live import sharding
+from unjax.read.live import internals, sharding
 from unjax.read.raw import Body, Struct
 
 
 def read_dtype(dtype: Any) -> DType:
     if dtype == jax.dtypes.float0:
         return dtypes.FLOAT0
-    found = dtypes.find(str(dtype) if hasattr(dtype, "_impl") else getattr(dtype, "name", ""))
+    found = dtypes.find(str(dtype) if internals.is_key_dtype(dtype) else getattr(dtype, "name", ""))
     if found is None:
         raise CannotExpress(f"its element type {dtype} is not supported")
     return found

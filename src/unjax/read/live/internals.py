@@ -1,0 +1,127 @@
+"""Every use of JAX's private state: underscore attributes, `jax._src`, and its functions' closures.
+
+JAX may change these in any release, so look here first when a new one breaks the reader.
+`tests/read/live/test_internals.py` fails if such a use appears in another file.
+"""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import jax
+from jax.interpreters import mlir
+
+_KERNEL_MODULES = ("jax._src.pallas", "jax.experimental.mosaic")
+
+
+def _closure(function: Any) -> dict[str, Any]:
+    return dict(inspect.getclosurevars(function).nonlocals) if inspect.isfunction(function) else {}
+
+
+def is_key_dtype(dtype: Any) -> bool:
+    return hasattr(dtype, "_impl")
+
+
+def jit_parameters(traced: Any) -> dict[str, Any]:
+    """The parameters that a `jax.stages.Traced` would have as a `jit` equation."""
+    return dict(getattr(traced, "_params", {}))
+
+
+def static_argnums(jitted: Any) -> Sequence[int]:
+    return getattr(getattr(jitted, "_jit_info", None), "static_argnums", ())
+
+
+def with_outvars(jaxpr: Any, outvars: Sequence[Any]) -> Any:
+    """The jaxpr with other results. JAX checks the names of the old ones, so those are dropped."""
+    return jaxpr.replace(outvars=outvars, debug_info=jaxpr.debug_info._replace(result_paths=None))
+
+
+def checking_vma(enabled: bool) -> Any:
+    """A context that sets the switch behind `shard_map`'s `check_vma`."""
+    switch: Any = jax.config._value_holders["check_vma"]
+    return switch(enabled)
+
+
+@functools.cache
+def is_kernel_primitive(primitive: Any) -> bool:
+    """Whether Pallas or Mosaic defines it."""
+    modules = [x for name, x in list(sys.modules.items()) if name.startswith(_KERNEL_MODULES)]
+    return any(value is primitive for module in modules for value in vars(module).values())
+
+
+def lowering_functions(primitive: Any) -> Iterator[Callable[..., Any]]:
+    """The JAX functions that `jit` compiles in place of a primitive, the one for a CPU first."""
+    tables = mlir.register_lowering.__globals__
+    for table in (tables["_platform_specific_lowerings"].get("cpu", {}), tables["_lowerings"]):
+        if primitive in table:
+            rule = getattr(table[primitive], "rule", table[primitive])
+            if getattr(rule, "__qualname__", "").startswith("lower_fun."):
+                yield _closure(rule)["fun"]
+
+
+@contextmanager
+def uncached_forward_rule(thunk: Any) -> Iterator[Callable[..., Any]]:
+    """The function that traces the forward rule of a `custom_vjp`, without JAX's cache around it.
+
+    Tracing it also stores the residuals' layout, which a cached trace does not bring back. So JAX
+    must find that store as its own last trace left it. Since 0.12.2 its cache holds the stores too.
+    """
+    cells = _closure(thunk.f)
+    cells = {} if "stores" in cells else cells
+    forward = cells["fn"] if cells.keys() >= {"fn", "cells"} else thunk.call_wrapped
+    try:
+        yield forward
+    finally:
+        for flags in list(cells.get("cells", ()))[-1:]:
+            forward(*flags)
+
+
+def allow_another_call(wrapped: Any) -> None:
+    """Empties the stores of one of JAX's wrapped functions: each can be filled only once."""
+    for store in filter(None, wrapped.stores):
+        store.reset()
+
+
+def policy_arguments(policy: Any) -> dict[str, Any]:
+    """The arguments that a member of `jax.checkpoint_policies` was made with, by name."""
+    return _closure(policy) or getattr(policy, "__dict__", {})
+
+
+def unwrap_debug_callback(flat: Any) -> tuple[Any, Any, dict[int, Any]] | None:
+    """The user's function, the tree of its arguments, and the static ones by position."""
+    cells = _closure(flat)
+    if not cells.keys() >= {"callback", "in_tree", "static_args"}:
+        return None
+    return cells["callback"], cells["in_tree"], dict(cells["static_args"])
+
+
+def equinox_error_messages(callback: Any) -> Sequence[Any] | None:
+    return _closure(callback).get("msgs")
+
+
+class Failure(NamedTuple):
+    """One way in which a `check` equation can fail. Its arrays are given as operand positions."""
+
+    exception: Any
+    failed_at: int  # Of the flag that says whether a check of this kind failed.
+    code_at: int  # Of the code that says which check it was.
+    code: int | None  # The code of this check; None if there is no other.
+
+
+def checkify_failures(error_tree: Any, operand_count: int) -> Iterator[Failure]:
+    """The failures that a `check` equation can report, in the order that they were made."""
+    error = error_tree.unflatten(range(operand_count))
+    several = len(error._metadata) > 1
+    for code, treedef in sorted(error._metadata.items()):
+        for kind, payload in error._payload.items():
+            leaves = jax.tree.leaves(payload)
+            if len(leaves) != treedef.num_leaves:
+                continue
+            found = treedef.unflatten(leaves)
+            if type(found) is kind.error_type:
+                yield Failure(
+                    found, error._pred[kind], error._code[kind], code if several else None
+                )
