@@ -6,7 +6,11 @@ from unjax.decompose.rule import Decomposition
 from unjax.errors import CannotExpress
 from unjax.ir import Atom, Const, Eqn, dtypes
 from unjax.ops.builder import Builder
-from unjax.ops.control import cpu_choice
+from unjax.ops.control import CALLS, cpu_choice
+
+
+def _inline(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
+    return builder.inline(eqn.attrs["body"], eqn.inputs)
 
 
 def _choice(eqn: Eqn) -> int:
@@ -25,7 +29,7 @@ def _foreign(_: Builder, eqn: Eqn) -> Sequence[Atom]:
 
 
 DECOMPOSITIONS: dict[str, Decomposition] = {
-    "call": lambda builder, eqn: builder.inline(eqn.attrs["body"], eqn.inputs),
+    **dict.fromkeys(CALLS, _inline),
     "platform_dependent": _platform_dependent,
     "platform_index": lambda _, eqn: [Const.of(_choice(eqn), dtypes.I32)],
     "foreign": _foreign,

@@ -2,19 +2,11 @@
 
 from collections.abc import Sequence
 
-from unjax.decompose.rule import Decomposition
+from unjax.decompose.rule import Decomposition, pass_through
 from unjax.decompose.value import Value, constant, formula
 from unjax.ir import Atom, Eqn, dtypes
 from unjax.ops.builder import Builder
 from unjax.ops.control import split_at
-
-
-def _body(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
-    return builder.inline(eqn.attrs["body"], eqn.inputs)
-
-
-def _operands(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
-    return eqn.inputs
 
 
 def _solve(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
@@ -28,15 +20,10 @@ def _unvmap(x: Value, *, reduction: str) -> Value:
 
 
 DECOMPOSITIONS: dict[str, Decomposition] = {
-    "custom_jvp_call": _body,
-    "custom_vjp_call": _body,
-    "custom_vmap_call": _body,
-    "linear_call": _body,
     "custom_linear_solve": _solve,
-    "remat2": _body,
-    "name": _operands,
-    "stop_gradient": _operands,
-    "optimization_barrier": _operands,
+    "name": pass_through,
+    "stop_gradient": pass_through,
+    "optimization_barrier": pass_through,
     "unvmap": _unvmap,
     "true_unless_batched": formula(lambda flag: constant(True, dtypes.BOOL)),
 }

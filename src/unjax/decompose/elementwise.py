@@ -10,6 +10,7 @@ import ml_dtypes
 
 from unjax.decompose import arrays as xp
 from unjax.decompose.arrays import where
+from unjax.decompose.precision import at_least_single
 from unjax.decompose.value import Value, apply, constant, emit, formulas
 from unjax.errors import CannotExpress
 from unjax.ir import DType, dtypes
@@ -17,12 +18,12 @@ from unjax.ir import DType, dtypes
 _LN2 = math.log(2)
 
 
-def at_least_single(function: Callable[..., Value]) -> Callable[..., Value]:
+def _in_single_or_wider(function: Callable[..., Value]) -> Callable[..., Value]:
     """Computes in float32 for narrower floats, so that there is one rounding."""
 
     def widened(*operands: Value, **attrs: Any) -> Value:
         dtype = operands[0].dtype
-        wide = dtypes.F32 if dtype.kind == "f" and dtype.bits < 32 else dtype
+        wide = at_least_single(dtype)
         return function(*(x.astype(wide) for x in operands), **attrs).astype(dtype)
 
     return widened
@@ -187,7 +188,7 @@ _WIDENED: dict[str, Callable[..., Value]] = {
 
 DECOMPOSITIONS = formulas(
     {
-        **{name: at_least_single(function) for name, function in _WIDENED.items()},
+        **{name: _in_single_or_wider(function) for name, function in _WIDENED.items()},
         **{f"{op}_to": partial(_in_total_order, op) for op in ("eq", "lt", "le")},
         "pow": _pow,
         "select_n": _select_n,

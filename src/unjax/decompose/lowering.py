@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from unjax.decompose.rule import Decomposition
-from unjax.decompose.table import DECOMPOSITIONS, STAGES
+from unjax.decompose.state import Replay, uses_references
+from unjax.decompose.table import DECOMPOSITIONS
 from unjax.errors import CannotExpress, IllTypedError
 from unjax.ir import Atom, Block, Eqn, Var
 from unjax.ops.builder import Builder
@@ -19,16 +20,9 @@ def decompose(eqn: Eqn, rules: Mapping[str, Decomposition] = DECOMPOSITIONS) -> 
     Constant operands have a parameter too, but the block uses their values. Raises CannotExpress
     if the rule has a reason to refuse this equation.
     """
-    if eqn.op not in rules:
-        return None
     params = [Var(atom.type) for atom in eqn.inputs]
     inputs = tuple([new if type(old) is Var else old for old, new in zip(eqn.inputs, params)])
-    builder = Builder(eqn.origin)
-    results = rules[eqn.op](builder, Eqn(eqn.op, inputs, eqn.outputs, eqn.attrs, eqn.origin))
-    if results is None:
-        return None
-    _check_results(eqn, results)
-    return builder.finish(params, results)
+    return _apply(rules, Eqn(eqn.op, inputs, eqn.outputs, eqn.attrs, eqn.origin), params)
 
 
 def lower(block: Block, keep: Keep, rules: Mapping[str, Decomposition] = DECOMPOSITIONS) -> Block:
@@ -36,16 +30,11 @@ def lower(block: Block, keep: Keep, rules: Mapping[str, Decomposition] = DECOMPO
 
     An equation that cannot be expanded stays, for the target to refuse with `why_not`.
     """
-    block = expand(block, keep, rules)
-    for stage in STAGES:
-        if any(stage.needed_by(eqn) and not keep(eqn) for eqn in block.walk()):
-            block = expand(stage.run(block), keep, rules)
+    block = _Expander(keep, rules).block(block)
+    # No rule for one equation can remove a reference: that takes the whole program.
+    if any(uses_references(eqn) and not keep(eqn) for eqn in block.walk()):
+        block = _Expander(keep, rules).block(Replay().discharge(block))
     return block
-
-
-def expand(block: Block, keep: Keep, rules: Mapping[str, Decomposition]) -> Block:
-    """`lower` without the stages that work on whole programs."""
-    return _Expander(keep, rules).block(block)
 
 
 def why_not(eqn: Eqn) -> CannotExpress:
@@ -89,21 +78,22 @@ class _Expander:
 
     def _attempt(self, eqn: Eqn) -> Block | None:
         """The expansion, as an open block that uses the operands of `eqn` themselves."""
-        if eqn.op not in self._rules:
-            return None
-        builder = Builder(eqn.origin)
         try:
-            results = self._rules[eqn.op](builder, eqn)
+            return _apply(self._rules, eqn, ())
         except CannotExpress:
             return None
-        if results is None:
-            return None
-        _check_results(eqn, results)
-        return builder.finish((), results)
 
 
-def _check_results(eqn: Eqn, results: Sequence[Atom]) -> None:
+def _apply(rules: Mapping[str, Decomposition], eqn: Eqn, params: Sequence[Var]) -> Block | None:
+    """What the rule for `eqn` emits, as a block with these parameters."""
+    if eqn.op not in rules:
+        return None
+    builder = Builder(eqn.origin)
+    results = rules[eqn.op](builder, eqn)
+    if results is None:
+        return None
     try:
         require_types([x.type for x in results], [x.type for x in eqn.outputs], "its results")
     except IllTypedError as error:
         raise IllTypedError(f"the decomposition of {eqn.op} is faulty: {error}") from None
+    return builder.finish(params, results)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from unjax.decompose.arrays import full, pad
 from unjax.decompose.blocks import fori_loop, while_loop
-from unjax.decompose.rule import Decomposition
+from unjax.decompose.rule import Decomposition, pass_through
 from unjax.decompose.state import Cell, Replay
 from unjax.decompose.value import Value, constant, emit, formula
 from unjax.decompose.views import wrapped
@@ -144,5 +144,5 @@ DECOMPOSITIONS: dict[str, Decomposition] = {
     "pallas_call": _pallas_call,
     "program_id": _outside_a_grid,
     "num_programs": _outside_a_grid,
-    "multiple_of": lambda builder, eqn: eqn.inputs,
+    "multiple_of": pass_through,
 }

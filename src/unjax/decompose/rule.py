@@ -1,9 +1,8 @@
 """What a decomposition is."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
-from unjax.ir import Atom, Block, Eqn
+from unjax.ir import Atom, Eqn
 from unjax.ops.builder import Builder
 
 # Emits equations that compute the results of the given one, and returns those results. Where it
@@ -11,8 +10,6 @@ from unjax.ops.builder import Builder
 Decomposition = Callable[[Builder, Eqn], Sequence[Atom] | None]
 
 
-class Stage(NamedTuple):
-    """A rewrite that must see a whole program at once, such as turning references into values."""
-
-    needed_by: Callable[[Eqn], bool]  # It runs if such an equation is left, and is not kept.
-    run: Callable[[Block], Block]
+def pass_through(_: Builder, eqn: Eqn) -> Sequence[Atom]:
+    """The decomposition of an operation whose results are its operands."""
+    return eqn.inputs

@@ -11,7 +11,6 @@ from typing import Any
 
 from unjax.decompose import views
 from unjax.decompose.blocks import scan, trace, while_loop
-from unjax.decompose.rule import Stage
 from unjax.decompose.value import Value, building, current_scope, emit, emit_all
 from unjax.ir import Atom, Block, Eqn, Var
 from unjax.ops.builder import Builder
@@ -244,8 +243,5 @@ def _fill(cells: Sequence[Cell], values: Sequence[Value]) -> list[Value]:
     return list(values[len(cells) :])
 
 
-def _uses_references(eqn: Eqn) -> bool:
+def uses_references(eqn: Eqn) -> bool:
     return eqn.op == "new_ref" or eqn.op in _ACCESSES
-
-
-STAGES = (Stage(_uses_references, lambda block: Replay().discharge(block)),)

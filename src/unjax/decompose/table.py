@@ -18,9 +18,8 @@ from unjax.decompose import (
     samplers,
     shape,
     special,
-    state,
 )
-from unjax.decompose.rule import Decomposition, Stage
+from unjax.decompose.rule import Decomposition
 
 DECOMPOSITIONS: Mapping[str, Decomposition] = {
     **elementwise.DECOMPOSITIONS,
@@ -39,5 +38,3 @@ DECOMPOSITIONS: Mapping[str, Decomposition] = {
     **effect.DECOMPOSITIONS,
     **jnp_functions.DECOMPOSITIONS,
 }
-
-STAGES: tuple[Stage, ...] = (*state.STAGES,)

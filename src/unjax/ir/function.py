@@ -103,12 +103,12 @@ class Function:
     original: Original = Original()
 
     @staticmethod
-    def flat(name: str, body: Block, warnings: tuple[str, ...] = ()) -> "Function":
+    def flat(name: str, body: Block) -> "Function":
         """A function of bare arrays, named as the block's parameters are."""
         parameters = tuple(
             Parameter(param.name or f"arg{index}") for index, param in enumerate(body.params)
         )
-        return Function(name, body, parameters, Tree.flat(len(body.results)), warnings)
+        return Function(name, body, parameters, Tree.flat(len(body.results)))
 
     @property
     def has_star(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from unjax.ir import Block, Type, dtypes
+from unjax.ops.shape import resized, without
 from unjax.ops.sharding import ANNOTATIONS, TUNED_CALLS, Mesh, Spec, mesh, names, spec
 from unjax.ops.spec import (
     Default,
@@ -48,12 +49,6 @@ def _axes(value: Any) -> tuple[str, ...]:
     return axes
 
 
-def _resized(x: Type, axis: int, size: int | None) -> Type:
-    """The type with another size for one axis, or without that axis."""
-    middle = () if size is None else (size,)
-    return Type(x.dtype, (*x.shape[:axis], *middle, *x.shape[axis + 1 :]))
-
-
 def _inserted(x: Type, axis: int, size: int) -> Type:
     require_axes([axis], x.ndim + 1)
     return Type(x.dtype, (*x.shape[:axis], size, *x.shape[axis:]))
@@ -62,18 +57,18 @@ def _inserted(x: Type, axis: int, size: int) -> Type:
 def _divided(x: Type, axis: int, parts: int) -> Type:
     require_axes([axis], x.ndim)
     require(x.shape[axis] % parts == 0, f"axis {axis} of {x} does not split into {parts} parts")
-    return _resized(x, axis, x.shape[axis] // parts)
+    return Type(x.dtype, resized(x.shape, axis, x.shape[axis] // parts))
 
 
 def _multiplied(x: Type, axis: int, parts: int) -> Type:
     require_axes([axis], x.ndim)
-    return _resized(x, axis, x.shape[axis] * parts)
+    return Type(x.dtype, resized(x.shape, axis, x.shape[axis] * parts))
 
 
 def _removed(x: Type, axis: int, size: int) -> Type:
     require_axes([axis], x.ndim)
     require(x.shape[axis] == size, f"axis {axis} of {x} should have size {size}")
-    return _resized(x, axis, None)
+    return Type(x.dtype, without(x.shape, (axis,)))
 
 
 def _same(x: Type, **_: Any) -> Type:

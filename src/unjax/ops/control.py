@@ -31,7 +31,8 @@ def call_types(operands: Sequence[Type], body: Block) -> list[Type]:
     return [Type(result.dtype, result.shape, result.ref) for result in body.result_types]
 
 
-def _call(*operands: Type, body: Block, **_: Any) -> list[Type]:
+def body_types(*operands: Type, body: Block, **_: Any) -> list[Type]:
+    """The type rule of an operation that calls its `body`."""
     return call_types(operands, body)
 
 
@@ -108,7 +109,9 @@ _COUNT = Default(spec.natural, 0)
 
 OPS = [
     # A plain call, which passes may inline. If `jitted`, JAX lowers it to a call of its own.
-    Op("call", _call, {"body": spec.block, "name": Default(spec.text, ""), "jitted": spec.off}),
+    Op(
+        "call", body_types, {"body": spec.block, "name": Default(spec.text, ""), "jitted": spec.off}
+    ),
     # Operands: constants, carry, scanned arrays. Results: carry, stacked outputs.
     Op(
         "scan",

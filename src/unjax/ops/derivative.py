@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from unjax.ir import Block, Type, dtypes
 from unjax.ops import spec
-from unjax.ops.control import call_types, split_at
+from unjax.ops.control import body_types, call_types, split_at
 from unjax.ops.effect import Callback
 from unjax.ops.spec import Default, Op, require, require_types
 
@@ -70,10 +70,6 @@ PLAIN_POLICIES = (
 )
 
 
-def _call(*operands: Type, body: Block, **_: object) -> Sequence[Type]:
-    return call_types(operands, body)
-
-
 def _remat(*operands: Type, body: Block, prevent_cse: bool | Mask, **_: object) -> Sequence[Type]:
     fits = isinstance(prevent_cse, bool) or len(prevent_cse) == len(operands)
     require(fits, "prevent_cse needs one flag for each operand")
@@ -131,17 +127,17 @@ _DEFINITION: dict[str, Any] = {
 }
 
 OPS = [
-    Op("custom_jvp_call", _call, {**_DEFINITION, "rules": _rules(LinearRule)}),
-    Op("custom_vjp_call", _call, {**_DEFINITION, "rules": _rules(ReverseRule)}),
+    Op("custom_jvp_call", body_types, {**_DEFINITION, "rules": _rules(LinearRule)}),
+    Op("custom_vjp_call", body_types, {**_DEFINITION, "rules": _rules(ReverseRule)}),
     Op(
         "custom_vmap_call",
-        _call,
+        body_types,
         # `rule` is the live, flat rule, for when the others cannot be written for every size.
         {**_DEFINITION, "rules": _rules(BatchRule), "rule": spec.optional(spec.instance(Callback))},
     ),
     # In a transpose, `given` are the operands that are not linear, and it takes them and then
     # all cotangents. `produced` are the linear ones. A call that was not `jax`'s own is `foreign`.
-    Op("linear_call", _call, {**_CALL, "transposes": _rules(LinearRule), "foreign": spec.off}),
+    Op("linear_call", body_types, {**_CALL, "transposes": _rules(LinearRule), "foreign": spec.off}),
     Op(
         "custom_linear_solve",
         _linear_solve,

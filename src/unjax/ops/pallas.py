@@ -56,10 +56,6 @@ def _pallas_call(
     return out_avals
 
 
-def _grid_size(value: object) -> int | None:
-    return None if value is None else spec.natural(value)
-
-
 def _position(*, axis: int) -> Type:
     return Type(dtypes.I32)
 
@@ -70,7 +66,7 @@ OPS = [
         _pallas_call,
         {
             "body": spec.block,
-            "grid": spec.tuple_of(_grid_size),
+            "grid": spec.tuple_of(spec.optional(spec.natural).kind),
             "block_mappings": spec.tuple_of(spec.instance(BlockMapping)),
             "out_avals": spec.tuple_of(spec.value_type),
             "num_index_operands": Default(spec.natural, 0),

@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from unjax.ir import Block, Type
-from unjax.ops.control import call_types
+from unjax.ops.control import body_types, call_types
 from unjax.ops.spec import (
     Default,
     Op,
@@ -124,10 +124,6 @@ def _placed(x: Type, *, sharding: Sharding | None = None, **_: Any) -> Type:
     return x.plain()
 
 
-def _called(*operands: Type, body: Block, **_: Any) -> tuple[Type, ...]:
-    return tuple(call_types(operands, body))
-
-
 def _jit(
     *operands: Type,
     body: Block,
@@ -135,17 +131,17 @@ def _jit(
     out_shardings: tuple[Sharding | None, ...],
     donated: tuple[bool, ...],
     **_: Any,
-) -> tuple[Type, ...]:
+) -> list[Type]:
     counts = len(in_shardings) == len(donated) == len(operands)
     require(counts and len(out_shardings) == len(body.results), "each value needs one sharding")
-    return _called(*operands, body=body)
+    return call_types(operands, body)
 
 
 def _compute_on(
     *operands: Type, body: Block, out_memory_spaces: tuple[str, ...], **_: Any
-) -> tuple[Type, ...]:
+) -> list[Type]:
     require(len(out_memory_spaces) == len(body.results), "each result needs one memory space")
-    return _called(*operands, body=body)
+    return call_types(operands, body)
 
 
 # The result of each is its operand.
@@ -183,7 +179,7 @@ TUNED_CALLS = [
     ),
     Op(
         "xla_metadata_call",
-        _called,
+        body_types,
         # Without `derivative_metadata`, derivatives get the same as the call.
         {"body": block, "metadata": settings, "derivative_metadata": optional(settings)},
     ),

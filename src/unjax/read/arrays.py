@@ -13,7 +13,7 @@ from unjax.ops.builder import Builder
 from unjax.ops.elementwise import ROWS
 from unjax.ops.spec import require
 from unjax.read.raw import RawEqn, Struct
-from unjax.read.reading import REPORT, Reading, Translation, emit_as, take, take_body
+from unjax.read.reading import REPORT, Reading, Translation, as_op, emit_as, take, take_body
 
 _GATHER_FIELDS = ("offset_dims", "collapsed_slice_dims", "start_index_map")
 _SCATTER_FIELDS = ("update_window_dims", "inserted_window_dims", "scatter_dims_to_operand_dims")
@@ -31,12 +31,6 @@ def _fields(value: Any, names: Sequence[str]) -> dict[str, Any]:
     if isinstance(value, Struct):
         return {**dict(zip(names, value.args)), **value.fields}
     return dict(zip(names, value))
-
-
-def _plain(
-    op: str, builder: Builder, raw: RawEqn, _: Reading, harmless: Sequence[str] = ()
-) -> Sequence[Atom]:
-    return emit_as(op, builder, raw, harmless)
 
 
 def _identity(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
@@ -247,10 +241,10 @@ TRANSLATIONS: dict[str, Translation] = {
     **dict.fromkeys(("empty", "empty2", "zeros_like"), _zeros),
     "tie": _tie,
     "dce_sink": _dce_sink,
-    "add_any": partial(_plain, "add"),
+    "add_any": as_op("add"),
     "mul": _mul,
-    "conj": partial(_plain, "conj", harmless=["input_dtype", "_input_dtype"]),
-    "convert_element_type": partial(_plain, "convert_element_type", harmless=["weak_type"]),
+    "conj": as_op("conj", "input_dtype", "_input_dtype"),
+    "convert_element_type": as_op("convert_element_type", "weak_type"),
     "reshape": _reshape,
     "slice": _slice,
     "gather": _gather,
@@ -263,7 +257,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "dot_general": _dot_general,
     "ragged_dot_general": _ragged_dot,
     "conv_general_dilated": _conv,
-    "qr": partial(_plain, "qr", harmless=["use_magma"]),
+    "qr": as_op("qr", "use_magma"),
     "schur": _schur,
     "random_seed": _keyed,
     "random_wrap": _keyed,

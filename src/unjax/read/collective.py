@@ -44,9 +44,8 @@ def _take_members(raw: RawEqn, reading: Reading) -> int | None:
     axes = raw.params["axes"] = as_names(_take_axes(raw))
     groups = raw.params["groups"] = _take_groups(raw, axes, reading)
     sizes = {_axis_size(axes, reading)} if groups is None else set(map(len, groups))
-    sizes = (sizes | {spec.optional(spec.positive).kind(raw.params.pop("axis_size", None))}) - {
-        None
-    }
+    stated = spec.optional(spec.positive).kind(raw.params.pop("axis_size", None))
+    sizes = (sizes | {stated}) - {None}
     require(len(sizes) <= 1, "the sizes of its axis and of its groups do not agree")
     return sizes.pop() if sizes else None
 

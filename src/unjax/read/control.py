@@ -8,7 +8,7 @@ from unjax.ops.builder import Builder, build_block
 from unjax.ops.control import split_at
 from unjax.ops.spec import require
 from unjax.read.raw import RawEqn
-from unjax.read.reading import Reading, Translation, as_body, emit_as, take, take_body
+from unjax.read.reading import Reading, Translation, as_body, as_is, emit_as, take, take_body
 
 
 def types_of(atoms: Sequence[Atom]) -> list[Type]:
@@ -112,10 +112,6 @@ def _cond(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     return emit_as("cond", builder, raw, ["linear"])
 
 
-def _platform_index(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
-    return emit_as("platform_index", builder, raw)
-
-
 TRANSLATIONS: dict[str, Translation] = {
     **dict.fromkeys(("call", "closed_call", "core_call", "eval_jaxpr", "jaxpr_call"), _call),
     "composite": _composite,
@@ -123,5 +119,5 @@ TRANSLATIONS: dict[str, Translation] = {
     "scan": _scan,
     "while": _while,
     "cond": _cond,
-    "platform_index": _platform_index,
+    "platform_index": as_is,
 }

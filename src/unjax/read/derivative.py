@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from unjax.errors import CannotExpress
 from unjax.ir import Atom, Block
 from unjax.ir.compare import Fingerprints
 from unjax.ops import spec
@@ -13,7 +12,16 @@ from unjax.ops.derivative import PLAIN_POLICIES, Policy
 from unjax.ops.spec import require
 from unjax.read.control import types_of
 from unjax.read.raw import RawEqn, Struct
-from unjax.read.reading import Reading, Translation, as_body, emit_as, take, take_body
+from unjax.read.reading import (
+    Reading,
+    Translation,
+    as_body,
+    as_is,
+    emit_as,
+    refused,
+    take,
+    take_body,
+)
 
 _BODY_KEYS = ("call_jaxpr", "call", "callee", "fwd_jaxpr", "jaxpr")
 _SOLVE_PARTS = ("matvec", "vecmat", "solve", "transpose_solve")
@@ -83,26 +91,15 @@ def _linear_solve(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     return emit_as("custom_linear_solve", builder, raw)
 
 
-def _as_is(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
-    return emit_as(raw.primitive, builder, raw)
-
-
 def _stop_gradient(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
     """An integer has no gradient to stop, and `vmap` of a `cond` leaves many of these."""
-    results = _as_is(builder, raw, reading)
+    results = as_is(builder, raw, reading)
     return raw.inputs if results[0].type.dtype.kind in "biu" else results
-
-
-def _refused(cause: str, remedy: str) -> Translation:
-    def translation(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
-        raise CannotExpress(cause, remedy)
-
-    return translation
 
 
 _JVP = _without_rule("custom_jvp_call", "custom_jvp", "gradients")
 _VJP = _without_rule("custom_vjp_call", "custom_vjp", "gradients")
-_HALF_A_DERIVATIVE = _refused(
+_HALF_A_DERIVATIVE = refused(
     "it is forward-mode differentiation of a function that only has a reverse-mode rule, "
     "which JAX cannot run either",
     "Use `jax.vjp` or `jax.grad`.",
@@ -116,8 +113,8 @@ TRANSLATIONS: dict[str, Translation] = {
     "remat_opt": _without_rule("call", "", ""),
     "remat2": _remat,
     "custom_linear_solve": _linear_solve,
-    **dict.fromkeys(("name", "optimization_barrier"), _as_is),
+    **dict.fromkeys(("name", "optimization_barrier"), as_is),
     "stop_gradient": _stop_gradient,
     **dict.fromkeys(("custom_lin", "call_hi_primitive_linearized"), _HALF_A_DERIVATIVE),
-    "unreachable": _refused("it marks code that must never run", "Remove that call."),
+    "unreachable": refused("it marks code that must never run", "Remove that call."),
 }

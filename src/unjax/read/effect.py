@@ -11,10 +11,9 @@ from unjax.ops.builder import Builder
 from unjax.ops.effect import Arguments, Callback
 from unjax.ops.spec import require
 from unjax.read.raw import RawEqn, Struct
-from unjax.read.reading import Reading, Translation, emit_as, take
+from unjax.read.reading import TRACE_IT, Reading, Translation, as_is, emit_as, take
 
 _FUNCTION_NAME = re.compile(r"<(?:function|ufunc|built-in function) '?(?:\S*\.)?(\w+)")
-_TRACE_IT = "Use `unjax.trace` on the function instead."
 
 
 def _tree(value: Any) -> Tree:
@@ -26,7 +25,7 @@ def _tree(value: Any) -> Tree:
         pairs = spec.tuple_of(spec.tuple_of(lambda item: item, 2))(value.args)
         keys = tuple(key if type(key) is int else spec.text(key) for key, _ in pairs)
         return Tree("dict", tuple(_tree(child) for _, child in pairs), keys)
-    raise CannotExpress("its arguments hold a custom pytree node", _TRACE_IT)
+    raise CannotExpress("its arguments hold a custom pytree node", TRACE_IT)
 
 
 def _printed_arguments(treedef: Any, static: Any = ()) -> Arguments:
@@ -66,7 +65,7 @@ def _callback(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]
 def _ffi_call(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     params = raw.params
     if type(params.get("attributes")) is tuple and params.pop("attributes"):
-        raise CannotExpress("a printed jaxpr loses the types of its attributes", _TRACE_IT)
+        raise CannotExpress("a printed jaxpr loses the types of its attributes", TRACE_IT)
     for key in ("input_layouts", "output_layouts"):
         layouts = [axes[::-1] for axes in spec.tuple_of(spec.naturals)(params.get(key) or ())]
         usual = all(list(axes) == sorted(axes) for axes in layouts)
@@ -78,14 +77,10 @@ def _check(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
     reading.warn(f"{raw.origin.place}: the message of a `checkify.check` is not in the text.")
     conditions = [atom for atom in raw.inputs if atom.type.dtype.kind == "b"]
     if len(conditions) != 1 or conditions[0] is not raw.inputs[0]:
-        raise CannotExpress("the text does not say which operands are conditions", _TRACE_IT)
+        raise CannotExpress("the text does not say which operands are conditions", TRACE_IT)
     raw.inputs = conditions
     raw.params |= {"fmt": "a check failed", "arguments": Arguments.flat(0)}
     return emit_as("check", builder, raw, ["err_tree"])
-
-
-def _token(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
-    return emit_as(raw.primitive, builder, raw)
 
 
 def _inspect_sharding(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
@@ -98,6 +93,6 @@ TRANSLATIONS: dict[str, Translation] = {
     **dict.fromkeys(("debug_callback", "pure_callback", "io_callback"), _callback),
     "ffi_call": _ffi_call,
     "check": _check,
-    **dict.fromkeys(("create_token", "after_all"), _token),
+    **dict.fromkeys(("create_token", "after_all"), as_is),
     "inspect_sharding": _inspect_sharding,
 }

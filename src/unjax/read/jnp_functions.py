@@ -2,16 +2,11 @@
 
 from collections.abc import Sequence
 
-from unjax.errors import CannotExpress
 from unjax.ir import Atom
 from unjax.ops.builder import Builder
 from unjax.read.control import types_of
 from unjax.read.raw import RawEqn
-from unjax.read.reading import Reading, Translation, emit_as, take_body
-
-
-def _as(op: str, *harmless: str) -> Translation:
-    return lambda builder, raw, _: emit_as(op, builder, raw, harmless)
+from unjax.read.reading import TRACE_IT, Reading, Translation, as_op, emit_as, refused, take_body
 
 
 def _searchsorted(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
@@ -32,19 +27,14 @@ def _custom_root(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[At
     return builder.emit_all("call", operands, attrs, raw.declared)
 
 
-def _unnamed(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
-    raise CannotExpress(
-        "the text does not say what this high-level primitive computes",
-        "Use `unjax.trace` on the function instead.",
-    )
-
-
 TRANSLATIONS: dict[str, Translation] = {
-    "Ldexp": _as("ldexp", "x1_aval", "x2_aval"),
-    "Frexp": _as("frexp", "x_aval"),
+    "Ldexp": as_op("ldexp", "x1_aval", "x2_aval"),
+    "Frexp": as_op("frexp", "x_aval"),
     "SearchSorted": _searchsorted,
-    "Nonzero": _as("nonzero"),
-    "CheckpointName": _as("name"),
+    "Nonzero": as_op("nonzero"),
+    "CheckpointName": as_op("name"),
     "CustomRoot": _custom_root,
-    "call_hi_primitive": _unnamed,
+    "call_hi_primitive": refused(
+        "the text does not say what this high-level primitive computes", TRACE_IT
+    ),
 }

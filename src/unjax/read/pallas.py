@@ -8,7 +8,7 @@ from unjax.ops.builder import Builder
 from unjax.ops.spec import require
 from unjax.read.control import types_of
 from unjax.read.raw import RawEqn
-from unjax.read.reading import Reading, Translation, emit_as, take_body
+from unjax.read.reading import TRACE_IT, Reading, Translation, as_is, emit_as, refused, take_body
 from unjax.read.state import blank
 
 _DEVICE_SPECIFIC = """
@@ -26,17 +26,6 @@ def device_specific(what: str = "it") -> CannotExpress:
 
 def _refuse(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     raise device_specific()
-
-
-def _printed_call(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
-    raise CannotExpress(
-        "a printed jaxpr does not hold the kernel's index maps",
-        "Use `unjax.trace` on the function instead.",
-    )
-
-
-def _as_is(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
-    return emit_as(raw.primitive, builder, raw)
 
 
 def _reciprocal(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
@@ -61,8 +50,8 @@ def _run_scoped(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
 
 
 TRANSLATIONS: dict[str, Translation] = {
-    "pallas_call": _printed_call,
-    **dict.fromkeys(("program_id", "num_programs", "multiple_of"), _as_is),
+    "pallas_call": refused("a printed jaxpr does not hold the kernel's index maps", TRACE_IT),
+    **dict.fromkeys(("program_id", "num_programs", "multiple_of"), as_is),
     "reciprocal": _reciprocal,
     "run_scoped": _run_scoped,
     **dict.fromkeys(_DEVICE_SPECIFIC.split(), _refuse),

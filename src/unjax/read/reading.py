@@ -13,6 +13,7 @@ from unjax.read.raw import Body, RawEqn
 from unjax.read.sharding_forms import as_out_sharding
 
 REPORT = "Please report it, with the JAX version; `unjax.register` can stand in meanwhile."
+TRACE_IT = "Use `unjax.trace` on the function instead."
 
 
 class Source(NamedTuple):
@@ -56,6 +57,23 @@ def emit_as(op: str, builder: Builder, raw: RawEqn, harmless: Iterable[str] = ()
         for key in [key for key in params if key not in known]:
             _require_idle(key, params.pop(key))
     return builder.emit_all(op, raw.inputs, params, raw.declared)
+
+
+def as_is(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
+    """The translation of a primitive that has the name and the parameters of its operation."""
+    return emit_as(raw.primitive, builder, raw)
+
+
+def as_op(op: str, *harmless: str) -> Translation:
+    """The translation that emits `op`, and drops the `harmless` parameters."""
+    return lambda builder, raw, _: emit_as(op, builder, raw, harmless)
+
+
+def refused(cause: str, remedy: str) -> Translation:
+    def translation(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
+        raise CannotExpress(cause, remedy)
+
+    return translation
 
 
 def _require_idle(key: str, value: Any) -> None:

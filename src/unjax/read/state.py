@@ -11,11 +11,7 @@ from unjax.ops.spec import require
 from unjax.ops.state import reference_to
 from unjax.read.control import types_of
 from unjax.read.raw import RawEqn, Struct
-from unjax.read.reading import Reading, Translation, emit_as, take, take_body
-
-
-def _as_is(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
-    return emit_as(raw.primitive, builder, raw)
+from unjax.read.reading import Reading, Translation, as_is, emit_as, refused, take, take_body
 
 
 def _new_ref(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]:
@@ -65,16 +61,15 @@ def _identity(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     return raw.inputs
 
 
-def _placement(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
-    raise CannotExpress("it places a buffer in an accelerator's memory", "Leave the call out.")
+_PLACEMENT = refused("it places a buffer in an accelerator's memory", "Leave the call out.")
 
 
 TRANSLATIONS: dict[str, Translation] = {
-    **dict.fromkeys(("get", "swap", "addupdate", "freeze", "free_ref"), _as_is),
+    **dict.fromkeys(("get", "swap", "addupdate", "freeze", "free_ref"), as_is),
     "new_ref": _new_ref,
     "empty_ref": _empty_ref,
     "run_state": _run_state,
     "broadcast_to": _broadcast_to,
     "accum_grad_in_ref": _identity,
-    **dict.fromkeys(("create_linear", "pin", "unpin", "with_memory_space_constraint"), _placement),
+    **dict.fromkeys(("create_linear", "pin", "unpin", "with_memory_space_constraint"), _PLACEMENT),
 }

@@ -54,9 +54,8 @@ def _scan(raw: RawEqn) -> None:
 
 
 def _count_same_rank(outer: Sequence[Type | None], inner: Sequence[Type | None]) -> int:
-    return sum(
-        a.ndim == (b.ndim if b else 0) for a, b in zip(outer, inner) if a
-    )  # None: a literal.
+    # An inner type of None is that of a literal.
+    return sum(a.ndim == (b.ndim if b else 0) for a, b in zip(outer, inner) if a)
 
 
 def _scan_over_units(builder: Builder, raw: RawEqn, _: Reading) -> None:

@@ -18,7 +18,7 @@ from unjax.read.live import internals
 from unjax.read.live.meshes import as_typed, mesh_around
 from unjax.read.live.names import held_arrays, name_constants
 from unjax.read.live.original import jitted_call, plain_call
-from unjax.read.live.reader import Reader
+from unjax.read.live.reader import Reader, argument_names
 from unjax.read.live.rules import LIVE_RULES, read_unknown
 from unjax.read.live.sharding import ambient_mesh
 from unjax.read.live.traced import with_jit_settings
@@ -165,9 +165,7 @@ def from_jaxpr(source: Any, name: str | None = None) -> LiveProgram:
         )
     jaxpr, consts = getattr(closed, "jaxpr", closed), _snapshot(getattr(closed, "consts", ()))
     name = _function_name(name or getattr(jaxpr.debug_info, "func_name", None))
-    labels = getattr(jaxpr.debug_info, "arg_names", None) or ()
-    if len(labels) != len(jaxpr.invars):
-        labels = ("",) * len(jaxpr.invars)
+    labels = argument_names(jaxpr)
     x64 = jax.enable_x64.value or _has_wide_values(jaxpr)
     if source is not closed and len(jax.tree.leaves(source.args_info)) == len(labels):
         args, kwargs = source.args_info

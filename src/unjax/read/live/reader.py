@@ -46,7 +46,7 @@ class Reader:
         return self._blocks[key][1]
 
     def body(self, jaxpr: Any) -> Body:
-        return _LiveBody(self, jaxpr)
+        return LiveBody(lambda: self.block(jaxpr))
 
     def translate(self, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
         """The path of an equation whose parameters all have a raw form. Those set already stay."""
@@ -65,9 +65,8 @@ class Reader:
             var: read_const(const, var.aval) for var, const in zip(jaxpr.constvars, consts)
         }
         unbound = [*jaxpr.constvars[len(consts) :], *jaxpr.invars]
-        params = [
-            Var(read_type(var.aval), name) for var, name in zip(unbound, _names(jaxpr, unbound))
-        ]
+        names = [""] * (len(unbound) - len(jaxpr.invars)) + list(argument_names(jaxpr))
+        params = [Var(read_type(var.aval), name or None) for var, name in zip(unbound, names)]
         values.update(zip(unbound, params))
 
         def atoms(variables: Sequence[Any]) -> list[Atom]:
@@ -125,25 +124,25 @@ class Reader:
             return emit_foreign(builder, RawEqn(name, inputs, {}, declared, origin), why, handler)
 
 
-def _names(jaxpr: Any, variables: Sequence[Any]) -> list[str | None]:
+def argument_names(jaxpr: Any) -> Sequence[str]:
+    """JAX's label for each parameter of a jaxpr, such as `params['w']`, or "" if it has none."""
     names = getattr(jaxpr.debug_info, "arg_names", None) or ()
-    if len(names) != len(jaxpr.invars):
-        names = ()
-    return [name or None for name in ("",) * (len(variables) - len(names)) + tuple(names)]
+    return names if len(names) == len(jaxpr.invars) else ("",) * len(jaxpr.invars)
 
 
-class _LiveBody(Body):
-    def __init__(self, reader: Reader, jaxpr: Any) -> None:
-        self._reader = reader
-        self._jaxpr = jaxpr
+class LiveBody(Body):
+    """A jaxpr that states all its types, so that `read` needs none to give its block."""
+
+    def __init__(self, read: Callable[[], Block]) -> None:
+        self._read = read
 
     @property
     def param_types(self) -> Sequence[Type]:
-        return self.build(()).param_types
+        return self._read().param_types
 
     @property
     def result_types(self) -> Sequence[Type]:
-        return self.build(()).result_types
+        return self._read().result_types
 
     def build(self, types: Sequence[Type]) -> Block:
-        return self._reader.block(self._jaxpr)
+        return self._read()

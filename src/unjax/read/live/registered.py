@@ -10,7 +10,7 @@ from unjax.errors import UnjaxError
 from unjax.ir import Atom, Const, DType, Opaque, Type, dtypes
 from unjax.ops.builder import Builder
 from unjax.read.live.definitions import first_line
-from unjax.read.live.foreign import registration_failure
+from unjax.read.live.foreign import emit_call, registration_failure
 from unjax.read.live.reader import Reader
 from unjax.read.live.rules import LIVE_RULES, read_unknown
 from unjax.read.raw import RawEqn, Struct
@@ -41,10 +41,8 @@ def _translate(
             jaxpr = trace(*(_struct(atom.type) for atom in raw.inputs))
             if any(eqn.primitive.name == raw.primitive for eqn in jaxpr.eqns):
                 raise UnjaxError("it uses that primitive itself")
-            body = Reader(reading, LIVE_RULES, read_unknown).block(jaxpr)
-            builder.origin = raw.origin
-            attrs = {"body": body, "name": raw.primitive}
-            return builder.emit_all("call", raw.inputs, attrs, raw.declared)
+            reader = Reader(reading, LIVE_RULES, read_unknown)
+            return emit_call(reader, builder, raw, raw.primitive, jaxpr)
         except Exception as error:
             raise registration_failure(raw.primitive, first_line(error)) from error
 
