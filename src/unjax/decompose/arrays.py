@@ -1,4 +1,4 @@
-"""Functions on values, named as in NumPy."""
+"""NumPy-style functions, such as `where` and `stack`, with which decompositions are written."""
 
 import functools
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""Control flow on values. A body may use values from outside: they are passed in for it."""
+"""Loops for decompositions, written as in `jax.lax`. A body may use values from outside it."""
 
 from collections.abc import Callable, Sequence
 

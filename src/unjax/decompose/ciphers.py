@@ -1,4 +1,7 @@
-"""The counter-based generators of Salmon et al. (2011), on arrays of 32-bit words."""
+"""The Threefry and Philox ciphers (Salmon et al., 2011), which turn a key and a counter into bits.
+
+They are written as integer arithmetic on arrays of 32-bit words.
+"""
 
 import math
 import operator

@@ -1,5 +1,7 @@
-"""Where there is no XLA, placing or tagging a value does nothing, and a tuned call is a call."""
+"""Removes sharding and placement hints, which mean nothing without XLA.
 
+y = sharding_constraint(x)   ->   y = x
+"""
 
 from unjax.decompose.rule import Decomposition, pass_through
 from unjax.ops.sharding import ANNOTATIONS

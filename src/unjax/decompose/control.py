@@ -1,4 +1,7 @@
-"""Calls, and choices that are settled once the platform is known to be a CPU."""
+"""Inlines calls, without their custom rules or compiler options, and picks the branch for a CPU.
+
+platform_dependent(x, cpu=f, default=g)   ->   the equations of f(x)
+"""
 
 from collections.abc import Sequence
 

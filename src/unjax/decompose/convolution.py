@@ -1,4 +1,7 @@
-"""Brings a large convolution to the one form that the library's routine takes."""
+"""Brings a large convolution to the one layout that the C routine takes: features last, no padding.
+
+conv(x, w) in NCHW, padded   ->   transpose(conv(pad(transpose(x)), transpose(w))) in NHWC
+"""
 
 from typing import Any
 

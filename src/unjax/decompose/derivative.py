@@ -1,4 +1,7 @@
-"""Constructs that only matter to JAX's transformations, as the values that they compute."""
+"""Removes the operations that matter only to JAX's transformations, and keeps their values.
+
+y = stop_gradient(x)   ->   y = x
+"""
 
 from collections.abc import Sequence
 

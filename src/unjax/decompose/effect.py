@@ -1,4 +1,7 @@
-"""Effects, for a target that cannot call Python: each becomes an error if it is reached."""
+"""Handles effects for a target that cannot call Python: prints go, and callbacks become errors.
+
+check(failed, message)   ->   if failed: raise_error(message)
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,7 @@
-"""Elementwise operations in terms of simpler ones."""
+"""Writes elementwise operations in terms of simpler ones.
+
+integer_pow(x, 3)   ->   x * (x * x)
+"""
 
 import math
 import operator

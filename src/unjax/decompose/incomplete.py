@@ -1,4 +1,7 @@
-"""The incomplete gamma and beta functions, by series and continued fractions in float64."""
+"""Computes the incomplete gamma and beta functions by series and continued fractions, in float64.
+
+igamma(a, x)   ->   while loops that add terms until every element has converged
+"""
 
 import math
 from collections.abc import Callable, Sequence

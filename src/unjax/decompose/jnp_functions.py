@@ -1,4 +1,7 @@
-"""`ldexp`, `frexp`, `searchsorted` and `nonzero`."""
+"""Writes `ldexp` and `frexp` as operations on bits, and `searchsorted` and `nonzero` as bisections.
+
+searchsorted(table, x)   ->   a loop that halves the range [low, high] of each element of x
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -63,7 +66,7 @@ def _first_true(count: int, shape: Shape, test: Callable[[Value], Value]) -> Val
 
 
 def _take(rows: Value, positions: Value) -> Value:
-    """From each row, the elements at the positions that stand in its place."""
+    """As `np.take_along_axis` on the last axis, with any number of positions for each row."""
     *batch, length = rows.shape
     count = math.prod(batch)
     offsets = iota((count, positions.size // count)) * length

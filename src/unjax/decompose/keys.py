@@ -1,5 +1,7 @@
 """Replaces every PRNG key by its uint32 data, which has one more axis.
 
+    reshape(k: key<fry>[6], (2, 3))   ->   reshape(k: u32[6,2], (2, 3, 2))
+
 Operations that compute with keys must be decomposed first. Those that move them are redone here.
 """
 

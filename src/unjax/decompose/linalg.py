@@ -1,4 +1,7 @@
-"""Factorisations and solves in terms of plainer ones, or of loops."""
+"""Writes factorisations and solves in terms of plainer ones, or of loops.
+
+u, s, vt = svd(a), for a wide a   ->   p, s, q = svd(a.T); u, vt = q.T, p.T
+"""
 
 from typing import Any
 
@@ -30,7 +33,7 @@ def _triangular_solve(
     conjugate_a: bool,
     unit_diagonal: bool,
 ) -> Value | None:
-    """To the form a x = b."""
+    """Reduces every variant to the plain one, a x = b."""
     if left_side and not transpose_a and not conjugate_a:
         return None
     a = xp.conj(a) if conjugate_a else a
@@ -74,7 +77,7 @@ def _ormqr(a: Value, taus: Value, c: Value, *, left: bool, transpose: bool) -> V
 
 
 def _eigh(a: Value, *, lower: bool, subset_by_index: Shape | None, **_: Any) -> list[Value] | None:
-    """To the whole spectrum, from the lower triangle."""
+    """Reduces every variant to one that gives all eigenvalues, from the lower triangle."""
     if lower and subset_by_index is None:
         return None
     chosen = slice(*subset_by_index or [None])
@@ -82,7 +85,7 @@ def _eigh(a: Value, *, lower: bool, subset_by_index: Shape | None, **_: Any) -> 
 
 
 def _svd(a: Value, *, subset_by_index: Shape | None, **attrs: Any) -> list[Value] | None:
-    """To a matrix that is not wide."""
+    """Transposes a matrix that is wider than it is tall."""
     rows, columns = a.shape[-2:]
     if subset_by_index not in (None, (0, min(rows, columns))):
         raise CannotExpress("JAX has no partial SVD on a CPU", "Leave out `subset_by_index`.")

@@ -1,4 +1,7 @@
-"""Applying decompositions until a target knows every equation."""
+"""Applies decompositions again and again, until the target has a rule for every equation.
+
+tile(x, (2,)), if the target lacks it   ->   reshape(broadcast_in_dim(x))
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 

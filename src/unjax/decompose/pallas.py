@@ -1,4 +1,7 @@
-"""A Pallas call as loops over its grid, with the values that Pallas's interpreter gives."""
+"""Writes a Pallas call as loops over its grid, with the values that Pallas's interpreter gives.
+
+pallas_call(kernel, grid=(4,))(x)   ->   for i in range(4): out[block i] = kernel(x[block i])
+"""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,4 @@
-"""The types in which sums and products are computed, on NumPy and in C alike."""
+"""Chooses the type in which a sum or a product is accumulated, so that NumPy and C agree."""
 
 from typing import NamedTuple
 

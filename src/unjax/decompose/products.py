@@ -1,4 +1,7 @@
-"""Ragged products, and Fourier transforms in terms of those along the last axis."""
+"""Writes ragged products as dense ones, and Fourier transforms as those along the last axis.
+
+fft over both axes of x   ->   fft(fft(x).T).T
+"""
 
 from typing import Any
 
@@ -9,7 +12,7 @@ from unjax.ir import Shape, dtypes
 
 
 def matmul(a: Value, b: Value) -> Value:
-    """Of matrices with the same batch axes."""
+    """The product of matrices with the same batch axes."""
     batch = tuple(range(a.ndim - 2))
     axes = {"lhs_contracting": (a.ndim - 1,), "rhs_contracting": (b.ndim - 2,)}
     return emit("dot_general", a, b, lhs_batch=batch, rhs_batch=batch, **axes)
@@ -58,7 +61,7 @@ def _transform(x: Value, axis: int, fft_type: str) -> Value:
 
 
 def is_plain_fft(fft_type: str, lengths: Shape) -> bool:
-    """Whether it is along one axis, which for real numbers falls into pairs."""
+    """Whether it is along one axis, whose length must be even for a real transform."""
     return len(lengths) == 1 and ("r" not in fft_type or (lengths[0] > 0 and lengths[0] % 2 == 0))
 
 

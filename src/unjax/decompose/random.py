@@ -1,4 +1,7 @@
-"""Operations on PRNG keys, in terms of arithmetic on their data. The bits are JAX's."""
+"""Writes the operations on PRNG keys as arithmetic on their data, with the same bits as in JAX.
+
+random_fold_in(key, n)   ->   random_wrap(threefry2x32(random_unwrap(key), [0, n]))
+"""
 
 import math
 import operator

@@ -1,4 +1,7 @@
-"""Selections within windows, and sorting in terms of sorting unsigned integers."""
+"""Writes sorting, `top_k`, `cumlogsumexp` and the derivatives of pooling with simpler operations.
+
+sort(x: f32[n])   ->   a sort of x by u32 keys that are in the same order
+"""
 
 import math
 from typing import Any

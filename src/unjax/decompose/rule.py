@@ -1,4 +1,4 @@
-"""What a decomposition is."""
+"""The type of a decomposition: a function that rewrites one equation as simpler ones."""
 
 from collections.abc import Callable, Sequence
 

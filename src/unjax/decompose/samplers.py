@@ -1,4 +1,7 @@
-"""Rejection samplers. They draw the same numbers from a key as JAX's do, in the same order."""
+"""Writes the gamma and Poisson samplers as loops that draw the same numbers from a key as JAX's.
+
+random_gamma(key, a)   ->   for each element: while rejected: draw another candidate
+"""
 
 import math
 from collections.abc import Callable

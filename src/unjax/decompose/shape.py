@@ -1,4 +1,7 @@
-"""Operations that move elements, in terms of slices, reshapes and broadcasts."""
+"""Writes `stack`, `unstack`, `split` and `tile` with simpler operations that move elements.
+
+split(x, sizes=(2, 3))   ->   x[0:2], x[2:5]
+"""
 
 from itertools import accumulate, chain, pairwise
 

@@ -1,4 +1,7 @@
-"""The gamma function and its relatives, and Bessel functions. All are computed in float64."""
+"""Computes the gamma function, its relatives and Bessel functions by series, in float64.
+
+digamma(x), for x > 0   ->   series(x + 10) - 1 / (x + 9) - ... - 1 / x
+"""
 
 import math
 from collections.abc import Callable

@@ -1,8 +1,9 @@
-"""Turning references into values.
+"""Replaces mutable references by plain values.
 
-A block is replayed with a cell in place of each reference. A loop or a branch then carries the
-cells that it writes. Only a reference that the program itself takes is left: it is read whole at
-the start, and written whole at the end.
+    r = new_ref(x); r[...] += y; z = r[...]   ->   z = x + y
+
+A block is replayed with a `Cell` for each reference; loops and branches carry the cells they write.
+A reference that is a parameter stays: it is read whole at the start, and written whole at the end.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -1,4 +1,6 @@
-"""Factorisations of tiny matrices as straight-line arithmetic on their elements.
+"""Writes factorisations and solves of tiny matrices as straight-line arithmetic on their elements.
+
+    triangular_solve(a, b), lower, 2 x 2   ->   x0 = b0 / a00; x1 = (b1 - a10 * x0) / a11
 
 It fuses with what surrounds it and stays in registers; over a batch of matrices it vectorises.
 """
@@ -17,7 +19,7 @@ _LARGEST = 4
 
 
 def is_tiny(eqn: Eqn) -> bool:
-    """Whether the rule here should be taken."""
+    """Whether this module has a rule for the equation, and its matrices are small enough."""
     if eqn.op not in DECOMPOSITIONS:
         return False
     return all(0 < size <= _LARGEST for size in eqn.inputs[0].type.shape[-2:])

@@ -1,4 +1,6 @@
-"""Reading and writing the part of an array that a reference's views select.
+"""Writes the indexed reads and writes of a reference as slices, gathers and scatters of an array.
+
+    r[2:4] = y   ->   x = dynamic_update_slice(x, y, 2), where x is what r holds
 
 Indices out of range behave as in JAX: a negative one wraps, a window is moved until it fits, and
 an index array is clamped when reading and dropped when writing.

@@ -1,4 +1,7 @@
-"""Sums and factorisations of narrow floats are computed in float32, and rounded once."""
+"""Computes sums, products and factorisations of narrow floats in float32, and rounds once.
+
+reduce_sum(x: f16[n])   ->   f16(reduce_sum(f32(x)))
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,8 @@
-"""The intermediate form: immutable, ordered SSA with closed, nested blocks."""
+"""unjax's intermediate representation, which is much like a jaxpr.
+
+A block is a list of equations, and each variable is assigned once. Blocks nest, never change, and
+use no variable from outside: what they need is passed in.
+"""
 
 from unjax.ir.dtypes import DType
 from unjax.ir.function import Function, NodeClass, Original, Parameter, Tree

@@ -1,4 +1,4 @@
-"""The setting in which a whole program is read, rewritten or printed."""
+"""Pauses the garbage collector during work on a whole program, and explains a RecursionError."""
 
 import gc
 from collections.abc import Iterator

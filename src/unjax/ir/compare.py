@@ -1,4 +1,4 @@
-"""The one test of whether two blocks are the same: equal blocks get equal numbers."""
+"""Tests whether two blocks are the same, by giving equal blocks equal numbers."""
 
 from typing import Any
 

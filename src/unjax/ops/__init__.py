@@ -1,1 +1,1 @@
-"""What each operation is: its attributes, its type rule and its effects."""
+"""Defines every operation of the IR: its attributes, the types of its results, and its effects."""

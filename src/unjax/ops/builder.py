@@ -93,7 +93,7 @@ def _reconcile(
 
 
 def _seen_from(site: Origin, inner: Origin) -> Origin:
-    """The origin of an equation once it stands at the place of its call."""
+    """The origin of an equation once it is inlined at the call `site`."""
     if site is NO_ORIGIN:
         return inner
     if inner is NO_ORIGIN:

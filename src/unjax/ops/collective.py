@@ -1,4 +1,4 @@
-"""Maps over named axes, and the operations by which their shards communicate."""
+"""`shard_map`, `vmap` over a named axis, and collectives such as `psum` along such axes."""
 
 from collections.abc import Sequence
 from typing import Any

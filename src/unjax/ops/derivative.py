@@ -1,7 +1,7 @@
 """Operations that leave values alone and change how JAX differentiates or batches a program.
 
-A rule is a block, so passes see it like any other. It stands for one pattern of perturbed (or
-batched) operands. No pass may change the parameters or results of a block that is declared here.
+A custom rule is held as blocks, which passes see like any other: one for each pattern of operands
+that have a tangent (or are batched). No pass may change the parameters or results of these blocks.
 """
 
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class LinearRule(NamedTuple):
 
 
 class ReverseRule(NamedTuple):
-    """A forward pass, from all operands to all results and then residuals, and its ways back."""
+    """A forward pass, from all operands to results and then residuals, and its backward rules."""
 
     given: Mask
     forward: Block

@@ -1,6 +1,7 @@
-"""Operations that only the Python targets see: what a person writes for a run of primitives.
+"""Idioms: operations such as `x[i]` or `mean` that a person writes for several primitives.
 
-`passes.idioms` makes them from well-typed equations, and states their result type in `type`.
+Only the Python targets see them. `passes.idioms` makes them from well-typed equations, and states
+their result type in `type`.
 """
 
 from typing import Any, NamedTuple

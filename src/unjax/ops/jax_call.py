@@ -1,4 +1,7 @@
-"""A call of one of JAX's public functions, which only the JAX target makes and sees."""
+"""A JAX call: equations recognised as one public function, such as `jax.nn.relu`.
+
+Only the JAX target sees this operation, and prints it as that call.
+"""
 
 from typing import Any, NamedTuple
 

@@ -1,4 +1,4 @@
-"""The `jax.numpy` functions that recent releases keep whole in a jaxpr."""
+"""The `jax.numpy` functions that recent releases keep as one equation, such as `searchsorted`."""
 
 from collections.abc import Sequence
 

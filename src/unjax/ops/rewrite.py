@@ -1,4 +1,9 @@
-"""The forward sweep that every pass is made of."""
+"""Applies a rule to each equation of a block, in one forward sweep. Many passes are built on this.
+
+With a rule that answers `x * 1` with `x`, later equations get the new value:
+
+    a = x * 1; b = sin(a)   ->   b = sin(x)
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any

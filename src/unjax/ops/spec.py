@@ -1,4 +1,4 @@
-"""What an operation is, and the kinds of attribute that one can declare.
+"""`Op`, the record that defines an operation, and the "kinds" that its attributes can have.
 
 A kind is a function that checks a value and gives its canonical form. Values from a printed text
 are untrusted, so nothing reaches a target without passing through one.

@@ -1,7 +1,7 @@
-"""Mutable references.
+"""Operations on mutable references, such as those of `jax.new_ref` and of Pallas kernels.
 
 `get` takes a reference; `swap` and `addupdate` take a reference and a value. Their other operands
-are the indices that `views` leave open, in order.
+are the indices in `views` that are computed at run time, in order.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Every operation by name, and the questions that are asked of any of them."""
+"""The table of all operations by name, with lookups of their result types, traits and effects."""
 
 from functools import lru_cache
 from typing import Any

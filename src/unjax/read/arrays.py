@@ -1,4 +1,7 @@
-"""Array primitives whose parameters or meaning differ from those of the IR's operation."""
+"""Translates the array primitives whose parameters or meaning differ from the IR's operation.
+
+reshape[new_sizes=(6,) dimensions=(1, 0)] x   ->   reshape(transpose(x, (1, 0)), (6,))
+"""
 
 from collections.abc import Sequence
 from functools import partial

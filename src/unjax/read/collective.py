@@ -1,4 +1,4 @@
-"""Collectives over named axes, and the casts between their types."""
+"""Translates collectives such as `psum` and `all_gather`, and casts such as `pvary`."""
 
 import math
 from collections.abc import Sequence

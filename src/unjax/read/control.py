@@ -1,4 +1,4 @@
-"""Calls, loops and branches."""
+"""Translates calls, loops and branches."""
 
 from collections.abc import Sequence
 

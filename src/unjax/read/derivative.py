@@ -1,4 +1,8 @@
-"""Calls with derivative or batching rules, as a printed text has them: the rules are only names."""
+"""Translates `checkpoint`, `custom_jvp` and the other primitives that steer JAX's transformations.
+
+A printed jaxpr only names a custom rule, so here the rule is dropped with a warning.
+`live/derivative.py` keeps the rules of a live program.
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Prints, callbacks and foreign calls. In a printed text a callback is only a name."""
+"""Translates prints, callbacks, checks and FFI calls. A printed callback is only a name."""
 
 import re
 from collections.abc import Sequence

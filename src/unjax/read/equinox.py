@@ -1,4 +1,4 @@
-"""Equinox's primitives whose meaning lies in what `jax.vmap` does to them.
+"""Translates Equinox's own primitives, such as `unvmap_any`, which act differently under `vmap`.
 
 Its guards, whose only job is to raise an error under some transformation, are left out.
 """

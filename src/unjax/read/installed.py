@@ -16,7 +16,7 @@ def _is_too_old(release: str) -> bool:
 
 
 def has_jax() -> bool:
-    """It does not import JAX, which would read its settings before the command line sets them."""
+    """Looks without importing JAX, which would read its settings before the command line does."""
     if sys.modules.get("jax"):
         return not _is_too_old(sys.modules["jax"].__version__)
     if importlib.util.find_spec("jax") is None:

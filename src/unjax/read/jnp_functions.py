@@ -1,4 +1,7 @@
-"""High-level primitives, under the names of their classes, which is how they are printed."""
+"""Translates the `jax.numpy` functions that recent releases keep as one equation, such as `ldexp`.
+
+A jaxpr prints each under the name of the class that implements it, such as `Ldexp`.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""A program as it was given, which is read into IR when a target first needs it."""
+"""Holds the program that the user gave, and reads it into IR when a target first needs it."""
 
 import threading
 from collections.abc import Callable

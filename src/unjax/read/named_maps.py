@@ -1,4 +1,4 @@
-"""`shard_map`, and reading a body inside the named axes that it binds."""
+"""Translates `shard_map`, and keeps track of the named axes in scope while a body is read."""
 
 from collections.abc import Mapping, Sequence
 

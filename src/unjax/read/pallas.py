@@ -1,4 +1,7 @@
-"""What a Pallas kernel holds. The call itself is only readable live: no text has its index maps."""
+"""Translates the primitives inside a Pallas kernel, and refuses those that need a TPU or a GPU.
+
+`pallas_call` itself is read by `live/pallas.py`: a printed jaxpr lacks its index maps.
+"""
 
 from collections.abc import Sequence
 

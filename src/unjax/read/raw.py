@@ -1,4 +1,4 @@
-"""The form in which both readers hand over one equation at a time.
+"""`RawEqn`: one JAX equation as plain data, which is what both readers hand to `translate`.
 
 A raw parameter is None, a bool, a number, a str, a tuple, a DType, a Type, a Const, an Opaque, a
 `Struct` or a `Body`, or a value that is already an IR attribute. Lists and sets are tuples, a

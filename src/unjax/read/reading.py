@@ -1,4 +1,7 @@
-"""The state of one reading, and the usual way from a raw equation to an operation."""
+"""`Reading`, the options and warnings of reading one program, and the tools of all translations.
+
+A translation is the function that emits the IR for one JAX primitive.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""JAX's primitives that unjax does not take, each with the reason."""
+"""The JAX primitives that unjax does not support, each with the reason and a remedy."""
 
 from unjax.errors import CannotExpress
 

@@ -1,4 +1,4 @@
-"""Equations that place a value or tell the compiler something, and jit with its settings."""
+"""Translates `jit`, `device_put`, sharding constraints and other hints to the compiler."""
 
 from collections.abc import Sequence
 from typing import Any

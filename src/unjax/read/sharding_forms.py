@@ -1,4 +1,4 @@
-"""Meshes, specs and shardings, from the raw forms in which any JAX release gives them."""
+"""Makes a `Mesh`, a `Spec` or a `Sharding` from a raw parameter, however its release printed it."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Mutable references. Both readers give an access its `views`."""
+"""Translates the primitives on mutable references. The readers have already decoded the indices."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,7 @@
-"""Static data within one process, where it can be told apart more finely than in a saved file."""
+"""Fingerprints an argument's static data, so that a call can be checked against the traced one.
+
+Unlike those of `runtime/static.py` these hold in one process only, and so can use identity.
+"""
 
 import types
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""From one raw equation to IR."""
+"""Emits the IR for one raw equation: updates an old form, then calls its translation."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Taking the original's call, where a generated function lacks some of its parameters."""
+"""Lets a generated function be called like the original, with arguments that became constants."""
 
 import functools
 import inspect

@@ -1,6 +1,6 @@
-"""Reading the containers around the arguments' arrays, in the same way on every target.
+"""Checks the tuples, dictionaries and objects among a call's arguments, and takes out their arrays.
 
-A layout has the containers of the traced argument, with a type such as "float32[3]" for each array.
+They must match a "layout": the traced argument, with a type such as "float32[3]" for each array.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""The one rule for which values an argument may have, on every target."""
+"""Converts an argument to its traced dtype, or refuses it. Every target applies this one rule."""
 
 import functools
 from typing import Any

@@ -1,4 +1,4 @@
-"""Recognising the static data of an argument, which is baked into generated code."""
+"""Fingerprints an argument's non-array data, to check it against the traced call."""
 
 import dataclasses
 import functools

@@ -1,4 +1,4 @@
-"""Python expressions.
+"""Python expressions as trees, which add parentheses where they are needed.
 
 There is no node for raw text: names are checked to be identifiers, operators come from a closed
 table, and numbers and strings are printed afresh. So no input can become code. Each node holds its

@@ -1,4 +1,4 @@
-"""Statements as lines of at most 100 columns."""
+"""Prints statements as source, wrapping lines at 100 columns."""
 
 import ast
 import os

@@ -1,4 +1,4 @@
-"""Python statements."""
+"""Python statements as data, for `layout.py` to print."""
 
 import ast
 from collections.abc import Sequence

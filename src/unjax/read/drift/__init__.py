@@ -1,8 +1,9 @@
-"""What changed between JAX's releases: the one place that knows the earlier forms.
+"""Rewrites equations from older JAX releases into today's form. No other place knows the old ones.
 
-Rules look at which parameters are present, not at a version number, so they serve live jaxprs and
-texts alike. What they leave is what the translations take: the names of the newest release, with
-`num_consts` and `num_carry` on a `scan`.
+    pjit[jaxpr=f] x   ->   jit[jaxpr=f] x
+
+Rules look at which parameters are present, not at a version, so they serve live jaxprs and texts
+alike. Today's form is the newest release's, but with `num_consts` and `num_carry` on a `scan`.
 """
 
 from collections.abc import Mapping, Sequence

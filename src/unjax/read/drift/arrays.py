@@ -1,4 +1,7 @@
-"""Earlier forms of the primitives on arrays."""
+"""Updates the old forms of array primitives.
+
+select p a b   ->   select_n p b a
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -26,7 +29,7 @@ def _result_type(raw: RawEqn) -> Type:
 
 
 def _tie_in(raw: RawEqn) -> None:
-    """It only made a constant depend on a tracer."""
+    """`tie_in x y` is y: it only made a constant depend on a tracer."""
     raw.primitive, raw.inputs = "copy", _operands(raw, 2)[1:]
 
 

@@ -1,4 +1,7 @@
-"""Earlier forms of loops, branches and calls."""
+"""Updates the old forms of loops, branches and calls.
+
+scan[forward=True ...]   ->   scan[reverse=False ...]
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -22,7 +25,7 @@ def _create_token(raw: RawEqn) -> None:
     raw.inputs = ()  # Its operand only tied it to a value.
 
 
-def _high_level(raw: RawEqn) -> None:
+def _jnp_function(raw: RawEqn) -> None:
     """`call_hi_primitive[_prim=Name[{...}]]` later prints as `Name[...]`."""
     primitive = raw.params.get("_prim")
     if not isinstance(primitive, Struct):
@@ -92,7 +95,7 @@ def _taking(types: list[Type], body: Body, part: slice) -> Block:
 UPDATES: dict[str, Update] = {
     "platform_index": _platform_index,
     "create_token": _create_token,
-    "call_hi_primitive": _high_level,
+    "call_hi_primitive": _jnp_function,
     "scan": _scan,
 }
 REPLACEMENTS: dict[str, Replacement] = {"cond": _cond, "scan": _scan_over_units}

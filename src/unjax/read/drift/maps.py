@@ -1,4 +1,7 @@
-"""The retired maps over named axes, `xla_pmap` and `xmap`, and the primitives of the latter."""
+"""Replaces the retired maps over named axes, `xla_pmap` and `xmap`, and the primitives of `xmap`.
+
+xla_pmap[axis_name=i axis_size=4] x   ->   a shard_map of x over the mesh (i: 4)
+"""
 
 import math
 from collections.abc import Mapping, Sequence

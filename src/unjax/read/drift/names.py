@@ -1,4 +1,7 @@
-"""Primitives and parameters that only changed their names, or went away."""
+"""Tables of the primitives and parameters that were only renamed or removed.
+
+xla_call[call_jaxpr=f backend=None] x   ->   jit[jaxpr=f] x
+"""
 
 RENAMED = {
     "pjit": "jit",

@@ -1,4 +1,7 @@
-"""Earlier forms of `shard_map`, the collectives and placement."""
+"""Updates the old forms of `shard_map`, collectives, `device_put` and `reshard`.
+
+device_put[device=d] x   ->   device_put[devices=(d,)] x
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -52,7 +55,7 @@ def _reshard(raw: RawEqn) -> None:
 
 
 def imply_out_sharding(raw: RawEqn) -> None:
-    """Nor is the `out_sharding` of some others. It is only needed if it adds or removes an axis."""
+    """Restores an unprinted `out_sharding` from the result type, if it adds or removes an axis."""
     if "out_sharding" in raw.params or "sharding" in raw.params:
         return
     if (result := _result_sharding(raw)) is not None:

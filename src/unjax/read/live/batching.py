@@ -1,4 +1,7 @@
-"""The rule of `custom_vmap`. It is given the batch size, which a jaxpr has to fix."""
+"""Reads `custom_vmap` with its batching rule.
+
+The rule takes the batch size, which a jaxpr must fix, so it is traced at two sample sizes.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -41,7 +44,7 @@ def _flat_rule(params: dict[str, Any]) -> Callable[..., tuple[list[Any], list[bo
 
 
 def _is_on_the_batch(reader: Reader, raw: RawEqn) -> bool:
-    """Such a function would have to be defined anew for every size."""
+    """Whether a batching rule calls this on the whole batch. It would differ for every size."""
     inside = any(outer.op == "custom_vmap_call" for outer in scope_of(reader).enclosing)
     sizes = {size for atom in raw.inputs for size in atom.type.shape}
     return inside and not sizes.isdisjoint(SAMPLE_BATCH_SIZES)

@@ -1,4 +1,4 @@
-"""`jax.checkpoint`, whose policy is a Python function."""
+"""Reads `jax.checkpoint`, and turns its policy, a Python function, into plain data."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -48,7 +48,7 @@ def _plain(value: Any) -> Any:
 
 
 def _by_its_answers(policy: Any, jaxpr: Any) -> Policy | None:
-    """A policy that says the same of all that `jaxpr` and its derivative do, if names decide it."""
+    """Asks a custom policy about each equation, and rebuilds it if names alone decide."""
     answers: dict[tuple[bool, str], set[Any]] = {}
 
     def run(*operands: Any) -> Any:
@@ -74,7 +74,7 @@ def _by_its_answers(policy: Any, jaxpr: Any) -> Policy | None:
 
 
 def policy_parameter(reader: Reader, eqn: Any, policy: Any, jaxpr: Any) -> Policy | str | None:
-    """The raw form of a policy. The translation warns of one that is only a text."""
+    """The policy as data, or a str if it cannot be kept, which makes the translation warn."""
     if policy is None or not reader.reading.keep_rules:
         return None
     found = read_policy(policy)

@@ -1,4 +1,4 @@
-"""Collectives whose meaning depends on the installed JAX."""
+"""Reads `ppermute`, whose numbering of shards depends on the installed JAX."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""The settings and scopes that were open when JAX recorded an equation."""
+"""Reads the named scopes, XLA metadata and mesh in force when JAX recorded an equation."""
 
 import linecache
 import re
@@ -20,7 +20,7 @@ _SCOPE_LITERAL = re.compile(r"""named_scope\(\s*f?["']([^"'{]+)(\{?)""")
 
 
 def context_of(eqn: Any) -> tuple[tuple[str, ...], bool, Context | None]:
-    """The scopes of libraries, whether this is a backward pass, and what the output rebuilds."""
+    """The scopes that libraries opened, whether this is a backward pass, and its `Context`."""
     stack = eqn.source_info.name_stack.stack
     settings = _settings(eqn.ctx, jax.sharding.get_abstract_mesh())
     if not stack:

@@ -1,4 +1,4 @@
-"""Control flow whose parameters are live objects."""
+"""Reads `scan`. Recent releases tell its constants from its carry by a tree, not by counts."""
 
 from collections.abc import Sequence
 from typing import Any

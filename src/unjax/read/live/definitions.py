@@ -1,8 +1,8 @@
-"""Functions that have rules, whose rules may call functions that have rules.
+"""Reads a function together with its custom derivative or batching rules: a "definition".
 
-JAX traces a rule on demand, so the chain has no end: the rule of `relu` calls `relu`. A call that
-has the body and the rules of a function that is being defined is a call of that function. Any other
-chain is cut after `MAX_ORDER` rules, or sooner if they are large. There the output raises an error.
+Rules call functions that have rules, without end: the JVP rule of `relu` calls `relu`. So a call
+with the same body and rules as a function that is being read becomes a reference to that one. Any
+other chain is cut after `MAX_ORDER` rules, or sooner if they are large; there the output raises.
 """
 
 import dataclasses
@@ -60,7 +60,7 @@ _CATALOGUES: WeakKeyDictionary[Reader, _Catalogue] = WeakKeyDictionary()
 
 
 class Scope(NamedTuple):
-    """Where a reader is."""
+    """Which definitions and how many rules a reader is inside."""
 
     enclosing: tuple["Definition", ...] = ()  # The functions that are being defined.
     order: int = 0  # How many rules deep.
@@ -68,7 +68,7 @@ class Scope(NamedTuple):
 
 
 class RuleReader(Reader):
-    """Reads inside a definition; with no scope, without rules. Its blocks are of no use outside."""
+    """Reads the body or a rule of one definition. If `scope` is None, it leaves rules out."""
 
     def __init__(self, outer: Reader, scope: Scope | None) -> None:
         reading = outer.reading
@@ -271,7 +271,10 @@ def is_small(jaxpr: Any) -> bool:
 def each_pattern(
     candidates: Mask, trace: Callable[[Mask], _Result], exact: bool, small: bool
 ) -> tuple[list[_Result], bool]:
-    """Traces a rule for the patterns that it accepts. Says whether no other was left untried."""
+    """Traces a rule for each subset of `candidates` that it accepts, or for fewer if it is large.
+
+    Without `exact`, only for the whole set. Also gives whether every wanted subset was tried.
+    """
     positions = [at for at, wanted in enumerate(candidates) if wanted]
 
     def attempts(groups: Sequence[Sequence[int]]) -> dict[Sequence[int], _Result]:
@@ -318,7 +321,7 @@ def rearranged(
     args: Sequence[Atom],
     pick: Callable[[list[Atom]], Sequence[Atom]],
 ) -> Block:
-    """The block with other parameters, which `args` are among, and other results."""
+    """A block of `params` that runs `block` on `args`, and returns `pick` of its results."""
     require_types([arg.type for arg in args], block.param_types, "the rule's parameters")
     builder = Builder()
     return builder.finish(params, pick(builder.inline(block, args)))

@@ -1,4 +1,4 @@
-"""The rules of `custom_jvp`, `custom_vjp` and `linear_call`, traced from their thunks."""
+"""Reads `custom_jvp`, `custom_vjp` and `linear_call`, and traces their Python rules into blocks."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -164,7 +164,7 @@ def _custom_vjp(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequ
 def _residuals(
     sources: Sequence[int | None], made: Sequence[Any], given: Sequence[Any]
 ) -> list[Any]:
-    """A forward rule leaves out the residuals that are its own operands."""
+    """All the residuals: those that the forward rule `made`, and those that are its operands."""
     computed = iter(made)
     return [next(computed) if source is None else given[source] for source in sources]
 

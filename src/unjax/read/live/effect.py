@@ -1,4 +1,4 @@
-"""Callbacks, prints, checks and foreign calls, with the Python objects that they hold."""
+"""Reads callbacks, prints, checks and FFI calls, with the Python objects that they hold."""
 
 import re
 import sys

@@ -1,7 +1,7 @@
-"""Primitives that are not JAX's own, and high-level ones: each is read as what it expands to.
+"""Reads a primitive that unjax does not know, by tracing the JAX function that implements it.
 
-An expansion has the right values. Its derivative can differ from the primitive's, or not exist, so
-the primitive's own JVP and transpose rules are traced as well, and kept around the expansion.
+That trace, the "expansion", has the right values. Its derivative can differ from the primitive's,
+or not exist, so the primitive's own JVP and transpose rules are traced and kept too.
 """
 
 import functools

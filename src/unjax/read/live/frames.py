@@ -1,4 +1,4 @@
-"""Whose code a stack frame runs."""
+"""Tells whose code a file holds: the user's, a library's, or that of JAX, unjax or Python."""
 
 import os
 import sysconfig

@@ -1,4 +1,7 @@
-"""`call_hi_primitive`, which holds an object that knows its expansion and its rules."""
+"""Reads `call_hi_primitive`, by which JAX keeps a whole function, such as `ldexp`, as one equation.
+
+A few of these have an operation in the IR. Any other is read by tracing its `expand` method.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The mesh around a whole program, which must be set again to read it or to run it."""
+"""Finds the device mesh that a program was traced under, and sets it again to read or run it."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager

@@ -1,4 +1,7 @@
-"""Which parameters of a traced function are baked into its program, and where they stood."""
+"""Records how the traced function is called, including the arguments that became constants.
+
+Those are its static arguments and unused defaults. The output has no parameters for them.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence

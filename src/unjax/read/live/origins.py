@@ -1,4 +1,4 @@
-"""The place in the user's source that made an equation."""
+"""Finds the file and line of the user's code that made an equation."""
 
 from functools import lru_cache
 from types import CodeType

@@ -1,4 +1,4 @@
-"""`pallas_call`, whose grid and index maps are live objects."""
+"""Reads `pallas_call`, with its grid and the maps that choose each step's blocks."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""A live program: a jaxpr, with what is known of the Python function around it."""
+"""Makes a `LiveProgram` from a function or a jaxpr: the jaxpr, with its Python signature."""
 
 import dataclasses
 import functools

@@ -1,4 +1,4 @@
-"""Samplers that JAX expands only when it compiles, under flags that change their values."""
+"""Reads the gamma and Poisson samplers, and warns or refuses if a JAX flag changes their values."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,6 +1,7 @@
-"""Walks a live jaxpr."""
+"""`Reader` walks the equations of a live jaxpr, and builds a block of IR from them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -46,10 +47,10 @@ class Reader:
         return self._blocks[key][1]
 
     def body(self, jaxpr: Any) -> Body:
-        return LiveBody(lambda: self.block(jaxpr))
+        return LiveBody(partial(self.block, jaxpr))
 
     def translate(self, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
-        """The path of an equation whose parameters all have a raw form. Those set already stay."""
+        """Converts the parameters that `raw` does not have yet, and emits the equation."""
         for key, value in eqn.params.items():
             if key not in raw.params:
                 raw.params[key] = None if value is None else read_param(value, self.body)

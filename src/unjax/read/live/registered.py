@@ -1,4 +1,4 @@
-"""`unjax.register`: a JAX function that stands for a primitive."""
+"""Implements `unjax.register`, by which a user gives a JAX function in place of a primitive."""
 
 import functools
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""The equations that hold live objects, and so need more than their raw parameters."""
+"""The table of primitives whose parameters hold Python objects, each with its special reader."""
 
 from unjax.read.live import (
     batching,

@@ -1,4 +1,4 @@
-"""JAX's meshes, shardings and layouts as plain data."""
+"""Converts JAX's meshes, shardings and layouts to plain data."""
 
 from collections.abc import Iterable
 from functools import lru_cache

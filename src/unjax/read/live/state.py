@@ -1,4 +1,4 @@
-"""Reading and writing a reference, whose indices JAX keeps as a pytree over the last operands."""
+"""Reads `get`, `swap` and `addupdate` on a reference, and decodes the pytree of their indices."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""The settings of a traced `jax.jit`, which its jaxpr does not hold."""
+"""Keeps the shardings, donations and options of `jax.jit(f).trace(...)`, which its jaxpr lacks."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Python signatures and pytrees as the IR's own."""
+"""Converts Python signatures and JAX's pytrees to the IR's `Parameter` and `Tree`."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""JAX's types, arrays and parameters as plain values."""
+"""Converts JAX's types, arrays and equation parameters to plain values that need no JAX."""
 
 import enum
 from collections.abc import Callable, Mapping

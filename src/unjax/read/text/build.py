@@ -1,4 +1,4 @@
-"""From syntax to IR: names get values, literals get types, and printed types are checked."""
+"""Builds IR from a parsed jaxpr: resolves names, types literals, and checks printed types."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property, partial

@@ -1,8 +1,9 @@
-"""Handing extra operands to the jaxprs of an equation.
+"""Passes the constants that a text does not print down to the nested jaxprs that use them.
 
-A nested jaxpr can have constants whose values the text lacks. They become parameters of the whole
-program, and since blocks are closed, every call and loop on the way has to pass them down. Each
-body takes them before its own parameters.
+They become parameters of the whole program. Blocks cannot see outer values, so every call and loop
+on the way gets them as operands, and each body takes them before its own parameters.
+
+    scan[num_consts=0] carry xs   ->   scan[num_consts=1] constant carry xs
 """
 
 from collections.abc import Sequence

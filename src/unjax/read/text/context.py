@@ -1,4 +1,4 @@
-"""What all the jaxprs of one text have in common while they are built."""
+"""`Text`: the state that all the jaxprs of one text share while their IR is built."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

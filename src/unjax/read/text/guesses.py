@@ -1,4 +1,4 @@
-"""The warnings of one text. It may lose the same thing in thousands of places."""
+"""Collects the warnings about a text, and merges those that repeat at many places."""
 
 import re
 from dataclasses import dataclass, field

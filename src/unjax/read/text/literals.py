@@ -1,4 +1,4 @@
-"""The values of literals, and the types of those that releases before 0.6.2 printed bare."""
+"""Gives literals their values, and infers their types where JAX before 0.6.2 printed none."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""Finding the jaxprs among prose, and removing what stands before and after each of their lines."""
+"""Finds the jaxprs in a text that also holds prose, and strips margins such as `> ` or `# `."""
 
 import re
 from itertools import takewhile

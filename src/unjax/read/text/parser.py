@@ -1,4 +1,4 @@
-"""From text to syntax: headers, equations, results and shared jaxprs.
+"""Parses a printed jaxpr into the tree of `syntax.py`.
 
 Variables can be called `in`, `let`, `inf` or `nan`, and line breaks may be lost, so the parser
 keeps the names in scope: an equation's operands end at the first word that is not one of them.

@@ -1,4 +1,4 @@
-"""A whole text as a function."""
+"""`read_text`, which runs the steps from a text to a `Function`: clean, locate, parse and build."""
 
 import re
 from collections.abc import Mapping, Sequence

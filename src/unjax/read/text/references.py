@@ -1,4 +1,4 @@
-"""The statements that read and write a reference: `v <- r[i]`, `r[i] <- v` and `r[i] += v`."""
+"""Parses the statements on a mutable reference: `v <- r[i]`, `r[i] <- v` and `r[i] += v`."""
 
 from collections.abc import Callable
 

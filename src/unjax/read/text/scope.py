@@ -1,11 +1,9 @@
-"""The values that the names of one jaxpr stand for.
+"""Resolves the variable names of a printed jaxpr, also where several values have the same name.
 
-JAX names the results of a nested `jit` after the variables that receive them. If several of those
-are unused, several values inside are all called `_`, and a later `sub _ _` does not say which is
-which. Types may settle it. If not, one reading is taken, and whatever depends on it is in doubt:
-harmless while it stays unused, and an error otherwise.
-
-Before literals had types, a variable called `inf` or `nan` also printed just like the number.
+Inside a nested `jit`, JAX may call several values `_`, so that `sub _ _` does not say which is
+which. Types may settle it. If not, one is guessed, and whatever depends on it is "in doubt":
+harmless while it stays unused, and an error otherwise. Before literals had types, a variable
+called `inf` or `nan` also printed just like the number.
 """
 
 import itertools

@@ -1,4 +1,4 @@
-"""The types of a text's parameters, from what it prints and what the user gives."""
+"""Works out the types of a printed jaxpr's parameters, from the text and the user's `inputs`."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,7 @@
-"""One walk over the syntax, before anything is built: limits, missing values and hints."""
+"""Walks a parsed jaxpr once before its IR is built, to check limits and gather what building needs.
+
+That is the constants whose values the text lacks, its meshes, and signs of the JAX release.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -132,7 +135,7 @@ class _Walk:
 
 
 def _why_unreadable(primitive: str, result: PrintedType | None) -> CannotExpress | None:
-    """Nothing after an equation can be read if the type of its result stays unknown."""
+    """Why the type of a result stays unknown, if it does. Nothing after it can then be read."""
     if isinstance(result, ForeignType):
         cause = f"it gives a value of type {quoted(result.text)}, which is no array"
         return CannotExpress(cause, "Only programs on arrays can be taken out of JAX.")

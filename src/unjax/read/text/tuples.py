@@ -1,7 +1,9 @@
-"""The tuples of early 2019, taken apart: `c = pack a b` makes one, and `(d e) = id c` opens it.
+"""Removes the tuples that jaxprs had in early 2019.
+
+    c = pack a b; (d e) = id c; f = add d e   ->   f = add a b
 
 A call could take and give tuples, so its body is copied into its caller. A parameter or a result
-of an equation that is opened later stands for its parts.
+that is later unpacked is replaced by its parts.
 """
 
 from dataclasses import dataclass, replace

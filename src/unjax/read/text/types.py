@@ -1,4 +1,4 @@
-"""Printed types, such as `f32[8,5]`, `key<fry>[]`, `f32[8@x]{V:y}` or `Ref<vmem>{f32[4]}`."""
+"""Parses types such as `f32[8,5]`, `key<fry>[]`, `f32[8@x]{V:y}` or `Ref<vmem>{f32[4]}`."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""The parameters of an equation.
+"""Parses the `[key=value ...]` parameters of a printed equation.
 
 JAX prints them with `str`, so they have no grammar. What looks like a number, a container or a
 call is taken apart, as `unjax.read.raw` describes; anything else is kept as a string. Nothing is

@@ -1,4 +1,4 @@
-"""From the printed index of a reference to the views that `get`, `swap` and `addupdate` take."""
+"""Converts the printed index of a reference, as in `r[i, 2:4]`, to the IR's `View` records."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""What a generated JAX function does with its arguments on entry, and with weak results."""
+"""Checks and converts the arguments of a generated JAX function, and makes results weakly typed."""
 
 import inspect
 from collections.abc import Mapping, Sequence

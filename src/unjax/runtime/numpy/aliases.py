@@ -1,4 +1,4 @@
-"""Names for annotations."""
+"""Type aliases for the annotations of the helpers."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias

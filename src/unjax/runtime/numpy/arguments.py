@@ -1,4 +1,4 @@
-"""What a generated NumPy function does with its arguments on entry."""
+"""Checks and converts the arguments of a generated NumPy function."""
 
 import sys
 from typing import Any

@@ -1,4 +1,4 @@
-"""Maps over named axes and their collectives, with the names and meanings that JAX gives them."""
+"""`shard_map`, `vmap` over a named axis, and collectives such as `psum`, with JAX's meanings."""
 
 import functools
 import math

@@ -1,4 +1,4 @@
-"""Callbacks."""
+"""Checks the results of callbacks, and raises a program's run-time errors."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Moving elements about."""
+"""Padding, selecting among cases, and applying a scalar function to each element."""
 
 from collections.abc import Sequence
 from typing import Any

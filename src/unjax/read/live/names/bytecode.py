@@ -1,4 +1,4 @@
-"""To which variables the value of an instruction is assigned.
+"""Finds in Python bytecode which variable receives the result of a call: `y` in `y = f(x)`.
 
 Bytecode says so even where the source is missing or has changed, as in a notebook. Whatever is not
 understood here gives no name.

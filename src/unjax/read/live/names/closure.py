@@ -1,4 +1,4 @@
-"""The variables in which a function's constants are held."""
+"""Names a program's constant arrays after the globals and closure variables that hold them."""
 
 import functools
 import inspect

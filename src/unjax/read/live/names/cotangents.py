@@ -1,4 +1,4 @@
-"""Of which value a result of the backward pass is the gradient.
+"""Pairs the gradients of a backward pass with their values, so that `w` gets a `w_grad`.
 
 A backward equation has the traceback of the forward one. It reads the gradient of that equation's
 result, and gives those of its operands.

@@ -1,4 +1,7 @@
-"""The equations of one jaxpr, grouped by the assignments that made them."""
+"""Groups the equations of a jaxpr into runs, and records where each value is made and last used.
+
+A run is all the equations that were recorded during one assignment, such as `y = f(x)`.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,7 +12,7 @@ from unjax.read.live.names.stacks import Assignment, Stack
 
 
 class Role(NamedTuple):
-    """What transformations made of an equation. Those of a call hold for its body as well."""
+    """The transformations that were applied to an equation, or to a call around it."""
 
     differentiated: bool = False
     transposes: int = 0

@@ -1,4 +1,4 @@
-"""Names the variables of each block as the reader makes it."""
+"""Gives names to the parameters and values of each block while the reader builds it."""
 
 import os
 import re
@@ -124,7 +124,7 @@ def _is_jax_function(jaxpr: Any, caller: Any) -> bool:
 
 
 def _is_pmap_wrapper(jaxpr: Any) -> bool:
-    """It hides the user's function and its parameters, but is cached for that function alone."""
+    """Whether `pmap` made it. Its parameters' names are JAX's, but its tracebacks are right."""
     path = jaxpr.debug_info.func_filename or ""
     return os.path.basename(path) == "pmap.py" and file_kind(path) == HIDDEN
 
@@ -138,7 +138,7 @@ def _words(path: Sequence[Any]) -> tuple[str, ...]:
 
 
 def _result_name(words: tuple[str, ...], arguments: set[tuple[str, ...]]) -> str | None:
-    """A result that has the place of an argument, such as `params["w"]`, is its successor."""
+    """A name from the result's path, with `new_` before it if an argument has that path too."""
     if not words:
         return None
     return "new_" * (words in arguments) + path_name(words, most=3)

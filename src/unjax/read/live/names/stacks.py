@@ -1,4 +1,4 @@
-"""A traceback as the assignments that were under way when JAX recorded an equation."""
+"""Finds the assignments in progress, such as `y = f(x)`, in the traceback of an equation."""
 
 import os
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""Which results of a run are the values that its assignment names."""
+"""Picks, among the values computed during `a, b = f(x)`, the ones that `a` and `b` receive."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
