@@ -1,8 +1,9 @@
-"""Turning references into values.
+"""Replaces mutable references by plain values.
 
-A block is replayed with a cell in place of each reference. A loop or a branch then carries the
-cells that it writes. Only a reference that the program itself takes is left: it is read whole at
-the start, and written whole at the end.
+    r = new_ref(x); r[...] += y; z = r[...]   ->   z = x + y
+
+A block is replayed with a `Cell` for each reference; loops and branches carry the cells they write.
+A reference that is a parameter stays: it is read whole at the start, and written whole at the end.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +12,6 @@ from typing import Any
 
 from unjax.decompose import views
 from unjax.decompose.blocks import scan, trace, while_loop
-from unjax.decompose.rule import Stage
 from unjax.decompose.value import Value, building, current_scope, emit, emit_all
 from unjax.ir import Atom, Block, Eqn, Var
 from unjax.ops.builder import Builder
@@ -244,8 +244,5 @@ def _fill(cells: Sequence[Cell], values: Sequence[Value]) -> list[Value]:
     return list(values[len(cells) :])
 
 
-def _uses_references(eqn: Eqn) -> bool:
+def uses_references(eqn: Eqn) -> bool:
     return eqn.op == "new_ref" or eqn.op in _ACCESSES
-
-
-STAGES = (Stage(_uses_references, lambda block: Replay().discharge(block)),)
