@@ -19,7 +19,6 @@ import jax
 
 import unjax
 from benchmarks import chart
-from benchmarks.agreement import require_close
 from benchmarks.more_workloads import MORE_WORKLOADS
 from benchmarks.workloads import WORKLOADS
 from unjax.files import write_files
@@ -42,8 +41,9 @@ def measure(name, seconds):
         # What either side sets up once, whatever the program, is not part of a build.
         bench(unjax.trace(lambda x: x + 1, 1.0), (1.0,), seconds=0)
         fn, args = ALL[name]()
-        c, xla = bench(unjax.trace(fn, *args), args, seconds=seconds).measurements
-    require_close(name, c.results, xla.results)
+        program = unjax.trace(fn, *args)
+        c, xla = bench(program, args, seconds=seconds).measurements
+        program.check(*args, target="c")
     return c._replace(results=()), xla._replace(results=())
 
 

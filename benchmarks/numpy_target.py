@@ -16,8 +16,9 @@ import jax.numpy as jnp
 import numpy as np
 
 import unjax
-from benchmarks.agreement import require_close
 from benchmarks.numpy_by_hand import PROGRAMS
+from unjax.check.closeness import coarse_tolerance, difference
+from unjax.ir import dtypes
 
 ROUNDS, SECONDS = 7, 2
 FIRST_RESULT = """\
@@ -76,7 +77,9 @@ def against_hand_written(build, rng):
     in_jax, by_hand, args = build(rng)
     generated = unjax.trace(in_jax, *args).compile("numpy")
     ours, theirs = partial(generated, *args), partial(by_hand, *args)
-    require_close(build.__name__, ours(), theirs())
+    for got, expected in zip(jax.tree.leaves(ours()), jax.tree.leaves(theirs()), strict=True):
+        detail = difference(got, expected, coarse_tolerance([dtypes.from_numpy(got.dtype)]))
+        assert detail is None, f"{build.__name__}: {detail}"
     seconds, sizes = best_times(ours, theirs), [peak_bytes(ours), peak_bytes(theirs)]
     print(
         f"{build.__name__}: {seconds[0] * 1e3:.1f} ms and {sizes[0] / 1e6:.1f} MB, "

@@ -9,22 +9,15 @@ from unjax.decompose.rule import Decomposition
 from unjax.errors import CannotExpress
 from unjax.ir import Atom, Const, Eqn, dtypes
 from unjax.ops.builder import Builder
-from unjax.ops.control import CALLS, cpu_choice
+from unjax.ops.control import CALLS, branch_on_cpu
 
 
 def _inline(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
     return builder.inline(eqn.attrs["body"], eqn.inputs)
 
 
-def _choice(eqn: Eqn) -> int:
-    index = cpu_choice(eqn.attrs["platforms"])
-    if index is None:
-        raise CannotExpress("it has no branch for a CPU", "Give it `cpu=` or `default=`.")
-    return index
-
-
 def _platform_dependent(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
-    return builder.inline(eqn.attrs["branches"][_choice(eqn)], eqn.inputs)
+    return builder.inline(eqn.attrs["branches"][branch_on_cpu(eqn)], eqn.inputs)
 
 
 def _foreign(_: Builder, eqn: Eqn) -> Sequence[Atom]:
@@ -34,6 +27,6 @@ def _foreign(_: Builder, eqn: Eqn) -> Sequence[Atom]:
 DECOMPOSITIONS: dict[str, Decomposition] = {
     **dict.fromkeys(CALLS, _inline),
     "platform_dependent": _platform_dependent,
-    "platform_index": lambda _, eqn: [Const.of(_choice(eqn), dtypes.I32)],
+    "platform_index": lambda _, eqn: [Const.of(branch_on_cpu(eqn), dtypes.I32)],
     "foreign": _foreign,
 }

@@ -90,7 +90,7 @@ def cpu_choice(platforms: Sequence[tuple[str, ...] | None]) -> int | None:
 def branch_on_cpu(eqn: Eqn) -> int:
     choice = cpu_choice(eqn.attrs["platforms"])
     if choice is None:
-        raise CannotExpress("it has no branch for a CPU", "Give lax.platform_dependent a default.")
+        raise CannotExpress("it has no branch for a CPU", "Give it `cpu=` or `default=`.")
     return choice
 
 
