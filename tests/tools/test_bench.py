@@ -5,6 +5,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
 
 import unjax
 from benchmarks import c_target, chart
@@ -19,13 +21,20 @@ SMALL = (
 @pytest.mark.parametrize("name", SMALL)
 def test_a_workload_matches(name, x64):
     fn, args = c_target.ALL[name]()
-    got = unjax.trace(fn, *args).compile("c")(*args)
-    c_target.require_close(name, jax.tree.leaves(got), jax.tree.leaves(jax.jit(fn)(*args)))
+    assert "agrees with JAX" in str(unjax.trace(fn, *args).check(*args, target="c"))
 
 
-def test_the_benchmark_notices_a_wrong_value():
-    with pytest.raises(AssertionError, match="kmeans"):
-        c_target.require_close("kmeans", [np.array([1.0, 2.001])], [np.array([1.0, 2.0])])
+def test_the_benchmark_notices_a_wrong_value(monkeypatch):
+    negate = Primitive("miscopied_negation")
+    negate.def_abstract_eval(lambda x: x)
+    mlir.register_lowering(negate, mlir.lower_fun(jnp.negative, multiple_results=False))
+    unjax.register(negate.name, lambda x: -1.001 * x)
+    monkeypatch.setitem(c_target.ALL, "wrong", lambda: (negate.bind, (np.ones(2, np.float32),)))
+    # The benchmark expects a process of its own, and changes these.
+    monkeypatch.setenv("UNJAX_CACHE_DIR", "")
+    monkeypatch.setattr(jax.config, "update", lambda *_: None)
+    with pytest.raises(unjax.UnjaxError, match="differs from JAX"):
+        c_target.measure("wrong", seconds=0)
 
 
 def test_a_live_program_is_timed_beside_the_original():
