@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from tests.cases.large_programs import large_program
 from tests.harness.standalone import assert_sound
 
 
@@ -22,3 +23,8 @@ def test_both_pieces_of_a_concatenation_go_in_blocks_of_rows():
         return jax.nn.standardize(jnp.concatenate([x, x * 2]), 1).max(1)
 
     assert_sound(peaks, np.sin(counting(40, 12)))
+
+
+def test_a_piece_that_never_reads_a_local_does_not_fill_it():
+    fn, args = large_program(1813)  # Its last block of rows lies beyond a scattered diagonal.
+    assert_sound(fn, *args)
