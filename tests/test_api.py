@@ -66,7 +66,7 @@ def test_saved_source_has_the_signature_and_plain_containers(target):
     plain = ((args[0].weight, args[0].bias), tuple(args[1]), *args[2:])
     for given in (plain, args) if target == "jax" else [plain]:
         got = function(*given, **kwargs)
-        assert type(got["layer"]) is tuple
+        assert got["layer"] == (got["layer"].weight, got["layer"].bias)
         assert_same(got, model(*args, **kwargs))
     assert_lint_free(program.source(target))
 
@@ -211,7 +211,7 @@ def test_everything_unsupported_is_listed_at_once(target, tmp_path):
     ("action", "message"),
     [
         (lambda: unjax.trace(3), "takes a function"),
-        (lambda: unjax.trace(lambda x, mode: x, 1.0, "fast"), "mode is a str"),
+        (lambda: unjax.trace(lambda x, n: jnp.tile(x, n), 1.0, 2), "n = 2 must be static"),
         (lambda: unjax.trace(lambda x: x @ x, normal(2, 3)), "cannot trace"),
         (lambda: unjax.from_jaxpr("{ lambda ; }"), "unjax.parse"),
         (lambda: unjax.trace(jnp.sin, 1.0).source("fortran"), "jax, numpy, c"),

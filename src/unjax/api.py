@@ -1,13 +1,13 @@
 """The functions that make a `Program`: `trace`, `from_jaxpr` and `parse`. Also `register`."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from unjax.errors import UnjaxWarning
+from unjax.errors import warn
 from unjax.ir import Function
 from unjax.ir.bulk_work import bulk_work
 from unjax.program import Program
+from unjax.progress import working
 from unjax.read.installed import require_jax
 from unjax.read.loaded import Loaded
 from unjax.read.text import read_text
@@ -15,7 +15,9 @@ from unjax.read.text import read_text
 
 def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program:
     """Traces `fn` on arrays, pytrees or `jax.ShapeDtypeStruct`s."""
-    live = _live_reader().trace(fn, args, kwargs)
+    reader = _live_reader()
+    with working("tracing"):
+        live = reader.trace(fn, args, kwargs)
     return Program(live.name, Loaded.of_live(live))
 
 
@@ -44,10 +46,10 @@ def parse(
     def read(*_: Any) -> Function:
         return read_text(text, name, inputs, jax_version, index=index, axis_sizes=axis_sizes)
 
-    with bulk_work():
+    with bulk_work(), working("reading the text"):
         function = read()
     for message in function.warnings:
-        warnings.warn(message, UnjaxWarning, stacklevel=2)
+        warn(message)
     return Program(function.name, Loaded(read, first=function, text=text))
 
 

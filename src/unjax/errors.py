@@ -1,5 +1,9 @@
 """The errors and the warning that unjax raises on purpose."""
 
+import inspect
+import itertools
+import traceback
+import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -10,6 +14,14 @@ class UnjaxError(Exception):
 
 class UnjaxWarning(UserWarning):
     """Something was guessed, or could not be kept in the output."""
+
+
+def warn(message: str) -> None:
+    """Points at the first line outside of unjax, whichever function was called."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    modules = (frame.f_globals.get("__name__", "") for frame in frames)
+    depth = len(list(itertools.takewhile(lambda name: name.startswith("unjax."), modules)))
+    warnings.warn(message, UnjaxWarning, stacklevel=depth + 1)
 
 
 class IllTypedError(UnjaxError):

@@ -1,18 +1,22 @@
 """`Program`, the public object: it writes, saves, compiles and checks what a reader gave."""
 
+import dataclasses
+import functools
 import os
-import warnings
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
-from unjax.calling import Flattener, build_arguments, with_signature
+from unjax import pickling
+from unjax.calling import Flattener, build_arguments
 from unjax.calling.samples import sample_leaves
-from unjax.errors import UnjaxError, UnjaxWarning
-from unjax.files import is_stream, require_replaceable, write_files
+from unjax.compiled import compile_function
+from unjax.errors import UnjaxError, warn
 from unjax.ir import Function
+from unjax.progress import working
 from unjax.read.loaded import Loaded
-from unjax.targets.record import Options, Output, Target, find_target
+from unjax.saving import Destination, embedding_warnings
+from unjax.source.names import identifier
+from unjax.targets.record import Options, Output, Target, find_target, target_for
 
 
 class Program:
@@ -34,54 +38,49 @@ class Program:
         optimize: bool = True,
         locations: bool = False,
         explain_buffers: bool = False,
+        name: str | None = None,
     ) -> str:
         """The generated source.
 
         Without `optimize` there is one statement for each equation. `locations` adds `file:line`
-        comments. `explain_buffers` has C say why each stored array was not fused.
+        comments. `explain_buffers` has C say why each stored array was not fused. `name` is
+        that of the generated function.
         """
         options = Options(None, optimize, locations, explain_buffers)
-        return self._generate(find_target(target), options).text
+        return self._generate(find_target(target), options, name)[1].text
 
     def save(
         self,
         path: str | os.PathLike[str],
-        target: str = "jax",
+        target: str | None = None,
         *,
         optimize: bool = True,
         locations: bool = False,
         explain_buffers: bool = False,
+        name: str | None = None,
+        weights: str | os.PathLike[str] | None = None,
     ) -> None:
         """Writes a module, with large constants in an .npz beside it; for C, a .c and a .h.
 
-        It replaces neither the program's own source, nor an .npz or a .h that unjax did not write.
+        With no target it writes C to a .c or a .h, and JAX to any other file. With `weights`, the
+        arrays that the function holds go to that .safetensors file, each under its path.
+
+        It replaces neither the program's own source, nor data or a .h that unjax did not write.
         """
-        chosen, named = find_target(target), Path(path)
-        file = named
-        if not file.name:
-            raise UnjaxError(f"cannot write {str(path)!r}: give the path of a file.")
-        stem = None if is_stream(file) else file.stem  # A pipe takes one text, with all in it.
-        if stem and chosen.suffixes and file.suffix in ("", *chosen.suffixes):
-            file = file.with_suffix(chosen.suffixes[0])
-        # A module may be imported by either name, and must never find an older archive.
-        through_link = chosen.language == "python" and os.path.islink(file)
-        options = Options(stem, optimize, locations, explain_buffers, through_link)
-        output = self._generate(chosen, options)
-        beside = Path(os.path.realpath(file)) if through_link else file
-        files = {beside.with_suffix(suffix): data for suffix, data in output.companions.items()}
-        if beside in files:
-            raise UnjaxError(f"cannot write {file}: its data needs that name. Use another suffix.")
-        files[file] = output.text
-        require_replaceable(files, named, self._loaded.source_files(chosen.uses_jax))
-        write_files(files)
+        chosen = target_for(path) if target is None else find_target(target)
+        destination = Destination(path, chosen, weights)
+        options = destination.options(Options(None, optimize, locations, explain_buffers))
+        with working(f"saving {path}"):
+            function, output = self._generate(chosen, options, name)
+            destination.write(function, output, self._loaded.source_files(chosen.uses_jax))
 
     def compile(self, target: str = "jax", *, optimize: bool = True) -> Callable[..., Any]:
         """Runs the generated source as a callable with the original's signature and result tree."""
         chosen = find_target(target)
-        function = self._loaded.function(chosen.uses_jax)
-        flat = chosen.load(function, optimize)
-        _warn(function.warnings if self._loaded.live else (), depth=3)
-        return with_signature(self._loaded, function, flat)
+        with working(f"compiling {self._name}"):
+            compiled = compile_function(self._loaded, chosen, optimize)
+        _warn(self._notes(self._loaded.function(chosen.uses_jax)))
+        return compiled
 
     def example_args(self, seed: int = 0) -> tuple[Any, ...]:
         """Random arguments of the right types, in the original's containers."""
@@ -101,22 +100,57 @@ class Program:
 
         chosen = find_target(target)
         leaves = leaves_of(self, args, kwargs, chosen.uses_jax)
-        return check(self._loaded, leaves, chosen, gradients)
+        with working(f"checking {self._name}"):
+            return check(self._loaded, leaves, chosen, gradients)
 
     def __repr__(self) -> str:
         return f"<unjax.Program {self._name}>"
 
-    def _generate(self, target: Target, options: Options) -> Output:
-        function = self._loaded.function(target.uses_jax)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self._name, self._pickled)
+
+    def __copy__(self) -> "Program":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "Program":
+        return self
+
+    @functools.cached_property
+    def _pickled(self) -> bytes:
+        return pickling.dumps(self._loaded, (False, True), weights=True)
+
+    def _notes(self, function: Function) -> tuple[str, ...]:
+        """What a text lacks was already said when it was parsed."""
+        return function.warnings if self._loaded.text is None else ()
+
+    def _generate(
+        self, target: Target, options: Options, name: str | None
+    ) -> tuple[Function, Output]:
+        read = self._loaded.function if options.weights is None else self._loaded.with_weights
+        function = _renamed(read(target.uses_jax), name)
+        notes = self._notes(function)
+        _warn((*notes, *embedding_warnings(function, target)))
         output = target.generate(function, options)
-        # What a text lacks was already said when it was parsed.
-        _warn((*(function.warnings if self._loaded.live else ()), *output.warnings), depth=4)
-        return output
+        _warn(x for x in output.warnings if x not in notes)
+        return function, output
 
 
-def _warn(messages: Iterable[str], depth: int) -> None:
+def _renamed(function: Function, name: str | None) -> Function:
+    if name is None:
+        return function
+    if not isinstance(name, str) or name != identifier(name):
+        suggestion = identifier(str(name), "function")
+        raise UnjaxError(f"{name!r} cannot name a function. Use an identifier, as {suggestion!r}.")
+    return dataclasses.replace(function, name=name)
+
+
+def _unpickled(name: str, data: bytes) -> Program:
+    return Program(name, pickling.loads(data))
+
+
+def _warn(messages: Iterable[str]) -> None:
     for message in dict.fromkeys(messages):
-        warnings.warn(message, UnjaxWarning, stacklevel=depth)
+        warn(message)
 
 
 def loaded_of(program: Program) -> Loaded:

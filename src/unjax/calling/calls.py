@@ -1,18 +1,19 @@
 """Binds a call's arguments, checks their containers and static data, and flattens them."""
 
+import functools
 import inspect
 import itertools
 import sys
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
-from unjax.errors import ArgumentError, UnjaxWarning
-from unjax.ir import Function
+from unjax.calling.baked import LocalNode, comparable
+from unjax.calling.state import Updater
+from unjax.errors import ArgumentError, warn
+from unjax.ir import Baked, Function
 from unjax.read.loaded import Loaded
-from unjax.read.static import local_fingerprint
+from unjax.runtime import containers, modules, sharing
 from unjax.runtime.calls import is_baked, shortening
-from unjax.runtime.containers import Fields, Node, conformed
 from unjax.source.names import parameter_names
 from unjax.targets.arguments import Special, layout_of, refusing
 
@@ -38,29 +39,12 @@ def _signature(function: Function) -> inspect.Signature:
     return inspect.Signature(declared)
 
 
-class _LocalNode(Node):
-    def identify(self, static: Any) -> str:
-        return local_fingerprint(static)
-
-
-def _container(special: Special) -> Any:
-    kind = _LocalNode if special.name == "Node" else Fields
+def _container(special: Special, local: bool) -> Any:
+    if special.name == "Baked":
+        return modules.Baked(comparable(special.args[0], local))
+    node = LocalNode if local else modules.Node
+    kind: Any = {"Node": node, "Fields": containers.Fields, "Shared": sharing.Shared}[special.name]
     return kind(*special.args, **special.fields or {})
-
-
-class _Baked:
-    """A value that equals its copies, even if its class does not compare them."""
-
-    def __init__(self, value: Any) -> None:
-        self._value = value
-
-    def __eq__(self, other: object) -> bool:
-        if type(other) is type(self._value) and is_baked(other, self._value):
-            return True
-        return local_fingerprint(other) == local_fingerprint(self._value)
-
-    def __repr__(self) -> str:
-        return "the traced value"
 
 
 class Flattener:
@@ -68,16 +52,21 @@ class Flattener:
 
     def __init__(self, loaded: Loaded, function: Function) -> None:
         self.signature = _signature(function)
-        self._name = function.name
-        self._treedef = loaded.live.argument_treedef if loaded.live else None
+        self._name, self._shared = function.name, function.shared_parts()
+        local = loaded.live is not None
+        make = functools.partial(_container, local=local)
         self._layouts = {
-            name: layout_of(parameter.tree, itertools.repeat(""), _container, local=True)
+            name: layout_of(parameter.tree, itertools.repeat("array"), make, local)
             for name, parameter in zip(self.signature.parameters, function.parameters)
         }
+        traced = loaded.containers.arguments if loaded.containers and not self._shared else None
+        self._treedef = traced and traced.treedef
+        parts = enumerate(traced.parts if traced else ())
+        self._static = {at: comparable(x, local) for at, x in parts if isinstance(x, Baked)}
         original = function.original
-        baked = {name: x if original.is_literal(x) else _Baked(x) for name, x in original.baked}
+        baked = {name: comparable(x, local) for name, x in original.baked}
         self._shorten = shortening(
-            self.signature, original.positions, original.required, baked, _warn
+            self.signature, original.positions, original.required, baked, warn
         )
         is_starred = any(x.kind in ("*", "**") for x in function.parameters)
         names = tuple(self._layouts)
@@ -86,18 +75,12 @@ class Flattener:
         self.plain_count = None if is_starred or is_shifted else len(names)
 
     def __call__(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
-        if kwargs or len(args) != self.plain_count:
-            args = self._bound(args, kwargs)
-        if self._treedef is not None:
-            try:
-                leaves, treedef = sys.modules["jax"].tree_util.tree_flatten(list(args))
-                if treedef == self._treedef:  # The test by which `jax.jit` reuses a trace.
-                    return cast(list[Any], leaves)
-            except (TypeError, ValueError):
-                pass  # JAX cannot sort these keys or compare this data, so we look ourselves.
-        return self._leaves(args)
+        return self.leaves(self.bound(args, kwargs))
 
-    def _bound(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    def bound(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:
+        """A value for each parameter."""
+        if not kwargs and len(args) == self.plain_count:
+            return args
         try:
             args, kwargs = self._shorten(args, kwargs)
             bound = self.signature.bind(*args, **kwargs)
@@ -106,19 +89,27 @@ class Flattener:
         bound.apply_defaults()
         return list(bound.arguments.values())
 
+    def leaves(self, values: Sequence[Any]) -> list[Any]:
+        if self._treedef is not None:
+            static = self._static
+            try:
+                leaves, treedef = sys.modules["jax"].tree_util.tree_flatten(list(values))
+                if treedef == self._treedef:  # The test by which `jax.jit` reuses a trace.
+                    if not static:
+                        return cast(list[Any], leaves)
+                    if all(is_baked(leaves[at], traced) for at, traced in static.items()):
+                        return [x for at, x in enumerate(leaves) if at not in static]
+            except (TypeError, ValueError):
+                pass  # JAX cannot sort these keys or compare this data, so we look ourselves.
+        return self._conformed(values)
+
     @refusing
-    def _leaves(self, args: Sequence[Any]) -> list[Any]:
+    def _conformed(self, values: Sequence[Any]) -> list[Any]:
         leaves: list[Any] = []
-        for value, (name, layout) in zip(args, self._layouts.items()):
-            conformed(value, layout, name, lambda leaf, *_: leaves.append(leaf))
+        for value, (name, layout) in zip(values, self._layouts.items()):
+            containers.conformed(value, layout, name, lambda leaf, *_: leaves.append(leaf))
+        sharing.require_shared(dict(zip(self._layouts, values)), self._shared)
         return leaves
-
-
-def _warn(message: str) -> None:
-    """Points at the first line outside of unjax, whichever function was called."""
-    modules = (x.frame.f_globals.get("__name__", "") for x in inspect.stack(0))
-    depth = len(list(itertools.takewhile(lambda name: name.startswith("unjax."), modules)))
-    warnings.warn(message, UnjaxWarning, stacklevel=depth + 1)
 
 
 def with_signature(
@@ -134,12 +125,24 @@ def with_signature(
             return rebuild(flat(*flatten(args, kwargs)))
         return rebuild(flat(*args))
 
-    call.__name__ = call.__qualname__ = function.name
-    call.__signature__ = flatten.signature  # type: ignore[attr-defined]
-    return call
+    def call_and_update(*args: Any, **kwargs: Any) -> Any:
+        values = flatten.bound(args, kwargs)
+        leaves = flatten.leaves(values)
+        update = updater.prepare(dict(zip(flatten.signature.parameters, values)))
+        results = flat(*leaves)
+        update(leaves, results)
+        return rebuild(results[:count])
+
+    changes = loaded.containers.changes if loaded.containers else ()
+    count = function.result.leaf_count
+    updater, chosen = Updater(function, changes), call_and_update if changes else call
+    chosen.__name__ = chosen.__qualname__ = function.name
+    chosen.__signature__ = flatten.signature  # type: ignore[attr-defined]
+    return chosen
 
 
 def _result_builder(loaded: Loaded, function: Function) -> Callable[[Sequence[Any]], Any]:
-    if loaded.live is not None and loaded.live.result_treedef is not None:
-        return loaded.live.result_treedef.unflatten  # type: ignore[no-any-return]
+    if loaded.containers is not None:
+        result = loaded.containers.result
+        return result.treedef.unflatten if result.is_plain else result.build
     return lambda leaves: function.result.build(iter(leaves))

@@ -21,11 +21,10 @@ def as_arguments(function: Function, values: Sequence[Any]) -> list[NDArray[Any]
 
 def build_arguments(loaded: Loaded, function: Function, leaves: Sequence[Any]) -> tuple[Any, ...]:
     """Positional arguments around flat values."""
-    treedef = loaded.live.argument_treedef if loaded.live else None
     remaining = iter(leaves)
     values = (
-        treedef.unflatten(leaves)
-        if treedef is not None
+        loaded.containers.arguments.build(leaves)
+        if loaded.containers
         else [parameter.tree.build(remaining) for parameter in function.parameters]
     )
     args: list[Any] = []

@@ -85,6 +85,10 @@ def _beyond(got: Array, expected: Array, tolerance: float, neighbours: Iterable[
         allowed = tolerance * (size + _SHARE_OF_LARGEST * size.max(initial=0))
         for neighbour in neighbours:
             noise = np.nan_to_num(np.abs(neighbour - expected), nan=0, posinf=0)
-            allowed = np.maximum(allowed, _NOISE_MARGIN * np.maximum(noise, np.median(noise)))
+            # An array that is all rounding, as is the gradient of a bias before a normalisation,
+            # has no element that is known better than another.
+            typical = np.median(noise)
+            typical = noise.max() if typical * _NOISE_MARGIN > np.median(size) else typical
+            allowed = np.maximum(allowed, _NOISE_MARGIN * np.maximum(noise, typical))
         same = (got == expected) | (np.isnan(got) & np.isnan(expected))
         return np.asarray(~(same | (np.abs(got - expected) <= allowed)))

@@ -29,9 +29,11 @@ class Report(NamedTuple):
     results: int
     tolerance: float
     gradients: bool
+    state: int = 0  # Arrays that the function changes in its arguments.
 
     def __str__(self) -> str:
         compared = f"{self.results} result{'s' * (self.results != 1)}"
+        compared += f", {self.state} array{'s' * (self.state != 1)} of state" * bool(self.state)
         closeness = f"floats within {self.tolerance:.0e}" if self.tolerance else "exactly"
         return (
             f"{self.name}: the {self.target} target agrees with {self.reference} "
@@ -52,8 +54,8 @@ def check(loaded: Loaded, args: Sequence[Any], target: Target, gradients: bool) 
         raise MismatchError(_explain(subject, bool(loaded.live), leaves, tolerance, *found))
     if gradients:
         _check_gradients(subject, loaded, leaves, tolerance)
-    count = len(function.body.results)
-    return Report(function.name, target.name, subject.reference_name, count, tolerance, gradients)
+    count, names = function.result.leaf_count, (function.name, target.name, subject.reference_name)
+    return Report(*names, count, tolerance, gradients, len(function.body.results) - count)
 
 
 def _subject(loaded: Loaded, target: Target) -> Subject:
@@ -90,11 +92,11 @@ def _explain(
     detail: str,
 ) -> str:
     function = subject.function
-    paths = list(function.result.paths())
-    label = "".join(f"[{key!r}]" for key in paths[position]) if position < len(paths) else None
+    labels = function.result_labels()
+    label = f"the {labels[position]}" if position < len(labels) else "a reference"
     lines = [
         f"{function.name}: the {subject.target.name} target differs from {subject.reference_name}.",
-        f"In {'a reference' if label is None else 'the result' + label}, {detail}.",
+        f"In {label}, {detail}.",
     ]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UnjaxWarning)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -21,7 +22,6 @@ from unjax.targets.record import TARGETS
 
 _TARGET = click.Choice(list(TARGETS), case_sensitive=False)
 _FILE = click.Path(path_type=Path)
-_SUFFIX_TARGETS = {suffix: name for name, target in TARGETS.items() for suffix in target.suffixes}
 
 
 def _runnable_target() -> str:
@@ -55,12 +55,17 @@ def running(name: str) -> Iterator[None]:
 @click.option("--locations", is_flag=True, help="Add file:line comments.")
 @click.option("--explain-buffers", is_flag=True, help="In C, say why each array is stored.")
 @click.option("--optimize/--no-optimize", default=True, help="Off: a statement for each equation.")
-def decompile(input: Input, target: str | None, output: Path | None, **options: bool) -> None:
+@click.option("--weights", type=_FILE, help="With -o, put the weights in this .safetensors file.")
+def decompile(
+    input: Input, target: str | None, output: Path | None, weights: Path | None, **options: Any
+) -> None:
     """Writes INPUT as standalone source."""
-    target = target or _SUFFIX_TARGETS.get(output.suffix if output else "", "jax")
     if output is not None and str(output) != "-":
-        input.program.save(output, target, **options)
+        input.program.save(output, target, weights=weights, **options)
         return
+    if weights is not None:
+        raise click.UsageError("--weights needs -o, the file that will load them.")
+    target = target or "jax"
     text = input.program.source(target, **options)
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         text = _highlighted(text, TARGETS[target].language)
@@ -88,8 +93,8 @@ def run(input: Input, target: str, output: Path | None) -> None:
     if output is not None:
         archives.save(output, results)
         return
-    for path, type, result in zip(function.result.paths(), function.body.result_types, results):
-        head = "result" + "".join(f"[{key!r}]" for key in path) + f": {type.plain()} = "
+    for label, type, result in zip(function.result_labels(), function.body.result_types, results):
+        head = f"{label}: {type.plain()} = "
         click.echo(head + np.array2string(result, 100, prefix=head, threshold=200))
 
 

@@ -14,6 +14,7 @@ import click
 
 import unjax
 from unjax.calling import as_arguments
+from unjax.calling.samples import sample_leaves
 from unjax.cli import archives, objects
 from unjax.errors import UnjaxError
 from unjax.files import require_distinct
@@ -62,7 +63,7 @@ _OPTIONS = (
         "--args",
         "values",
         metavar="SOURCE",
-        help="The arguments: file.npz, or file.py:function that returns them.",
+        help="The arguments: file.npz, file.safetensors, or file.py:function that returns them.",
     ),
     click.option(
         "--seed", default=0, type=click.IntRange(min=0), help="The seed of random arguments."
@@ -109,7 +110,7 @@ def takes_program(command: Callable[..., None]) -> Callable[..., None]:
         if x64 or (is_live and any(type.dtype.needs_x64 for type in parsed)):
             os.environ["JAX_ENABLE_X64"] = "1"
         if is_live:
-            program, given = _trace(source, parsed, values, name)
+            program, given = _trace(source, parsed, values, name, seed)
         else:
             settings = {"jax_version": jax_version, "index": index, "axis_sizes": _axis_sizes(axes)}
             program, given = _parse(_read(source), types, values, seed, name=name, **settings)
@@ -166,16 +167,19 @@ def _parse(
 
 
 def _trace(
-    source: str, types: Sequence[Type], values: str | None, name: str | None
+    source: str, types: Sequence[Type], values: str | None, name: str | None, seed: int
 ) -> tuple[Program, tuple[Any, ...] | None]:
     require_jax(f"tracing {source}")
-    if types and values:
-        raise click.UsageError("give a function's arguments with --arg or with --args, not both.")
+    if types and values and objects.is_reference(values):
+        raise click.UsageError("--args file.py:function gives all arguments, so leave out --arg.")
     function, given = objects.resolve(source), None
     if values and objects.is_reference(values):
         args = given = objects.build_arguments(values)
     elif values:
-        args = given = archives.for_function(function, archives.load(values))
+        args = given = (
+            *archives.for_function(function, values, len(types)),
+            *sample_leaves(types, seed),
+        )
     else:
         args = tuple(map(_shape_struct, types))
     if not types and not values:

@@ -5,7 +5,18 @@ use no variable from outside: what they need is passed in.
 """
 
 from unjax.ir.dtypes import DType
-from unjax.ir.function import Function, NodeClass, Original, Parameter, Tree
+from unjax.ir.function import (
+    Baked,
+    Function,
+    NodeClass,
+    Original,
+    Parameter,
+    Path,
+    Tree,
+    Weights,
+    dotted,
+    is_literal,
+)
 from unjax.ir.nodes import (
     NO_ORIGIN,
     Atom,
@@ -24,6 +35,7 @@ __all__ = [
     "NO_ORIGIN",
     "Atom",
     "Attrs",
+    "Baked",
     "Block",
     "Const",
     "Context",
@@ -35,8 +47,12 @@ __all__ = [
     "Origin",
     "Original",
     "Parameter",
+    "Path",
     "Shape",
     "Tree",
     "Type",
     "Var",
+    "Weights",
+    "dotted",
+    "is_literal",
 ]

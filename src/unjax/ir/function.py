@@ -4,9 +4,29 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from unjax.ir.nodes import Block
+from unjax.ir.nodes import Block, Const
 
-TreeKind = Literal["leaf", "none", "tuple", "list", "dict", "object"]
+TreeKind = Literal["leaf", "none", "static", "same", "tuple", "list", "dict", "object"]
+Path = tuple[Any, ...]  # Keys, field names or positions, from the outside in.
+
+
+def dotted(path: Path) -> str:
+    return ".".join(map(str, path))
+
+
+def is_literal(value: Any) -> bool:
+    if type(value) is tuple:
+        return all(map(is_literal, value))
+    return value is None or (type(value) in (bool, int, float, str) and value == value)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Baked:
+    """A value that is no array, such as a string or a function, as it was when it was traced."""
+
+    value: Any
+    static: str = ""  # A fingerprint that is the same in every process.
+    local: str = ""  # A finer one, for this process.
 
 
 class NodeClass(NamedTuple):
@@ -20,8 +40,8 @@ class NodeClass(NamedTuple):
 class Tree(NamedTuple):
     """The containers around a flat list of arrays, in JAX's leaf order.
 
-    A named tuple is a "tuple" with its fields as keys. An "object" is a custom pytree node, which
-    generated source takes and returns as a tuple of its children.
+    A named tuple is a "tuple" with its fields as keys. An "object" is a custom pytree node. A
+    "static" leaf is baked in. "same" stands for the part of the arguments that its keys lead to.
     """
 
     kind: TreeKind = "leaf"
@@ -29,6 +49,7 @@ class Tree(NamedTuple):
     keys: tuple[Any, ...] = ()  # Dictionary keys, or field names where they are known.
     has_fields: bool = False  # The keys are names of attributes.
     node: NodeClass | None = None
+    baked: Baked | None = None
 
     @staticmethod
     def flat(count: int) -> "Tree":
@@ -39,24 +60,36 @@ class Tree(NamedTuple):
     def leaf_count(self) -> int:
         return 1 if self.kind == "leaf" else sum(child.leaf_count for child in self.children)
 
-    def paths(self) -> Iterator[tuple[Any, ...]]:
-        """For each leaf, the keys, field names or positions that lead to it."""
+    @property
+    def is_box(self) -> bool:
+        """Whether it only wraps one array, as a variable of Flax does. Paths can skip it."""
+        return self.kind == "object" and self.keys == ("value",) and self.children[0].kind == "leaf"
+
+    def items(self) -> Iterator[tuple[Any, "Tree"]]:
+        return zip(self.keys or range(len(self.children)), self.children)
+
+    def walk(self, path: Path = ()) -> Iterator[tuple[Path, "Tree"]]:
+        """Itself and every part of it."""
+        yield path, self
+        for key, child in self.items():
+            yield from child.walk((*path, key))
+
+    def has(self, *kinds: TreeKind) -> bool:
+        return self.kind in kinds or any(child.has(*kinds) for child in self.children)
+
+    def paths(self) -> Iterator[Path]:
         if self.kind == "leaf":
             yield ()
-        for key, child in zip(self.keys or range(len(self.children)), self.children):
+        for key, child in self.items():
             yield from ((key, *path) for path in child.paths())
 
     def labels(self) -> Iterator[str]:
         """For each leaf, its path as Python, such as `.layers[0]['w']`."""
         if self.kind == "leaf":
             yield ""
-        for key, child in zip(self.keys or range(len(self.children)), self.children):
+        for key, child in self.items():
             step = f".{key}" if self.has_fields else f"[{key!r}]"
             yield from (step + rest for rest in child.labels())
-
-    @property
-    def has_objects(self) -> bool:
-        return self.kind == "object" or any(child.has_objects for child in self.children)
 
     def build(self, leaves: Iterator[Any]) -> Any:
         """Plain containers around the next leaves."""
@@ -83,14 +116,15 @@ class Original:
 
     positions: tuple[str, ...] = ()  # Those that may be given by position, in order.
     required: tuple[str, ...] = ()
-    baked: tuple[tuple[str, Any], ...] = ()  # Static arguments, and defaults that were left out.
+    baked: tuple[tuple[str, Baked], ...] = ()  # Static arguments, and defaults that were left out.
     differs: bool = False  # The traced call, or one like it, does not fit the program's parameters.
 
-    @staticmethod
-    def is_literal(value: Any) -> bool:
-        if type(value) is tuple:
-            return all(map(Original.is_literal, value))
-        return value is None or (type(value) in (bool, int, float, str) and value == value)
+
+class Weights(NamedTuple):
+    """The arrays that a function holds, once they have become its first parameter."""
+
+    arrays: tuple[Const, ...]  # Each is named by its path, with dots.
+    unused: tuple[str, ...] = ()  # The paths of the parts of a checkpoint that it never reads.
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +135,9 @@ class Function:
     result: Tree
     warnings: tuple[str, ...] = ()  # What the reader had to guess or could not keep.
     original: Original = Original()
+    # The arguments that the original changes, as it leaves them. Their leaves follow the result's.
+    state: tuple[Parameter, ...] = ()
+    weights: Weights | None = None
 
     @staticmethod
     def flat(name: str, body: Block) -> "Function":
@@ -109,6 +146,15 @@ class Function:
             Parameter(param.name or f"arg{index}") for index, param in enumerate(body.params)
         )
         return Function(name, body, parameters, Tree.flat(len(body.results)))
+
+    @property
+    def call_parameters(self) -> tuple[Parameter, ...]:
+        """Those that a caller gives, which are all but the weights."""
+        return self.parameters[self.weights is not None :]
+
+    @property
+    def weight_count(self) -> int:
+        return 0 if self.weights is None else len(self.weights.arrays)
 
     @property
     def has_star(self) -> bool:
@@ -129,3 +175,17 @@ class Function:
     def leaf_labels(self) -> list[str]:
         """How a person would refer to each parameter of the body, such as `params['w']`."""
         return [x.name + label for x in self.parameters for label in x.tree.labels()]
+
+    def result_labels(self, name: str = "result") -> list[str]:
+        """The same for each result of the body, such as `result[0]` or `new model['w']`."""
+        roots = [(name, self.result), *((f"new {x.name}", x.tree) for x in self.state)]
+        return [
+            root + "".join(f"[{key!r}]" for key in path)
+            for root, tree in roots
+            for path in tree.paths()
+        ]
+
+    def shared_parts(self) -> list[tuple[Path, Path]]:
+        """Pairs of places in the arguments that hold one object, such as a tied weight."""
+        parts = (part for x in self.parameters for part in x.tree.walk((x.name,)))
+        return [(path, tree.keys) for path, tree in parts if tree.kind == "same"]

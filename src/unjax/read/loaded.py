@@ -1,20 +1,33 @@
 """Holds the program that the user gave, and reads it into IR when a target first needs it."""
 
 import threading
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from unjax.errors import UnjaxError
 from unjax.ir import Function
 from unjax.ir.bulk_work import bulk_work
+from unjax.progress import working
 from unjax.read.reading import Reading
 from unjax.read.registry import REGISTERED
+from unjax.read.skeleton import Containers
 from unjax.read.text import decode
+from unjax.read.weights import Lifted, with_weights
 
 if TYPE_CHECKING:
     from unjax.read.live import LiveProgram
 
 # Filled by `register_prim_handler`.
 HANDLERS: dict[str, Any] = {}
+
+
+class Readings(NamedTuple):
+    """A program that has left its process. A key says whether derivative rules are kept."""
+
+    plain: Mapping[bool, Function]
+    with_weights: Mapping[bool, Function | UnjaxError]
+    containers: Containers | None
+    text: str | None
 
 
 class Loaded:
@@ -27,11 +40,15 @@ class Loaded:
     ) -> None:
         """`first` is a reading that serves every target, as that of a text does."""
         self.live = live
+        self.containers = live.containers if live else None
         self.text = decode(text) if isinstance(text, bytes) else text  # Of a printed jaxpr.
         self._read = read
         self._readings: dict[Any, tuple[Function, Reading]] = {}
         if first is not None:
             self._readings[False, (), tuple(REGISTERED.items())] = first, Reading()
+        self._has_rules = live is not None
+        self._lifted: tuple[Loaded, Lifted] | None = None
+        self._unpickled: Mapping[bool, Function | UnjaxError] = {}
         self._lock = threading.RLock()
 
     @staticmethod
@@ -42,19 +59,42 @@ class Loaded:
     def of_function(function: Function) -> "Loaded":
         return Loaded(lambda _: function, first=function)
 
+    @staticmethod
+    def of_readings(readings: Readings) -> "Loaded":
+        loaded = Loaded(lambda reading: readings.plain[reading.keep_rules], text=readings.text)
+        loaded.containers, loaded._unpickled = readings.containers, readings.with_weights
+        loaded._has_rules = True
+        return loaded
+
     def function(self, keep_rules: bool = False) -> Function:
         """The IR. Derivative rules take time to read, and only code that runs on JAX needs them."""
         return self.reading(keep_rules)[0]
 
     def reading(self, keep_rules: bool) -> tuple[Function, Reading]:
-        keep_rules &= self.live is not None
+        keep_rules &= self._has_rules
         handlers = dict(HANDLERS) if keep_rules else {}
         key = keep_rules, tuple(handlers.items()), tuple(REGISTERED.items())
-        with self._lock, bulk_work():
+        with self._lock:
             if key not in self._readings:
                 reading = Reading(keep_rules, handlers=handlers)
-                self._readings[key] = self._read(reading), reading
+                with bulk_work(), working("reading the equations"):
+                    self._readings[key] = self._read(reading), reading
             return self._readings[key]
+
+    def with_weights(self, keep_rules: bool) -> Function:
+        """The IR with the arrays that the function holds as its first parameter."""
+        if (known := self._unpickled.get(keep_rules)) is not None:
+            if isinstance(known, UnjaxError):
+                raise known
+            return known
+        with self._lock, bulk_work(), working("finding the weights"):
+            if self._lifted is None and self.live is not None:
+                from unjax.read.live.weights import lift_weights
+
+                live, lifted = lift_weights(self.live, self.function)
+                self._lifted = Loaded.of_live(live) if lifted.arrays else self, lifted
+            loaded, lifted = self._lifted or (self, Lifted({}))
+            return with_weights(loaded.function(keep_rules), lifted)
 
     def source_files(self, keep_rules: bool = False) -> set[str]:
         """The Python files that were traced. A text may name any file, so it gives none."""

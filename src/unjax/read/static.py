@@ -3,10 +3,12 @@
 Unlike those of `runtime/static.py` these hold in one process only, and so can use identity.
 """
 
+import contextlib
 import types
 from collections.abc import Iterable
 from typing import Any
 
+from unjax.ir import Baked
 from unjax.runtime.static import fingerprint, parts_of
 
 
@@ -23,3 +25,19 @@ def _local_parts(value: Any) -> Iterable[Any]:
 
 def local_fingerprint(value: Any) -> str:
     return fingerprint(value, _local_parts)
+
+
+def baked(value: Any) -> Baked:
+    return Baked(value, fingerprint(value), local_fingerprint(value))
+
+
+def attributes_of(node: Any) -> dict[str, Any]:
+    """What an object stores, found without running any of its code."""
+    members = (x for kind in type(node).__mro__ for x in vars(kind).items())
+    found: dict[str, Any] = {}
+    for name, member in members:
+        is_slot = isinstance(member, types.MemberDescriptorType)
+        if is_slot or (name == "__dict__" and isinstance(member, types.GetSetDescriptorType)):
+            with contextlib.suppress(AttributeError):
+                found |= {name: member.__get__(node)} if is_slot else member.__get__(node)
+    return found

@@ -70,6 +70,8 @@ def layout_of(
     if tree.kind in ("leaf", "none"):
         leaf = next(leaves) if tree.kind == "leaf" else None
         return make(leaf) if isinstance(leaf, Special) else leaf
+    if tree.kind in ("static", "same"):
+        return make(Special("Baked", (tree.baked,)) if tree.baked else Special("Shared"))
     parts = tuple(layout_of(child, leaves, make, local) for child in tree.children)
     named = dict(zip(tree.keys, parts))
     if tree.node is None:

@@ -1,6 +1,7 @@
 """What a target is, and the table of them. A new one is a folder here and a line in `TARGETS`."""
 
 import importlib
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -8,6 +9,7 @@ from typing import Any, cast
 from unjax.errors import UnjaxError
 from unjax.ir import Function, Origin, Type, Var
 from unjax.ir.bulk_work import bulk_work
+from unjax.progress import working
 from unjax.targets.arguments import for_jax, for_numpy
 
 Flat = Callable[..., Sequence[Any]]
@@ -20,6 +22,7 @@ class Options:
     locations: bool = False  # Adds `file:line` comments.
     explain_buffers: bool = False  # C: says of each stored buffer why it was not fused.
     through_link: bool = False  # Python: the saved file is a link, and its data is by the real one.
+    weights: str | None = None  # Python: the path of their file, from the saved one's folder.
 
 
 @dataclass(frozen=True)
@@ -41,15 +44,16 @@ class Target:
     language: str = "python"  # As Pygments calls it.
     suffixes: tuple[str, ...] = ()  # Of the files that only this target writes, the main one first.
     uses_jax: bool = False  # Its code runs on JAX: it takes typed keys, and keeps derivative rules.
+    embeds_constants: bool = False  # It writes out every number of an array, however large.
 
     def generate(self, function: Function, options: Options) -> Output:
         """Writes the source, or raises one `UnsupportedPrimitiveError` that lists every problem."""
-        with bulk_work():
+        with bulk_work(), working(f"writing {self.title}"):
             return cast(Output, self._package().generate(function, options))
 
     def load(self, function: Function, optimize: bool = True) -> Flat:
         """Runs the generated source: the body's parameters in, its results out, both flat."""
-        with bulk_work():
+        with bulk_work(), working(f"writing and loading {self.title}"):
             return cast(Flat, self._package().load(function, Options(optimize=optimize)))
 
     def arguments(self, values: Iterable[Any], types: Iterable[Type]) -> list[Any]:
@@ -68,7 +72,7 @@ TARGETS = {
     for target in (
         JAX,
         Target("numpy", "NumPy"),
-        Target("c", "C", language="c", suffixes=(".c", ".h")),
+        Target("c", "C", language="c", suffixes=(".c", ".h"), embeds_constants=True),
     )
 }
 
@@ -77,3 +81,9 @@ def find_target(name: str) -> Target:
     if not isinstance(name, str) or name not in TARGETS:
         raise UnjaxError(f"there is no target {name!r}. Choose one of: {', '.join(TARGETS)}.")
     return TARGETS[name]
+
+
+def target_for(path: str | os.PathLike[str]) -> Target:
+    """The target whose files have this suffix, or else JAX."""
+    suffix = os.path.splitext(path)[1]
+    return next((target for target in TARGETS.values() if suffix in target.suffixes), JAX)

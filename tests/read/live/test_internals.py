@@ -12,7 +12,7 @@ INTERNALS = PACKAGE / "read/live/internals.py"
 NAMED_TUPLE_API = {"_asdict", "_fields", "_make", "_replace"}
 FUNCTION_STATE = {"__closure__", "__globals__", "getclosurevars"}
 # These look into the user's functions, not into JAX's.
-READ_USER_FUNCTIONS = {"read/live/names/closure.py", "read/static.py", "runtime/static.py"}
+READ_USER_FUNCTIONS = {"read/live/slots.py", "read/static.py", "runtime/static.py"}
 
 
 def own_attributes(tree):

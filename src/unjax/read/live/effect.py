@@ -14,7 +14,7 @@ from unjax.ops.builder import Builder
 from unjax.ops.effect import Arguments, Callback, Mapping
 from unjax.read.live import internals
 from unjax.read.live.reader import LiveRule, Reader
-from unjax.read.live.trees import read_tree
+from unjax.read.live.trees import Dissection
 from unjax.read.raw import RawEqn
 
 _PUBLIC_PATH = re.compile(r"[A-Za-z]\w*(\.[A-Za-z]\w*)*", re.ASCII)
@@ -54,7 +54,7 @@ def _is_plain(tree: Tree) -> bool:
 
 
 def _arguments(treedef: Any, static: dict[int, Any]) -> Arguments | None:
-    tree = read_tree(treedef.unflatten([0] * treedef.num_leaves))
+    tree = Dissection().tree(treedef.unflatten([0] * treedef.num_leaves))
     if not _is_plain(tree) or any(type(value) is not str for value in static.values()):
         return None
     return Arguments(tree, tuple(sorted(static.items())))

@@ -2,6 +2,7 @@
 
 import os
 import sysconfig
+import traceback
 from functools import cache
 
 import jax
@@ -20,3 +21,10 @@ def file_kind(path: str) -> int:
     if "site-packages" in path or "dist-packages" in path:
         return LIBRARY
     return HIDDEN if path.startswith(_STANDARD_LIBRARY) else USER
+
+
+def place_of(error: BaseException) -> str:
+    """Such as ", at model.py:12", for the user's innermost line that the error came through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if file_kind(frame.filename) == USER]
+    return f", at {own[-1].filename}:{own[-1].lineno}" if own else ""

@@ -7,7 +7,7 @@ JAX may change these in any release, so look here first when a new one breaks th
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -30,8 +30,11 @@ def jit_parameters(traced: Any) -> dict[str, Any]:
     return dict(getattr(traced, "_params", {}))
 
 
-def static_argnums(jitted: Any) -> Sequence[int]:
-    return getattr(getattr(jitted, "_jit_info", None), "static_argnums", ())
+def static_arguments(jitted: Any, count: int, keywords: Iterable[str]) -> set[int | str]:
+    """The positions and the keywords of a call that `jax.jit` has been told are static."""
+    info = getattr(jitted, "_jit_info", None)
+    positions = {x % count for x in getattr(info, "static_argnums", ()) if -count <= x < count}
+    return {*positions, *set(keywords).intersection(getattr(info, "static_argnames", ()))}
 
 
 def with_outvars(jaxpr: Any, outvars: Sequence[Any]) -> Any:

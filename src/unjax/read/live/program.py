@@ -15,15 +15,19 @@ from jax.extend import core
 from unjax.errors import CannotExpress, UnjaxError
 from unjax.ir import Function, Original, Parameter, Tree
 from unjax.read.live import internals
+from unjax.read.live.frames import place_of
+from unjax.read.live.held import Holdings, changed_outside
 from unjax.read.live.meshes import as_typed, mesh_around
-from unjax.read.live.names import held_arrays, name_constants
-from unjax.read.live.original import jitted_call, plain_call
+from unjax.read.live.names import identity_of, name_constants
+from unjax.read.live.original import bind, bind_unnamed
 from unjax.read.live.reader import Reader, argument_names
 from unjax.read.live.rules import LIVE_RULES, read_unknown
 from unjax.read.live.sharding import ambient_mesh
+from unjax.read.live.statics import trace_with_statics
 from unjax.read.live.traced import with_jit_settings
-from unjax.read.live.trees import as_call, bind, bind_unnamed, read_tree
+from unjax.read.live.trees import Dissection
 from unjax.read.reading import Reading
+from unjax.read.skeleton import Containers
 from unjax.source.names import Namer, identifier
 
 
@@ -34,13 +38,15 @@ class LiveProgram:
     consts: Sequence[Any]
     parameters: tuple[Parameter, ...]
     result: Tree
-    argument_treedef: Any = None  # Of the list of the parameters' values.
-    result_treedef: Any = None
+    containers: Containers | None = None
     x64: bool = dataclasses.field(default_factory=lambda: bool(jax.enable_x64.value))
     mesh: Any = dataclasses.field(default_factory=ambient_mesh)
     jit: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Of a `Traced`.
-    held: Sequence[tuple[str, Any]] = ()  # The function's variables that hold arrays.
     original: Original = dataclasses.field(default_factory=Original)
+    state: tuple[Parameter, ...] = ()
+    flat: Callable[..., list[Any]] | None = None  # The function that gave the jaxpr.
+    holdings: Holdings | None = None
+    originals: Mapping[int, Any] = dataclasses.field(default_factory=dict)  # Of copied constants.
 
     @contextmanager
     def as_traced(self) -> Iterator[None]:
@@ -53,14 +59,19 @@ class LiveProgram:
             # Rules and expansions are traced now, and must see the mode of the first trace.
             with self.as_traced():
                 reader = Reader(reading, LIVE_RULES, read_unknown)
-                reader.naming.describe(self.jaxpr, self.parameters, self.result)
+                reader.naming.describe(self.jaxpr, self.parameters, self._outputs())
                 body = reader.block(self.jaxpr, self.consts)
-                name_constants(body, self.held)
+                held = list(self.holdings.arrays.values()) if self.holdings else []
+                name_constants(reading.sources.values(), held, self.originals)
                 body = with_jit_settings(body, self.jit, reading)
         except CannotExpress as reason:
             raise UnjaxError(f"cannot read {self.name}: {reason}") from None
         notes = tuple(reading.warnings)
-        return Function(self.name, body, self.parameters, self.result, notes, self.original)
+        signature = self.parameters, self.result
+        return Function(self.name, body, *signature, notes, self.original, self.state)
+
+    def _outputs(self) -> Tree:
+        return Tree("tuple", (self.result, *(x.tree for x in self.state)))
 
     def run(self, *leaves: Any) -> list[Any]:
         """Evaluates the original equations with JAX, from flat arguments to flat results."""
@@ -77,34 +88,32 @@ def trace(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
             f"trace takes a function, not a {type(fn).__name__}. "
             "Use `unjax.from_jaxpr` for a jaxpr and `unjax.parse` for a printed one."
         )
-    given = bind(fn, args, kwargs)
-    parameters, values = tuple(pair[0] for pair in given), [pair[1] for pair in given]
-
-    def call(*values: Any) -> Any:
-        positional, keywords = as_call(parameters, values, list(kwargs))
-        return fn(*positional, **keywords)
-
+    holdings = Holdings(fn)
     try:
-        _require_arrays(given)
-        traced = jax.make_jaxpr(call, return_shape=True)(*values)
+        traced = trace_with_statics(fn, args, kwargs)
+    except UnjaxError:
+        raise
     except Exception as error:
-        try:
-            # A jitted function knows which of its arguments are static.
+        try:  # A `jit` with compiler options can only be the outermost one.
             live = from_jaxpr(fn.trace(*args, **kwargs))  # type: ignore[attr-defined]
         except Exception:
             raise _trace_failure(_name_of(fn), error) from error
-        return dataclasses.replace(live, original=jitted_call(fn, args, kwargs, live.parameters))
-    closed, shapes = traced
+        static = internals.static_arguments(fn, len(args), kwargs)
+        return dataclasses.replace(live, original=bind(fn, args, kwargs, static).original)
+    holdings.require_no_leak()
+    consts = _snapshot(traced.closed.consts)
     return LiveProgram(
         _name_of(fn),
-        closed.jaxpr,
-        _snapshot(closed.consts),
-        parameters,
-        read_tree(shapes, is_argument=False),
-        jax.tree.structure(values),
-        jax.tree.structure(shapes),
-        held=held_arrays(fn),
-        original=plain_call(fn, parameters),
+        traced.closed.jaxpr,
+        consts,
+        traced.parameters,
+        traced.outcome.result,
+        traced.outcome.containers,
+        original=traced.binding.original,
+        state=traced.outcome.state,
+        flat=traced.flat,
+        holdings=holdings,
+        originals={id(x): identity_of(y) for x, y in zip(consts, traced.closed.consts)},
     )
 
 
@@ -115,23 +124,12 @@ def trace_function(
     return trace(fn, args, kwargs or {}).function(Reading())
 
 
-def _require_arrays(given: Sequence[tuple[Parameter, Any]]) -> None:
-    for parameter, value in given:
-        for path, leaf in jax.tree.leaves_with_path(value):
-            if not (isinstance(leaf, int | float | complex) or hasattr(leaf, "shape")):
-                raise UnjaxError(
-                    f"the argument {parameter.name}{jax.tree_util.keystr(path)} is a "
-                    f"{type(leaf).__name__}, not an array. "
-                    "Fix it in place with `functools.partial` or a lambda, and trace that."
-                )
-
-
 def _trace_failure(name: str, error: Exception) -> UnjaxError:
-    if isinstance(error, UnjaxError):
-        return error
+    if type(error).__name__ == "TraceContextError":
+        return changed_outside("a module that it holds, as Dropout and BatchNorm do in training")
     lines = str(error).strip().splitlines()
     return UnjaxError(
-        f"JAX cannot trace {name} with these arguments: {type(error).__name__}: "
+        f"JAX cannot trace {name} with these arguments{place_of(error)}: {type(error).__name__}: "
         f"{lines[0] if lines else ''}\nCheck the arguments' number, shapes and dtypes; "
         "`jax.make_jaxpr` must be able to run the function."
     )
@@ -170,10 +168,11 @@ def from_jaxpr(source: Any, name: str | None = None) -> LiveProgram:
     if source is not closed and len(jax.tree.leaves(source.args_info)) == len(labels):
         args, kwargs = source.args_info
         given = bind_unnamed(_positional_names(args, kwargs, labels), args, kwargs)
-        arguments = jax.tree.structure([value for _, value in given])
-        parameters = tuple(pair[0] for pair in given)
-        result = read_tree(source.out_info, is_argument=False)
-        trees = parameters, result, arguments, source.out_tree
+        inputs, outputs = Dissection(), Dissection(is_argument=False)
+        parameters = tuple(x._replace(tree=inputs.tree(value)) for x, value in given)
+        results = source.out_info
+        result, arguments = outputs.tree(results), inputs.skeleton([x for _, x in given])
+        trees = parameters, result, Containers(arguments, outputs.skeleton(results))
         return LiveProgram(name, jaxpr, consts, *trees, x64, jit=internals.jit_parameters(source))
     namer = Namer()
     hints = [f"const{index}" for index in range(len(jaxpr.constvars) - len(consts))]

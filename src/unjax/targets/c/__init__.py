@@ -1,13 +1,12 @@
 """The C target: writes a program as one self-contained C function, or builds and loads that."""
 
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from unjax.decompose.effect import losses
-from unjax.errors import UnjaxError, UnjaxWarning
+from unjax.errors import UnjaxError, warn
 from unjax.ir import Eqn, Function, Type
 from unjax.loops.explain import FusionGroup, StoredBuffer, fusion_groups, stored_buffers
 from unjax.loops.lower.context import Backend
@@ -35,9 +34,11 @@ class Explanation(NamedTuple):
 
 
 def generate(function: Function, options: Options) -> Output:
-    interface = Interface(function, _schedule(function))
+    interface = Interface(function, planned(function))
     printer = Printer(interface, options)
     definition = printer.definitions()
+    if interface.struct:
+        definition += "\n" + interface.struct.definition()
     if options.stem is None:
         declarations, companions = interface.declarations(), {}
     elif re.search(r"""["'\\\x00-\x1f]|\?\?""", options.stem):
@@ -53,32 +54,30 @@ def generate(function: Function, options: Options) -> Output:
 
 
 def load(function: Function, options: Options) -> Callable[..., Sequence[Any]]:
-    planned = _schedule(function)
-    constants = [b for b in planned.memory.home if b.role == "constant"]
+    plan = planned(function)
+    constants = [b for b in plan.memory.home if b.role == "constant"]
     passed = [b for b in constants if b.size > _LARGEST_COMPILED_CONSTANT]
-    interface = Interface(function, planned, passed)
+    interface = Interface(function, plan, passed)
     text = Printer(interface, options).definitions("static ") + interface.entry()
     for message in losses(function.body):
-        warnings.warn(message, UnjaxWarning, stacklevel=4)
+        warn(message)
     inputs = [*(Type(b.dtype, b.shape) for b in passed), *function.body.param_types]
     labels = [argument.label for argument in interface.arguments[: len(inputs)]]
-    outputs, workspace = function.body.result_types, planned.memory.workspace_bytes
+    outputs, workspace = function.body.result_types, plan.memory.workspace_bytes
     with brief_spinning():
-        kernel = load_kernel(
-            link(text) + text, inputs, outputs, workspace, labels, planned.messages
-        )
+        kernel = load_kernel(link(text) + text, inputs, outputs, workspace, labels, plan.messages)
     arrays = [b.data.copy() for b in passed if b.data is not None]  # Dense, whatever they were.
     return partial(kernel, *arrays) if arrays else kernel
 
 
 def explain(function: Function) -> Explanation:
     """The loop nests of the C output, and the arrays that it stores between them."""
-    planned = _schedule(function)
-    buffers = list(stored_buffers(planned).values())
-    return Explanation(fusion_groups(planned), buffers, planned.memory.workspace_bytes)
+    plan = planned(function)
+    buffers = list(stored_buffers(plan).values())
+    return Explanation(fusion_groups(plan), buffers, plan.memory.workspace_bytes)
 
 
-def _schedule(function: Function) -> Schedule:
+def planned(function: Function) -> Schedule:
     return schedule(for_c(function, _can_write), _BACKEND)
 
 

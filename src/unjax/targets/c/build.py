@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from unjax.errors import UnjaxWarning
+from unjax.progress import working
 from unjax.targets.c import blas
 from unjax.targets.c.cache import cached
 from unjax.targets.c.forking import may_have_lost_threads, stay_single_after_fork
@@ -60,7 +61,8 @@ def _warn_if_single(compiler: Compiler, flags: Sequence[str]) -> None:
 
 def load_library(compiler: Compiler, source: str, flags: Sequence[str]) -> ctypes.CDLL:
     ingredients = [*compiler.command, compiler.version, processor(), *flags, source]
-    file = cached(ingredients, ".so", lambda output: compiler.build(source, output, flags))
+    with working(f"compiling C with {compiler.command[0]}"):
+        file = cached(ingredients, ".so", lambda output: compiler.build(source, output, flags))
     try:
         return ctypes.CDLL(str(file))
     except OSError as error:

@@ -1,7 +1,7 @@
 """Writes what a caller sees of generated C: the signature, and the header that documents it."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from unjax.ir import Function, Type
@@ -9,8 +9,8 @@ from unjax.loops.ir.expr import Buffer
 from unjax.loops.schedule import Schedule
 from unjax.targets.c.naming import Names, commentary, function_name
 from unjax.targets.c.runtime import c_type, typedefs
-
-WIDTH = 100
+from unjax.targets.c.weights import WeightsStruct
+from unjax.targets.c.wrapping import WIDTH, wrapped_call
 
 
 class Argument(NamedTuple):
@@ -36,25 +36,38 @@ class Interface:
         self, function: Function, schedule: Schedule, passed: Sequence[Buffer] = ()
     ) -> None:
         self.name = function_name(function.name)
-        self.names = Names(self.name)
-        self.schedule = schedule
+        self.struct = function.weights and WeightsStruct(function.weights, self.name)
+        self.names = Names(self.name, *([self.struct.name] if self.struct else []))
+        self.schedule, self._has_state = schedule, bool(function.state)
         self.workspace = self.names.fresh("workspace")
-        paths = ["".join(f"[{key!r}]" for key in path) for path in function.result.paths()]
-        labels = [
-            *(b.name for b in passed),
-            *function.leaf_labels(),
-            *(f"out{path}" for path in paths),
-        ]
-        buffers = [*passed, *schedule.inputs, *schedule.outputs]
+        labels = [b.name for b in passed] + function.leaf_labels() + function.result_labels("out")
+        pairs = list(zip(labels, [*passed, *schedule.inputs, *schedule.outputs], strict=True))
         self.arguments = [
             Argument(self.names.fresh(label), buffer, label)
-            for label, buffer in zip(labels, buffers, strict=True)
+            for label, buffer in pairs[function.weight_count :]
+        ]
+        # The fields of the struct, as the variables that the function reads them into.
+        self._weights_name = self.names.fresh("weights") if self.struct else ""
+        self.weights = [
+            Argument(self.names.fresh(field, whole=True), buffer, field)
+            for field, (_, buffer) in zip(self.struct.fields if self.struct else (), pairs)
         ]
 
     def signature(self, prefix: str = "", qualifier: str = "") -> str:
-        parameters = [argument.declaration(qualifier) for argument in self.arguments]
+        parameters = [f"const {self.struct.name} *{self._weights_name}"] if self.struct else []
+        parameters += [argument.declaration(qualifier) for argument in self.arguments]
         parameters.append(f"void *{qualifier}{self.workspace}")
         return wrapped_call(f"{prefix}int {self.name}", parameters)
+
+    def unpacking(self, used: Container[Buffer]) -> list[str]:
+        """The statements that give each weight a variable."""
+        lines = [
+            f"{'const ' * x.buffer.is_scalar_input}{x.declaration('restrict ')} = "
+            f"{'*' * x.buffer.is_scalar_input}{self._weights_name}->{x.label};"
+            for x in self.weights
+            if x.buffer in used
+        ]
+        return lines or [f"(void){self._weights_name};"] * bool(self.struct)
 
     def declarations(self) -> str:
         """The documented prototype, with the macros that a caller needs."""
@@ -65,7 +78,9 @@ class Interface:
                 macro = f"#define {prefix}_{name.upper()}"
                 shape = ", ".join(map(str, buffer.shape))
                 macros += [f"{macro}_SHAPE {{{shape}}}", f"{macro}_SIZE {buffer.size}"]
-        return "\n".join([*macros, "", self._documentation(prefix), f"{self.signature()};", ""])
+        struct = [self.struct.declarations()] if self.struct else []
+        prototype = [self._documentation(prefix), f"{self.signature()};"]
+        return "\n".join([*macros, "", *struct, *prototype, ""])
 
     def _documentation(self, prefix: str) -> str:
         directions = {"output": "out", "reference": "both"}
@@ -75,6 +90,9 @@ class Interface:
             type, direction = Type(buffer.dtype, buffer.shape), directions.get(buffer.role, "in")
             note = "" if label == name else f"  {commentary(label)}"
             lines.append(f"  {direction:<4} {name:<{width}}  {type}{note}")
+        if self._has_state:
+            lines += ["", "The original changes its arguments. Here the new_* results hold what it"]
+            lines += ["would have written, so pass them to the next call."]
         lines += [
             "",
             f"The workspace is {prefix}_WORKSPACE_SIZE bytes of scratch memory.",
@@ -87,10 +105,11 @@ class Interface:
 
     def header(self) -> str:
         guard = f"UNJAX_{self.name.upper()}_H"
-        types = typedefs(argument.buffer.dtype for argument in self.arguments)
+        types = typedefs(x.buffer.dtype for x in (*self.weights, *self.arguments))
+        includes = ["stdbool.h", *["stddef.h"] * bool(self.struct), "stdint.h"]
         parts = [
             f"{BANNER}\n#ifndef {guard}\n#define {guard}\n",
-            "#include <stdbool.h>\n#include <stdint.h>\n",
+            "".join(f"#include <{header}>\n" for header in includes),
             '#ifdef __cplusplus\nextern "C" {\n#endif\n',
             *([types] if types else []),
             self.declarations(),
@@ -115,20 +134,3 @@ BANNER = """\
  *   -O2 -march=native -fopenmp -fno-math-errno -fno-trapping-math
  * and never with -ffast-math. With clang, add -fdenormal-fp-math=preserve-sign.
  */"""
-
-
-def wrapped_call(head: str, items: Sequence[str], indent: str = "") -> str:
-    if len(line := f"{head}({', '.join(items)})") < WIDTH - 2:
-        return line
-    return f"{head}(\n" + "\n".join(wrapped_items(items, f"{indent}    ")) + ")"
-
-
-def wrapped_items(items: Iterable[str], indent: str) -> list[str]:
-    """Lines of items with commas between them, none of them broken."""
-    lines: list[str] = []
-    for item in items:
-        if lines and len(lines[-1]) + len(item) < WIDTH - 4:
-            lines[-1] += f" {item},"
-        else:
-            lines.append(f"{indent}{item},")
-    return [*lines[:-1], *(line[:-1] for line in lines[-1:])]

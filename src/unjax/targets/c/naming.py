@@ -45,9 +45,12 @@ _MACRO = re.compile(
 _LINKED = frozenset(f"{name}{width}" for name in _LIBC.split() for width in ("", "f", "l"))
 
 
-def _plain(hint: str, default: str) -> str:
+def _plain(hint: str, default: str, whole: bool = False) -> str:
     """Lower case, as macros are not; and clear of what the runtime and the standard reserve."""
-    name = "_".join(re.findall("[a-z0-9]+", hint.lower()))[:48].strip("_") or default
+    name = (
+        "_".join(re.findall("[a-z0-9]+", hint.lower()))[: None if whole else 48].strip("_")
+        or default
+    )
     if name[0].isdigit() or name.startswith(("uj_", "omp_", "cblas_", "scipy_")):
         name = f"{default}_{name}"
     is_type = re.fullmatch(r"(u?int\w*|size|ptrdiff|float|double|wchar|max_align|locale)_t", name)
@@ -65,11 +68,18 @@ def function_name(hint: str) -> str:
 class Names:
     """Hands out the identifiers of one function."""
 
-    def __init__(self, function: str) -> None:
-        self._namer = Namer([function, *_RESERVED])
+    def __init__(self, *taken: str) -> None:
+        self._namer = Namer([*taken, *_RESERVED])
 
-    def fresh(self, hint: str, default: str = "x") -> str:
-        return self._namer.fresh(_plain(hint, default))
+    def fresh(self, hint: str, default: str = "x", whole: bool = False) -> str:
+        """Unless it is wanted `whole`, a long hint is cut short."""
+        return self._namer.fresh(_plain(hint, default, whole))
+
+
+def string_literal(text: str) -> str:
+    """Its bytes in UTF-8, with all but the plainest as octal escapes."""
+    escaped = re.sub(rb"[^\w .,:()\[\]-]", lambda match: b"\\%03o" % ord(match[0]), text.encode())
+    return f'"{escaped.decode()}"'
 
 
 def commentary(text: str) -> str:

@@ -14,10 +14,11 @@ from unjax.loops.ir.walks import blocks, everything, local_buffers, loops_in
 from unjax.loops.schedule import Schedule
 from unjax.targets.c.conversions import literal
 from unjax.targets.c.expressions import is_long_math, math_apart
-from unjax.targets.c.interface import Interface, wrapped_call, wrapped_items
+from unjax.targets.c.interface import Interface
 from unjax.targets.c.naming import Names
 from unjax.targets.c.runtime import c_type
 from unjax.targets.c.scalars import cost
+from unjax.targets.c.wrapping import wrapped_call, wrapped_items
 from unjax.targets.c.writer import INDENT, Writer
 from unjax.targets.record import Options
 
@@ -38,7 +39,10 @@ _NOINLINE = """\
 class Printer(Writer):
     def __init__(self, interface: Interface, options: Options) -> None:
         super().__init__(interface.schedule, interface.names)
-        self.named.update((argument.buffer, argument.name) for argument in interface.arguments)
+        self.named.update(
+            (argument.buffer, argument.name)
+            for argument in (*interface.weights, *interface.arguments)
+        )
         self.named["workspace"] = interface.workspace
         self._interface = interface
         self._schedule = interface.schedule
@@ -60,6 +64,8 @@ class Printer(Writer):
         unused = [a.name for a in self._interface.arguments if a.buffer not in homes]
         for name in unused + [self._interface.workspace] * (not self.memory.offsets):
             self.line(f"(void){name};")
+        for line in self._interface.unpacking(homes):
+            self.line(line)
         with self.flushing_subnormals("mode"):
             temporaries = (b for b in homes if b.role == "temporary" and b not in local)
             self.statements(self._schedule.body, temporaries)

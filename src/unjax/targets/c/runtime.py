@@ -28,6 +28,7 @@ HEADERS: dict[str, list[DType]] = {
     "complex.h": _COMPLEX,
     "matmul.h": _REALS,
     "sort.h": [],
+    "safetensors.h": [],
     "select.h": _INTEGERS[4:],
     "fft.h": _COMPLEX,
     "linalg.h": _REALS + _COMPLEX,

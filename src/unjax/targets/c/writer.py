@@ -24,9 +24,9 @@ from unjax.loops.ir.uses import touched
 from unjax.loops.memory.plan import padded_bytes
 from unjax.loops.schedule import Schedule
 from unjax.targets.c.expressions import Expressions
-from unjax.targets.c.interface import WIDTH
 from unjax.targets.c.naming import Names, commentary
 from unjax.targets.c.runtime import c_type
+from unjax.targets.c.wrapping import WIDTH
 
 INDENT = "    "
 _COMPOUND = {"add": "+=", "sub": "-=", "mul": "*="}

@@ -3,13 +3,14 @@
 from unjax.analysis.modes import needs_x64
 from unjax.ir import Block, Const, DType, Type
 from unjax.passes.pipelines import for_jax
-from unjax.source.expr import Expr
+from unjax.source.expr import TRUE, Expr
 from unjax.targets.arguments import Special
 from unjax.targets.jax import context, effect, modes, sharding, weak
 from unjax.targets.jax.arguments import jax_leaf, needs_values
 from unjax.targets.jax.table import RULES
 from unjax.targets.jax.values import dtype_expr, typed_constant
 from unjax.targets.python.context import Settings
+from unjax.targets.python.results import returns_literals
 from unjax.targets.python.writer import Module, Writer
 
 
@@ -17,6 +18,7 @@ class JaxModule(Module):
     target = "jax"
     arrays = "jnp"
     rules = RULES
+    traces_arguments = True
 
     def prepare(self) -> Block:
         self.x64 = needs_x64(self.function.body)
@@ -35,12 +37,13 @@ class JaxModule(Module):
     def converts_early(self, type: Type) -> bool:
         return needs_values(type)
 
+    def placement(self) -> Expr:
+        put = self.lib("jax.device_put")
+        return self.lib("jax.enable_x64")(TRUE)(put) if self.x64 else put
+
     def decorators(self, block: Block) -> list[Expr]:
-        jit = (
-            None
-            if sharding.jits_itself(block) or effect.has_bare_check(block)
-            else self.lib("jax.jit")
-        )
+        stays_plain = sharding.jits_itself(block) or effect.has_bare_check(block)
+        jit = None if stays_plain or returns_literals(self.function) else self.lib("jax.jit")
         return [*sharding.outer_decorators(self), *modes.decorators(self, block, jit)]
 
     def managers(self, writer: Writer, settings: Settings) -> list[Expr]:

@@ -1,24 +1,22 @@
 """Python functions that a program calls while it runs: imported by name, or left as hooks."""
 
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from unjax.ir import Atom, Tree
+from unjax.ir import Atom
 from unjax.ops.effect import Arguments, Callback
 from unjax.source.expr import (
-    NONE,
     Constant,
     Expr,
     Name,
     dict_of,
     keyword,
-    list_of,
     starred,
-    tuple_of,
 )
 from unjax.source.link import Import
 from unjax.source.names import is_identifier
 from unjax.source.statements import Docstring, FunctionDef, Statement, assign, raising
+from unjax.targets.python.results import plain
 from unjax.targets.python.writer import Module, Writer
 
 
@@ -66,9 +64,9 @@ def passed(
     count = arguments.tree.leaf_count
     leaves = (Constant(texts[at]) if at in texts else next(values) for at in range(count))
     positional, named = arguments.tree.children
-    found = [_built(child, leaves) for child in positional.children]
+    found = [plain(child, leaves) for child in positional.children]
     for key, child in zip(named.keys, named.children):
-        found.append(keyword_of(key, _built(child, leaves)))
+        found.append(keyword_of(key, plain(child, leaves)))
     return found
 
 
@@ -76,15 +74,6 @@ def keyword_of(key: str, value: Expr) -> Expr:
     if is_identifier(key):
         return keyword(key, value)
     return starred(dict_of([(Constant(key), value)]), double=True)
-
-
-def _built(tree: Tree, leaves: Iterator[Expr]) -> Expr:
-    if tree.kind in ("leaf", "none"):
-        return next(leaves) if tree.kind == "leaf" else NONE
-    items = [_built(child, leaves) for child in tree.children]
-    if tree.kind == "dict":
-        return dict_of(zip(map(Constant, tree.keys), items))
-    return list_of(items) if tree.kind == "list" else tuple_of(items)
 
 
 def field_count(fmt: str) -> int:

@@ -20,7 +20,8 @@ _MOST_EMBEDDED_BYTES = 1 << 18  # In a text that has no file beside it.
 class Constants:
     def __init__(self, module: Namespace) -> None:
         self._module = module
-        self._names: dict[Const, Name] = {}
+        # Two weights may well be equal, as fresh biases are, and each keeps its own name.
+        self._names: dict[tuple[Const, str | None], Name] = {}
         self._bare: dict[Const, Expr | None] = {}
         self.archive: bytes | None = None  # The .npz, once the module is rendered for a file.
         self.preset: dict[str, NDArray[Any]] = {}  # For a module in memory, before it runs.
@@ -43,24 +44,27 @@ class Constants:
 
     def stored(self, constant: Const) -> Name:
         """A NumPy array at the top of the module. A key is its data."""
-        if constant not in self._names:
+        key = constant, constant.name
+        if key not in self._names:
             hint = identifier(constant.name or "", "constant").upper()
-            self._names[constant] = self._module.global_name(hint)
-        return self._names[constant]
+            self._names[key] = self._module.global_name(hint)
+        return self._names[key]
 
     def statements(self) -> list[Statement]:
-        spelled = {constant: self._spelled(constant) for constant in self._names}
-        large = [constant for constant, expr in spelled.items() if expr is None]
+        held = {name.text: constant for (constant, _), name in self._names.items()}
+        spelled = {name: self._spelled(constant) for name, constant in held.items()}
+        large = {name: held[name] for name, expr in spelled.items() if expr is None}
         loading: list[Statement] = []
         if self._module.in_memory:
-            self.preset = {self._names[x].text: _read_only(x.value) for x in large}
+            self.preset = {name: _read_only(x.value) for name, x in large.items()}
         elif self._module.options.stem is None and _size(large) <= _MOST_EMBEDDED_BYTES:
-            spelled |= {constant: self._embedded(constant) for constant in large}
+            spelled |= {name: self._embedded(x) for name, x in large.items()}
         elif large:
             archive = self._module.global_name("ARRAYS")
             loading = self._load(archive, large)
-            spelled |= {x: self._restored(archive.index(self._key(x)), x) for x in large}
-        return loading + [assign(self._names[x], expr) for x, expr in spelled.items() if expr]
+            for name, constant in large.items():
+                spelled[name] = self._restored(archive.index(Constant(name)), constant)
+        return loading + [assign(Name(name), expr) for name, expr in spelled.items() if expr]
 
     def _spelled(self, constant: Const) -> Expr | None:
         module, dtype = self._module, self._storage(constant.type.dtype)
@@ -75,9 +79,6 @@ class Constants:
             return self._module.lib("np.bool_" if stored is dtypes.BOOL else f"np.{stored.name}")
         return self._module.literal(stored)
 
-    def _key(self, constant: Const) -> Expr:
-        return Constant(self._names[constant].text)
-
     def _restored(self, raw: Expr, constant: Const) -> Expr:
         dtype = constant.type.dtype
         return raw if dtype.is_native else raw.attr("view")(self._storage(dtype))
@@ -90,7 +91,7 @@ class Constants:
         flat = module.lib("np.frombuffer")(data, self._storage(constant.type.dtype))
         return flat.attr("reshape")(module.literal(constant.value.shape))
 
-    def _load(self, archive: Name, large: list[Const]) -> list[Statement]:
+    def _load(self, archive: Name, large: dict[str, Const]) -> list[Statement]:
         module = self._module
         if module.options.stem is None:
             path: Expr = Constant(f"{module.function.name}.npz")
@@ -99,18 +100,16 @@ class Constants:
                 f"{path.text}, which only `save(path)`, or `-o FILE` on the command line, writes."
             )
         else:
-            path = module.lib("Path")(Name("__file__"))
-            path = path.attr("resolve")() if module.options.through_link else path
-            path = path.attr("with_suffix")(Constant(".npz"))
-            self.archive = archive_bytes({self._names[x].text: _portable(x) for x in large})
+            path = module.own_path().attr("with_suffix")(Constant(".npz"))
+            self.archive = archive_bytes({name: _portable(x) for name, x in large.items()})
         return [
             Comment("The large constants are in a file of their own."),
             assign(archive, module.lib("dict")(module.lib("np.load")(path))),
         ]
 
 
-def _size(constants: list[Const]) -> int:
-    return sum(constant.value.nbytes for constant in constants)
+def _size(constants: dict[str, Const]) -> int:
+    return sum(constant.value.nbytes for constant in constants.values())
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:

@@ -2,11 +2,10 @@
 
 import itertools
 import linecache
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from unjax.errors import UnjaxWarning, UnsupportedPrimitiveError
+from unjax.errors import UnsupportedPrimitiveError, warn
 from unjax.ir import Function, Parameter, Tree
 from unjax.source.names import parameter_names
 from unjax.targets.arguments import refusing
@@ -41,7 +40,7 @@ def load(
     module = dialect(_flat(function), options, in_memory=True)
     output = _write(module)
     for message in output.warnings:
-        warnings.warn(message, UnjaxWarning, stacklevel=5)
+        warn(message)
     file = f"<unjax {function.name} {next(_serial_numbers)}>"
     # With this, a traceback through the generated code shows its lines.
     linecache.cache[file] = (len(output.text), None, output.text.splitlines(True), file)

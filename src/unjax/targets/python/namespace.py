@@ -112,6 +112,11 @@ class Namespace(ABC):
             self._globals.add(self._aliases[name])
         return Name(self._aliases[name])
 
+    def own_path(self) -> Expr:
+        """That of the saved module, beside which its data lies."""
+        path = self.lib("Path")(Name("__file__"))
+        return path.attr("resolve")() if self.options.through_link else path
+
     def special(self, name: str) -> Expr:
         return self.lib(name if name == "complex" else f"{self.arrays}.{name}")
 

@@ -45,6 +45,7 @@ class Module(SourceFile):
 
     rules: Mapping[str, Rule]
     checks_arguments = True
+    traces_arguments = False  # Whether a decorator of the main function takes only arrays.
     x64 = False  # Whether 64-bit types are the default ones where it runs.
 
     @abstractmethod
@@ -62,6 +63,10 @@ class Module(SourceFile):
     def converts_early(self, type: Type) -> bool:
         """Whether an argument of this type must be converted outside of the decorators."""
         return False
+
+    def placement(self) -> Expr | None:
+        """The function that turns NumPy's arrays into this target's, when weights are loaded."""
+        return None
 
     def require_dtypes(self, block: Block) -> None:
         """Imports what it takes to find the arguments' dtypes by name."""

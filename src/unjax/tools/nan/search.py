@@ -91,7 +91,7 @@ def first_fault(results: Sequence[Marked], inf: bool) -> tuple[int, Fault] | Non
 
 
 def _label(function: Function, position: int) -> str:
-    labels = ["result" + "".join(f"[{key!r}]" for key in path) for path in function.result.paths()]
+    labels = function.result_labels()
     return labels[position] if position < len(labels) else "a reference that is passed in"
 
 

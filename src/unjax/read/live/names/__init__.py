@@ -4,7 +4,7 @@ Each equation has a traceback, and the bytecode of its frames shows which variab
 assigned. A wrong name is worse than none, so whatever is unclear stays unnamed.
 """
 
-from unjax.read.live.names.closure import held_arrays, name_constants
+from unjax.read.live.names.constants import identity_of, name_constants
 from unjax.read.live.names.naming import Naming
 
-__all__ = ["Naming", "held_arrays", "name_constants"]
+__all__ = ["Naming", "identity_of", "name_constants"]

@@ -1,0 +1,94 @@
+"""The arrays that a function holds, which are its weights, and the path of each."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import jax
+
+from unjax.errors import UnjaxError
+from unjax.ir import Path, Tree, dotted
+from unjax.read.live.slots import ARRAYS, find_slots
+from unjax.read.live.trees import Dissection, Place, parts_in, shared_nodes
+
+
+class Held(NamedTuple):
+    root: Path  # The variables and attributes that lead to the pytree.
+    path: Path  # Within it.
+    value: Any
+
+
+class Holdings:
+    """What a function holds at one moment."""
+
+    def __init__(self, fn: Any) -> None:
+        self._fn, self._slots = fn, find_slots(fn)
+        values = [slot.get() for slot in self._slots]
+        shared = shared_nodes(parts_in(values, Place()))
+        inside = Dissection(lambda _, leaf: not isinstance(leaf, ARRAYS), False, shared)
+        places = [
+            (slot.root, path)
+            for slot, value in zip(self._slots, values)
+            for path in _paths(inside.tree(value), slot.path)
+        ]
+        self._skeleton = inside.skeleton(values)
+        self._leaves = [Held(*place, x) for place, x in zip(places, inside.arrays, strict=True)]
+        # An array that several pytrees hold is one weight, of the pytree that has the most.
+        sizes, firsts = Counter(x.root for x in self._leaves), dict[int, int]()
+        self._owners = list(range(len(self._leaves)))
+        for at, held in sorted(enumerate(self._leaves), key=lambda pair: -sizes[pair[1].root]):
+            first = firsts.setdefault(id(held.value), at)
+            self._owners[at] = at if self._leaves[first].root == held.root else first
+        self.arrays = {
+            at: x
+            for at, x in enumerate(self._leaves)
+            if self._owners[at] == at and not isinstance(x.value, jax.core.Tracer)
+        }
+
+    @contextmanager
+    def restored(self, replacements: Mapping[int, Any]) -> Iterator[None]:
+        """Meanwhile the function holds what it held then, but for these of the `arrays`."""
+        leaves = [replacements.get(at, x.value) for at, x in zip(self._owners, self._leaves)]
+        present = [slot.get() for slot in self._slots]
+        try:
+            for slot, value in zip(self._slots, self._skeleton.build(leaves)):
+                slot.set(value)
+            yield
+        finally:
+            for slot, value in zip(self._slots, present):
+                slot.set(value)
+
+    def require_no_leak(self) -> None:
+        """Refuses a function that has since stored a computed value outside of its arguments."""
+        old = {id(x.value) for x in self._leaves}
+        for slot in find_slots(self._fn):
+            for path, leaf in jax.tree.leaves_with_path(slot.get()):
+                if isinstance(leaf, jax.core.Tracer) and id(leaf) not in old:
+                    place = dotted((*slot.root, *slot.path)) + jax.tree_util.keystr(path)
+                    raise changed_outside(place)
+
+
+def _paths(tree: Tree, path: Path) -> Iterator[Path]:
+    if tree.kind == "leaf" or tree.is_box:
+        yield path
+        return
+    for key, child in tree.items():
+        yield from _paths(child, (*path, key))
+
+
+def naming(used: Sequence[Held]) -> Callable[[Held], Path]:
+    """Gives an array its path. If there is only one pytree, its variable is left out of that."""
+    trees = {x.root for x in used if x.path}
+    others = {x.root[0] for x in used if x.root and not x.path}
+    firsts = {x.path[0] for x in used if x.path}
+    is_alone = len(trees) == 1 and others.isdisjoint(firsts) and int not in map(type, firsts)
+    return lambda x: x.path if is_alone and x.root in trees and x.path else (*x.root, *x.path)
+
+
+def changed_outside(what: str) -> UnjaxError:
+    return UnjaxError(
+        f"the function changes {what}, which is not among its arguments, so the output would lose "
+        "that state. Pass it as an argument, as in `unjax.trace(lambda model, x: model(x), model, "
+        "x)`, or return the new value. For inference, call `model.eval()` first."
+    )

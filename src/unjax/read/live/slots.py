@@ -1,0 +1,171 @@
+"""Finds where a function holds arrays: by closure, as globals, by `partial`, or as a module.
+
+Such a place is a *slot*: a cell, a global, an argument of a `partial` or an attribute. It holds a
+pytree, and can be read and set.
+"""
+
+import functools
+import inspect
+import sys
+from collections import deque
+from collections.abc import Callable
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from unjax.ir import Path
+from unjax.read.live.frames import HIDDEN, USER, file_kind
+from unjax.read.live.original import position_names
+from unjax.read.live.trees import Place, parts_in
+from unjax.read.static import attributes_of
+
+_MOST_HOLDERS = 4096
+_DEEPEST_IN_LIBRARIES = 2  # Enough for the variables of a bound Flax module.
+_SCALARS = (int, float, complex, str, bytes, np.generic)
+ARRAYS = (np.ndarray, jax.Array)
+
+
+class Slot(NamedTuple):
+    get: Callable[[], Any]
+    set: Callable[[Any], Any]
+    root: Path = ()  # The variables and attributes that lead to its pytree.
+    path: Path = ()  # Its own place in that, if it is an attribute of a module.
+
+
+def find_slots(fn: Any) -> list[Slot]:
+    return _Search(fn).slots
+
+
+class _Search:
+    """Goes from the function to whatever it holds, and on through functions and objects."""
+
+    def __init__(self, fn: Any) -> None:
+        self.slots: list[Slot] = []
+        self._seen: dict[Any, Any] = {}
+        self._waiting: deque[tuple[Any, Path, int]] = deque([(fn, (), 0)])
+        while self._waiting and len(self._seen) < _MOST_HOLDERS:
+            holder, root, depth = self._waiting.popleft()
+            if self._is_new(id(holder), holder):
+                self._open(holder, root, depth)
+
+    def _is_new(self, key: Any, holder: Any) -> bool:
+        is_new = key not in self._seen
+        self._seen[key] = holder  # Its id must not be used again.
+        return is_new
+
+    def _follow(self, holder: Any, root: Path = (), depth: int = 0) -> None:
+        self._waiting.append((holder, root, depth))
+
+    def _open(self, holder: Any, root: Path, depth: int) -> None:
+        if isinstance(holder, functools.partial):
+            self._partial(holder, root)
+        elif isinstance(holder, MethodType):
+            self._follow(holder.__func__)
+            self._follow(holder.__self__, root)
+        elif isinstance(holder, FunctionType):
+            self._function(holder)
+        elif not isinstance(holder, type | ModuleType):
+            self._object(holder, root, depth)
+
+    def _partial(self, holder: functools.partial[Any], root: Path) -> None:
+        def set_argument(at: int, value: Any) -> None:
+            args = (*holder.args[:at], value, *holder.args[at + 1 :])
+            holder.__setstate__((holder.func, args, holder.keywords, vars(holder)))  # type: ignore[attr-defined]
+
+        self._follow(holder.func, root)
+        for at, name in enumerate(position_names(holder.func, len(holder.args))):
+            get = functools.partial(lambda at: holder.args[at], at)
+            self._add(Slot(get, functools.partial(set_argument, at)), (*root, name))
+        for name in holder.keywords:
+            self._add(_item(holder.keywords, name), (*root, name))
+
+    def _function(self, function: FunctionType) -> None:
+        code, kind = function.__code__, file_kind(function.__code__.co_filename)
+        for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+            slot = _attribute(cell, "cell_contents")
+            if kind != HIDDEN and self._is_new(id(cell), cell):
+                self._add(slot, (name,), depth=int(kind != USER))
+            elif callable(wrapped := _contents(slot)):  # As `grad` holds the user's function.
+                self._follow(wrapped)
+        if kind != USER:
+            return
+        names = _names_in(code)
+        modules = [x for x in map(function.__globals__.get, names) if _kind_of(x) == USER]
+        for known in (function.__globals__, *(vars(x) for x in modules if inspect.ismodule(x))):
+            for name in filter(known.__contains__, names):
+                if self._is_new((id(known), name), known):
+                    self._add(_item(known, name), (name,))
+
+    def _object(self, holder: Any, root: Path, depth: int) -> None:
+        kind = _kind_of(holder)
+        for member in (x for base in type(holder).__mro__ for x in vars(base).values()):
+            if kind == USER and isinstance(member, FunctionType):
+                self._follow(member)
+        if kind == HIDDEN or depth >= _DEEPEST_IN_LIBRARIES:
+            if (wrapped := inspect.getattr_static(holder, "__wrapped__", None)) is not None:
+                self._follow(wrapped, root, depth)
+            return
+        is_tree, depth = not jax.tree_util.all_leaves([holder]), depth + (kind != USER)
+        for name in attributes_of(holder):
+            slot = _attribute(holder, name)
+            if name.startswith("__"):
+                self._follow(slot.get() if name == "__wrapped__" else None, root)
+            elif is_tree:
+                self._add(slot, root, (name,), depth)
+            else:
+                self._add(slot, (*root, name), (), depth)
+
+    def _add(self, slot: Slot, root: Path, path: Path = (), depth: int = 0) -> None:
+        value = _contents(slot)
+        try:
+            leaves = jax.tree.leaves(value)
+            is_data = not callable(value) and all(isinstance(x, _SCALARS) for x in leaves)
+            parts = [] if is_data else list(parts_in(value, Place((*root, *path))))
+        except Exception:  # Flattening runs the user's code, and sorts the keys of dictionaries.
+            return
+        for place, part, opened in parts:
+            if opened is None and not isinstance(part, (*_SCALARS, *ARRAYS)):
+                self._follow(part, place.path, depth)
+            elif opened is not None and opened.tree.kind == "object":
+                self._code_of(part, opened.structure.node_data()[1])
+        if any(isinstance(x, ARRAYS) for x in leaves):
+            self.slots.append(slot._replace(root=root, path=path))
+
+    def _code_of(self, node: Any, static: Any) -> None:
+        """A module's methods, and the functions among its static data, may hold arrays too."""
+        if self._is_new(id(type(node)), node) and _kind_of(node) == USER:
+            self._waiting += ((x, (), 0) for x in vars(type(node)).values() if callable(x))
+        for _, part, _ in parts_in(static, Place()) if callable(node) else ():
+            if isinstance(part, FunctionType | MethodType | functools.partial):
+                self._follow(part)
+
+
+def _kind_of(value: Any) -> int:
+    """Whose code a module, or the class of another value, is."""
+    module = value if inspect.ismodule(value) else sys.modules.get(type(value).__module__)
+    if module is None or module.__name__ == "__main__":
+        return USER
+    return file_kind(inspect.getattr_static(module, "__file__", None) or "<frozen>")
+
+
+def _contents(slot: Slot) -> Any:
+    try:
+        return slot.get()
+    except ValueError:  # The variable of a cell has no value yet.
+        return None
+
+
+def _item(holder: dict[str, Any], key: str) -> Slot:
+    return Slot(functools.partial(holder.get, key), functools.partial(holder.__setitem__, key))
+
+
+def _attribute(holder: Any, name: str) -> Slot:
+    get = functools.partial(object.__getattribute__, holder, name)
+    return Slot(get, functools.partial(object.__setattr__, holder, name))
+
+
+def _names_in(code: CodeType) -> list[str]:
+    inner = (x for x in code.co_consts if isinstance(x, CodeType))
+    return list(dict.fromkeys([*code.co_names, *(name for x in inner for name in _names_in(x))]))

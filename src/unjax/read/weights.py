@@ -1,0 +1,143 @@
+"""Makes the arrays that a program holds its first parameter, for a file of weights."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from unjax.errors import UnjaxError
+from unjax.ir import (
+    Block,
+    Const,
+    Eqn,
+    Function,
+    Parameter,
+    Path,
+    Tree,
+    Type,
+    Var,
+    Weights,
+    dotted,
+    dtypes,
+)
+from unjax.source.names import Namer
+
+# The types that safetensors reads with NumPy, and its names for them.
+_CODES = "BOOL I8 I16 I32 I64 U8 U16 U32 U64 F16 BF16 F32 F64 C64"
+STORED_AS = {dtypes.named(code.lower()): code for code in _CODES.split()}
+MOST_EMBEDDED_BYTES = 4_000_000
+_MOST_LISTED = 4
+
+
+class Lifted(NamedTuple):
+    """The weights that were found by their paths."""
+
+    arrays: Mapping[Path, Const]
+    unused: Sequence[Path] = ()  # Other leaves of the same pytrees.
+    warnings: Sequence[str] = ()
+
+
+def stored_type(type: Type) -> str:
+    """Such as F32[8,5]."""
+    return f"{STORED_AS[type.dtype]}[{','.join(map(str, type.shape))}]"
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_LISTED} more" * (len(names) > _MOST_LISTED)
+    return ", ".join(names[:_MOST_LISTED]) + more
+
+
+def weights_parameter(
+    paths: Sequence[Path], others: Sequence[Parameter]
+) -> tuple[Parameter, list[int]]:
+    """Nested dictionaries with these paths, and which path each of their leaves has."""
+    order: list[int] = []
+
+    def tree(members: Sequence[int], depth: int) -> Tree:
+        if any(len(paths[at]) == depth for at in members):
+            order.append(members[0])
+            return Tree()
+        groups: dict[Any, list[int]] = {}
+        is_mixed = len({type(paths[at][depth]) for at in members}) > 1  # JAX could not sort those.
+        for at in members:
+            groups.setdefault(str(paths[at][depth]) if is_mixed else paths[at][depth], []).append(
+                at
+            )
+        return Tree("dict", tuple(tree(x, depth + 1) for x in groups.values()), tuple(groups))
+
+    name = Namer(x.name for x in others).fresh("weights")
+    parameter = Parameter(name, tree(range(len(paths)), 0))
+    if len(set(map(dotted, parameter.tree.paths()))) < len(paths):
+        raise UnjaxError(
+            "two weights would have one name in the file. Rename a key or a variable of one."
+        )
+    return parameter, order
+
+
+def with_weights(function: Function, lifted: Lifted) -> Function:
+    """The function has a parameter for the `lifted` arrays already, if there are any."""
+    arrays, nameless = dict(lifted.arrays), _array_constants(function.body)
+    if not arrays or sum(x.type.nbytes for x in nameless) > MOST_EMBEDDED_BYTES:
+        function, arrays = _with_constants(function, arrays, nameless)
+    if not arrays:
+        raise UnjaxError(
+            f"{function.name} holds no weights to write. "
+            + "".join(lifted.warnings)
+            + " If they are an argument, bind them first, as in `functools.partial(fn, params)`."
+        )
+    named = (Const(x.value, x.type, dotted(path)) for path, x in arrays.items())
+    weights = Weights(tuple(named), _unused_prefixes(lifted.unused, list(arrays)))
+    notes = (*function.warnings, *lifted.warnings, *_copies(function, weights))
+    return dataclasses.replace(function, weights=weights, warnings=notes)
+
+
+def constants_in(block: Block) -> Iterator[Const]:
+    """Those of its own equations and results."""
+    atoms = itertools.chain(*(eqn.inputs for eqn in block.eqns), block.results)
+    return (x for x in atoms if type(x) is Const)
+
+
+def _array_constants(block: Block) -> list[Const]:
+    found = (x for x in constants_in(block) if x.type.size > 1 and x.type.dtype in STORED_AS)
+    return list(dict.fromkeys(found))
+
+
+def _with_constants(
+    function: Function, arrays: dict[Path, Const], constants: Sequence[Const]
+) -> tuple[Function, dict[Path, Const]]:
+    """Arrays that have no path become constants.0, constants.1, and so on."""
+    key = Namer(str(path[0]) for path in arrays).fresh("constants")
+    variables: dict[Any, Var] = {x: Var(x.type, x.name) for x in constants}
+    body, count = function.body, len(arrays)
+
+    def replaced(atoms: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple([variables.get(x, x) for x in atoms])
+
+    eqns = tuple(Eqn(x.op, replaced(x.inputs), x.outputs, x.attrs, x.origin) for x in body.eqns)
+    params = (*body.params[:count], *variables.values(), *body.params[count:])
+    others = function.parameters[bool(arrays) :]
+    arrays = arrays | {(key, at): x for at, x in enumerate(constants)}
+    parameters = (weights_parameter(list(arrays), others)[0], *others)
+    block = Block(params, eqns, replaced(body.results))
+    return dataclasses.replace(function, body=block, parameters=parameters), arrays
+
+
+def _unused_prefixes(unused: Sequence[Path], used: Sequence[Path]) -> tuple[str, ...]:
+    """The shortest starts of these paths under which nothing is used."""
+    taken = {path[:length] for path in used for length in range(len(path) + 1)}
+    starts = ([path[:length] for length in range(len(path) + 1)] for path in unused)
+    found = (next((x for x in each if x not in taken), None) for each in starts)
+    return tuple(dict.fromkeys(dotted(x) for x in found if x))
+
+
+def _copies(function: Function, weights: Weights) -> Iterator[str]:
+    """A weight may also be reached in a way that was not found, and would then not be swapped."""
+    shapes = {x.type.shape for x in weights.arrays}
+    constants = (x for block in function.body.nested() for x in constants_in(block))
+    alike = {x for x in constants if x.type.size > 1 and x.type.shape in shapes}
+    varied = {x for x in alike if (x.value != x.value.flat[0]).any()}
+    if names := [x.name or "" for x in weights.arrays if varied and x in varied]:
+        yield (
+            f"the code also holds a constant that equals {listed(names)}, and another checkpoint "
+            "will not change that. If it is that weight, pass it in from the same pytree."
+        )
