@@ -7,11 +7,12 @@ import pytest
 jax.config.update("jax_num_cpu_devices", 4)
 # The tests compile thousands of tiny programs, and XLA's optimiser would take most of their time.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.calling.ways")
 
 # Even one case of each of their tests takes long: most start other processes.
 SLOW = (
     *("test_docs.py", "test_examples.py", "test_install.py", "read/test_primitives.py"),
+    *("test_gpt2_example.py", "test_model_guide.py", "test_progress.py"),
     *("read/live/test_rules.py", "read/text/test_fuzz.py", "runtime/c/"),
     *("targets/test_processes.py", "targets/c/test_cpp_example.py"),
     *("targets/numpy/test_random.py", "targets/numpy/test_standalone.py"),

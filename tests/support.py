@@ -2,7 +2,9 @@
 
 import importlib.util
 import itertools
+import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -74,6 +76,13 @@ def lowers(jitted, *args):
     except Exception:
         return False
     return True
+
+
+def run_shell(commands, folder):
+    """What they print, with this Python's programs first on the path."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    options = {"cwd": folder, "env": {**os.environ, "PATH": path}, "errors": "replace"}
+    return subprocess.check_output(["sh", "-ec", commands], **options)
 
 
 def import_file(path):

@@ -364,3 +364,13 @@ def test_an_old_jax_gets_a_message_and_texts_still_work(monkeypatch):
         with pytest.raises(unjax.UnjaxError, match=r"newer JAX than 0\.4\.38.*jax>=0\.10"):
             action()
     assert "agrees with the c target" in str(program.check(target="numpy"))
+
+
+def test_save_takes_a_name_and_finds_the_target_from_the_suffix(tmp_path):
+    program = unjax.trace(jnp.sin, 1.0)
+    program.save(tmp_path / "f.c", name="wave")
+    program.save(tmp_path / "f.py", name="wave")
+    assert "int wave(float x," in (tmp_path / "f.h").read_text()
+    assert "import jax" in (tmp_path / "f.py").read_text()
+    assert "def wave(x):" in program.source("numpy", name="wave")
+    assert program.name == "sin"

@@ -1,17 +1,15 @@
 """The examples in the docs run, and what the docs generate from the code is current."""
 
-import os
 import re
-import subprocess
+import shlex
 import sys
-from pathlib import Path
 
 import jax
 import pytest
 
 import unjax
 from scripts import support_table
-from tests.support import ROOT, import_file
+from tests.support import ROOT, import_file, run_shell
 from unjax.ir.printer import format_block
 from unjax.passes import pipelines
 from unjax.program import loaded_of
@@ -25,17 +23,17 @@ def code_blocks(page):
     return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M)
 
 
-@pytest.mark.parametrize("name", ["ship-without-jax", "call-from-cpp", "read-a-pasted-jaxpr"])
+@pytest.mark.parametrize(
+    "name", ["ship-without-jax", "call-from-cpp", "call-from-scipy", "read-a-pasted-jaxpr"]
+)
 def test_a_task_page_works_as_written(name, tmp_path):
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     printed = ""
     for language, code in code_blocks(ROOT / "docs" / f"{name}.md"):
         if language == "cpp":
             (tmp_path / code.split()[1]).write_text(code)
             continue
-        command = [sys.executable, "-c", code] if language == "python" else ["sh", "-ec", code]
-        environment = {**os.environ, "PATH": path}
-        printed = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+        python = shlex.join([sys.executable, "-c", code])
+        printed = run_shell(python if language == "python" else code, tmp_path)
     assert re.search(r"\d\.\d", printed)
 
 

@@ -66,7 +66,7 @@ def main():
         program.save(out / file, target, weights="gpt2.safetensors", name="gpt2")
         print(f"saved {out / file} in {time.perf_counter() - start:.1f} s")
 
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
     shutil.copyfile(folder / "tokenizer.json", out / "tokenizer.json")
     write_vocabulary(folder / "tokenizer.json", out / "vocabulary.bin")
     (out / "cache.json").write_text(json.dumps(cache.shape))

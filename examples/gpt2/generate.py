@@ -16,4 +16,5 @@ options = parser.parse_args()
 sys.path.insert(0, str(options.out))
 gpt2 = importlib.import_module("gpt2").gpt2
 cache = np.zeros(json.loads((options.out / "cache.json").read_text()), np.float32)
-generate(gpt2, cache, Tokenizer.from_file(str(options.out / "tokenizer.json")), options)
+tokenizer = Tokenizer.from_file(str(options.out / "tokenizer.json")).compile()
+generate(gpt2, cache, tokenizer, options)

@@ -3,6 +3,7 @@
 JAX cannot pickle a jaxpr, so what travels is the IR, with the containers of the call.
 """
 
+import contextlib
 import dataclasses
 import io
 import pickle
@@ -11,8 +12,9 @@ from typing import Any
 import cloudpickle
 
 from unjax.errors import UnjaxError
-from unjax.ir import Baked, Function, Opaque
+from unjax.ir import Baked, Const, Function, Opaque
 from unjax.read.loaded import Loaded, Readings
+from unjax.read.skeleton import Skeleton
 from unjax.read.weights import constants_in
 
 
@@ -58,7 +60,19 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Baked) and not _can_pickle(value.value, cloudpickle):
             return Baked, (_Lost(), value.static)  # Its fingerprint is enough to check a call.
+        if isinstance(value, Skeleton):
+            # Libraries take care that their objects pickle, but not that their treedefs do.
+            with contextlib.suppress(Exception):  # A class may insist on real arrays.
+                example = value.treedef.unflatten(range(len(value.parts)))
+                if _skeleton(example, value.parts).treedef == value.treedef:
+                    return _skeleton, (example, value.parts)
         return super().reducer_override(value)
+
+
+def _skeleton(example: Any, parts: Any) -> Skeleton:
+    import jax
+
+    return Skeleton(jax.tree.structure(example), parts)
 
 
 class _Lost:
@@ -97,5 +111,5 @@ def _sharing_arrays(lifted: Function, plain: Function) -> Function:
     """The same, with the memory of the constants for its weights, so that each is pickled once."""
     assert lifted.weights is not None
     known = {x: x.value for block in plain.body.nested() for x in constants_in(block)}
-    arrays = (type(x)(known.get(x, x.value), x.type, x.name) for x in lifted.weights.arrays)
+    arrays = (Const(known.get(x, x.value), x.type, x.name) for x in lifted.weights.arrays)
     return dataclasses.replace(lifted, weights=lifted.weights._replace(arrays=tuple(arrays)))

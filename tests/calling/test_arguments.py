@@ -18,22 +18,10 @@ from flax.training.train_state import TrainState
 from jax.tree_util import Partial
 
 import unjax
+from tests.calling.ways import WAYS, assert_refused, every_way, import_nnx, runner
 from tests.support import ROOT, assert_lint_free, assert_same, every_target, saved_function
 
-WAYS = ["jax", "numpy", "c", "saved jax", "saved numpy"]
-every_way = pytest.mark.parametrize("way", WAYS)
 X = np.float32([1, 2, 3])
-
-
-def runner(program, way):
-    kind, _, target = way.rpartition(" ")
-    return saved_function(program, target) if kind else program.compile(target)
-
-
-def assert_refused(function, way, message, *args, error=TypeError, **kwargs):
-    with pytest.raises(error, match=message) as caught:
-        function(*args, **kwargs)
-    assert isinstance(caught.value, unjax.UnjaxError) == (not way.startswith("saved"))
 
 
 def zeros(dtype, *shape):
@@ -302,7 +290,7 @@ def test_a_function_that_was_defined_anew_is_another_one():
 
 @every_way
 def test_a_module_in_another_mode_is_refused(way):
-    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
+    nnx = import_nnx()
 
     def apply(graph, state, x):
         return nnx.merge(graph, state, copy=True)(x[:, None])

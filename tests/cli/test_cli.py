@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 import unjax
 from unjax.cli import main, objects
@@ -129,3 +130,47 @@ def test_no_command_replaces_its_input(cli, tmp_path, line):
     status, _, err = cli(line)
     assert (status, "Choose another name" in err) == (2, True)
     assert [file.read_bytes() for file in files] == before
+
+
+NESTED = """
+def predict(params, x):
+    return x @ params["layers"][1]["w"] + params["layers"][0]["w"].sum()
+"""
+LAYERS = {"layers.0.w": np.ones(2, np.float32), "layers.1.w": np.eye(2, dtype=np.float32)}
+
+
+@pytest.mark.parametrize("file", ["dots.npz", "slashes.npz", "dots.safetensors"])
+def test_nested_keys_are_pytrees(cli, tmp_path, file):
+    (tmp_path / "model.py").write_text(NESTED)
+    arrays = {"x": np.float32([3, 4])} | {f"params.{key}": x for key, x in LAYERS.items()}
+    save_file(arrays, "dots.safetensors")
+    np.savez("dots.npz", **arrays)
+    np.savez("slashes.npz", **{key.replace(".", "/"): x for key, x in arrays.items()})
+    assert cli(f"run model.py:predict --args {file}") == (0, "result: f32[2] = [5. 6.]\n", "")
+
+
+def test_a_checkpoint_is_the_first_argument(cli, tmp_path):
+    (tmp_path / "model.py").write_text(NESTED)
+    save_file(LAYERS, "model.safetensors")
+    status, out, _ = cli("check model.py:predict --args model.safetensors --arg f32[5,2]")
+    assert (status, "agrees" in out) == (0, True)
+    (tmp_path / "cut.safetensors").write_bytes((tmp_path / "model.safetensors").read_bytes()[:-1])
+    np.savez("clash.npz", **{"params": np.ones(2), "params.w": np.ones(2), "x": np.ones(2)})
+    for file, message in [
+        ("cut.safetensors", "cannot read cut.safetensors"),
+        ("none.safetensors", "cannot read none.safetensors"),
+        ("clash.npz", "params.w is both an array and a part of another key"),
+    ]:
+        status, _, err = cli(f"run model.py:predict --args {file}")
+        assert (status, message in err) == (2, True), err
+
+
+def test_weights_go_to_their_own_file(cli, tmp_path):
+    (tmp_path / "model.py").write_text(
+        "import numpy as np\nW = np.ones(3, 'f')\nf = lambda x: x @ W"
+    )
+    assert cli("decompile model.py:f --arg f32[3] -o f.c --weights f.safetensors") == (0, "", "")
+    assert list(load_file("f.safetensors")) == ["W"]
+    assert (
+        "--weights needs -o" in cli("decompile model.py:f --arg f32[3] --weights f.safetensors")[2]
+    )

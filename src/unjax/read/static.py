@@ -33,11 +33,13 @@ def baked(value: Any) -> Baked:
 
 def attributes_of(node: Any) -> dict[str, Any]:
     """What an object stores, found without running any of its code."""
-    members = (x for kind in type(node).__mro__ for x in vars(kind).items())
     found: dict[str, Any] = {}
-    for name, member in members:
-        is_slot = isinstance(member, types.MemberDescriptorType)
-        if is_slot or (name == "__dict__" and isinstance(member, types.GetSetDescriptorType)):
-            with contextlib.suppress(AttributeError):
-                found |= {name: member.__get__(node)} if is_slot else member.__get__(node)
+    for kind in type(node).__mro__:
+        for name, member in vars(kind).items():
+            is_slot = isinstance(member, types.MemberDescriptorType) and "__slots__" in vars(kind)
+            if is_slot:
+                with contextlib.suppress(AttributeError):  # It has no value yet.
+                    found[name] = member.__get__(node)
+    with contextlib.suppress(AttributeError):
+        found |= object.__getattribute__(node, "__dict__")
     return found

@@ -33,7 +33,7 @@ class Lifted(NamedTuple):
     """The weights that were found by their paths."""
 
     arrays: Mapping[Path, Const]
-    unused: Sequence[Path] = ()  # Other leaves of the same pytrees.
+    unused: tuple[str, ...] = ()  # See `Weights`.
     warnings: Sequence[str] = ()
 
 
@@ -86,7 +86,7 @@ def with_weights(function: Function, lifted: Lifted) -> Function:
             + " If they are an argument, bind them first, as in `functools.partial(fn, params)`."
         )
     named = (Const(x.value, x.type, dotted(path)) for path, x in arrays.items())
-    weights = Weights(tuple(named), _unused_prefixes(lifted.unused, list(arrays)))
+    weights = Weights(tuple(named), lifted.unused)
     notes = (*function.warnings, *lifted.warnings, *_copies(function, weights))
     return dataclasses.replace(function, weights=weights, warnings=notes)
 
@@ -120,14 +120,6 @@ def _with_constants(
     parameters = (weights_parameter(list(arrays), others)[0], *others)
     block = Block(params, eqns, replaced(body.results))
     return dataclasses.replace(function, body=block, parameters=parameters), arrays
-
-
-def _unused_prefixes(unused: Sequence[Path], used: Sequence[Path]) -> tuple[str, ...]:
-    """The shortest starts of these paths under which nothing is used."""
-    taken = {path[:length] for path in used for length in range(len(path) + 1)}
-    starts = ([path[:length] for length in range(len(path) + 1)] for path in unused)
-    found = (next((x for x in each if x not in taken), None) for each in starts)
-    return tuple(dict.fromkeys(dotted(x) for x in found if x))
 
 
 def _copies(function: Function, weights: Weights) -> Iterator[str]:

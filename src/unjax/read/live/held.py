@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import jax
 
 from unjax.errors import UnjaxError
 from unjax.ir import Path, Tree, dotted
-from unjax.read.live.slots import ARRAYS, find_slots
+from unjax.read.live.slots import ARRAYS, find_slots, left_as_found
 from unjax.read.live.trees import Dissection, Place, parts_in, shared_nodes
 
 
@@ -24,8 +24,11 @@ class Holdings:
 
     def __init__(self, fn: Any) -> None:
         self._fn, self._slots = fn, find_slots(fn)
-        values = [slot.get() for slot in self._slots]
-        shared = shared_nodes(parts_in(values, Place()))
+        values = self._values = [slot.get() for slot in self._slots]
+        parts = list(parts_in(values, Place()))
+        # JAX sorts a dictionary, but the function may go through it in its own order.
+        self._orders = [list(part) for _, part, _ in parts if type(part) is dict]
+        shared = shared_nodes(parts)
         inside = Dissection(lambda _, leaf: not isinstance(leaf, ARRAYS), False, shared)
         places = [
             (slot.root, path)
@@ -50,23 +53,25 @@ class Holdings:
     def restored(self, replacements: Mapping[int, Any]) -> Iterator[None]:
         """Meanwhile the function holds what it held then, but for these of the `arrays`."""
         leaves = [replacements.get(at, x.value) for at, x in zip(self._owners, self._leaves)]
-        present = [slot.get() for slot in self._slots]
-        try:
-            for slot, value in zip(self._slots, self._skeleton.build(leaves)):
+        values = self._skeleton.build(leaves)
+        dictionaries = [part for _, part, _ in parts_in(values, Place()) if type(part) is dict]
+        for dictionary, order in zip(dictionaries, self._orders):
+            dictionary.update([(key, dictionary.pop(key)) for key in order])
+        stand_ins = {id(old): new for old, new in zip(self._values, values)}
+        with left_as_found(self._fn) as slots, ExitStack() as undo:
+            # One of those pytrees may have got into another slot since.
+            moved = [(x, stand_ins[id(x.get())]) for x in slots if id(x.get()) in stand_ins]
+            for slot, value in (*moved, *zip(self._slots, values)):
+                undo.callback(slot.set, slot.get())
                 slot.set(value)
             yield
-        finally:
-            for slot, value in zip(self._slots, present):
-                slot.set(value)
 
-    def require_no_leak(self) -> None:
-        """Refuses a function that has since stored a computed value outside of its arguments."""
-        old = {id(x.value) for x in self._leaves}
-        for slot in find_slots(self._fn):
-            for path, leaf in jax.tree.leaves_with_path(slot.get()):
-                if isinstance(leaf, jax.core.Tracer) and id(leaf) not in old:
-                    place = dotted((*slot.root, *slot.path)) + jax.tree_util.keystr(path)
-                    raise changed_outside(place)
+    def require_no_leak(self, before: "Holdings") -> None:
+        """Refuses a function that has stored a computed value outside of its arguments."""
+        old = {id(x.value) for x in before._leaves}
+        for root, path, value in self._leaves:
+            if isinstance(value, jax.core.Tracer) and id(value) not in old:
+                raise changed_outside(dotted((*root, *path)))
 
 
 def _paths(tree: Tree, path: Path) -> Iterator[Path]:
@@ -74,7 +79,7 @@ def _paths(tree: Tree, path: Path) -> Iterator[Path]:
         yield path
         return
     for key, child in tree.items():
-        yield from _paths(child, (*path, key))
+        yield from _paths(child, path if key == "__self__" else (*path, key))
 
 
 def naming(used: Sequence[Held]) -> Callable[[Held], Path]:

@@ -88,7 +88,7 @@ def trace(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
             f"trace takes a function, not a {type(fn).__name__}. "
             "Use `unjax.from_jaxpr` for a jaxpr and `unjax.parse` for a printed one."
         )
-    holdings = Holdings(fn)
+    before = Holdings(fn)
     try:
         traced = trace_with_statics(fn, args, kwargs)
     except UnjaxError:
@@ -100,7 +100,8 @@ def trace(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
             raise _trace_failure(_name_of(fn), error) from error
         static = internals.static_arguments(fn, len(args), kwargs)
         return dataclasses.replace(live, original=bind(fn, args, kwargs, static).original)
-    holdings.require_no_leak()
+    holdings = Holdings(fn)
+    holdings.require_no_leak(before)
     consts = _snapshot(traced.closed.consts)
     return LiveProgram(
         _name_of(fn),

@@ -6,9 +6,11 @@ pytree, and can be read and set.
 
 import functools
 import inspect
+import operator
 import sys
-from collections import deque
-from collections.abc import Callable
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -22,8 +24,10 @@ from unjax.read.live.trees import Place, parts_in
 from unjax.read.static import attributes_of
 
 _MOST_HOLDERS = 4096
-_DEEPEST_IN_LIBRARIES = 2  # Enough for the variables of a bound Flax module.
+_DEEPEST_IN_LIBRARIES = 8  # Enough for the variables of a bound Flax module.
 _SCALARS = (int, float, complex, str, bytes, np.generic)
+_CONTAINERS = (dict, list, set, defaultdict, OrderedDict)
+_WRAPPED = ("__wrapped__", "__self__", "__func__")
 ARRAYS = (np.ndarray, jax.Array)
 
 
@@ -38,11 +42,42 @@ def find_slots(fn: Any) -> list[Slot]:
     return _Search(fn).slots
 
 
+@contextmanager
+def left_as_found(fn: Any) -> Iterator[list[Slot]]:
+    """Gives the slots, and afterwards puts back what the objects around them held.
+
+    An object may cache what it reads from a slot, as a bound Flax module does.
+    """
+    search = _Search(fn)
+    objects = [(x, attributes_of(x)) for x in search.objects]
+    containers = [(x, x.copy()) for x in search.containers]
+    try:
+        yield search.slots
+    finally:
+        for container, contents in containers:
+            if not _holds_the_same(container, contents):
+                container.clear()
+                (container.extend if isinstance(container, list) else container.update)(contents)
+        for holder, before in objects:
+            now = attributes_of(holder)
+            for name in now.keys() - before.keys():
+                object.__delattr__(holder, name)
+            for name in [name for name, x in before.items() if now.get(name, now) is not x]:
+                object.__setattr__(holder, name, before[name])
+
+
+def _holds_the_same(first: Any, second: Any) -> bool:
+    parts = ([*x, *(x.values() if isinstance(x, dict) else ())] for x in (first, second))
+    return len(first) == len(second) and all(map(operator.is_, *parts))
+
+
 class _Search:
     """Goes from the function to whatever it holds, and on through functions and objects."""
 
     def __init__(self, fn: Any) -> None:
         self.slots: list[Slot] = []
+        self.objects: list[Any] = []
+        self.containers: list[Any] = []
         self._seen: dict[Any, Any] = {}
         self._waiting: deque[tuple[Any, Path, int]] = deque([(fn, (), 0)])
         while self._waiting and len(self._seen) < _MOST_HOLDERS:
@@ -70,14 +105,12 @@ class _Search:
             self._object(holder, root, depth)
 
     def _partial(self, holder: functools.partial[Any], root: Path) -> None:
-        def set_argument(at: int, value: Any) -> None:
-            args = (*holder.args[:at], value, *holder.args[at + 1 :])
+        def set_arguments(args: tuple[Any, ...]) -> None:
             holder.__setstate__((holder.func, args, holder.keywords, vars(holder)))  # type: ignore[attr-defined]
 
         self._follow(holder.func, root)
         for at, name in enumerate(position_names(holder.func, len(holder.args))):
-            get = functools.partial(lambda at: holder.args[at], at)
-            self._add(Slot(get, functools.partial(set_argument, at)), (*root, name))
+            self._add(_element(Slot(lambda: holder.args, set_arguments), at), (*root, name))
         for name in holder.keywords:
             self._add(_item(holder.keywords, name), (*root, name))
 
@@ -91,6 +124,11 @@ class _Search:
                 self._follow(wrapped)
         if kind != USER:
             return
+        defaults = function.__defaults__ or ()
+        for at, name in enumerate(code.co_varnames[: code.co_argcount][::-1][: len(defaults)], 1):
+            self._add(_element(_attribute(function, "__defaults__"), len(defaults) - at), (name,))
+        for name in function.__kwdefaults__ or ():
+            self._add(_item(function.__kwdefaults__ or {}, name), (name,))
         names = _names_in(code)
         modules = [x for x in map(function.__globals__.get, names) if _kind_of(x) == USER]
         for known in (function.__globals__, *(vars(x) for x in modules if inspect.ismodule(x))):
@@ -107,11 +145,15 @@ class _Search:
             if (wrapped := inspect.getattr_static(holder, "__wrapped__", None)) is not None:
                 self._follow(wrapped, root, depth)
             return
+        self.objects.append(holder)
         is_tree, depth = not jax.tree_util.all_leaves([holder]), depth + (kind != USER)
+        if isinstance(inspect.getattr_static(holder, "__wrapped__", None), property):
+            # `eqx.filter_jit` keeps a module as a flat tuple. This has the arrays' real paths.
+            self._add(Slot(lambda: holder.__wrapped__, lambda _: None), (*root, "wrapped"))
         for name in attributes_of(holder):
             slot = _attribute(holder, name)
             if name.startswith("__"):
-                self._follow(slot.get() if name == "__wrapped__" else None, root)
+                self._follow(slot.get() if name in _WRAPPED else None, root)
             elif is_tree:
                 self._add(slot, root, (name,), depth)
             else:
@@ -120,13 +162,17 @@ class _Search:
     def _add(self, slot: Slot, root: Path, path: Path = (), depth: int = 0) -> None:
         value = _contents(slot)
         try:
-            leaves = jax.tree.leaves(value)
-            is_data = not callable(value) and all(isinstance(x, _SCALARS) for x in leaves)
+            leaves = [value] if jax.tree_util.all_leaves([value]) else jax.tree.leaves(value)
+            is_data = (
+                leaves and not callable(value) and all(isinstance(x, _SCALARS) for x in leaves)
+            )
             parts = [] if is_data else list(parts_in(value, Place((*root, *path))))
         except Exception:  # Flattening runs the user's code, and sorts the keys of dictionaries.
             return
         for place, part, opened in parts:
-            if opened is None and not isinstance(part, (*_SCALARS, *ARRAYS)):
+            if type(part) in _CONTAINERS:
+                self.containers.append(part)
+            elif opened is None and not isinstance(part, (*_SCALARS, *ARRAYS)):
                 self._follow(part, place.path, depth)
             elif opened is not None and opened.tree.kind == "object":
                 self._code_of(part, opened.structure.node_data()[1])
@@ -147,6 +193,8 @@ def _kind_of(value: Any) -> int:
     module = value if inspect.ismodule(value) else sys.modules.get(type(value).__module__)
     if module is None or module.__name__ == "__main__":
         return USER
+    if module.__name__.startswith("jaxlib."):
+        return HIDDEN
     return file_kind(inspect.getattr_static(module, "__file__", None) or "<frozen>")
 
 
@@ -159,6 +207,14 @@ def _contents(slot: Slot) -> Any:
 
 def _item(holder: dict[str, Any], key: str) -> Slot:
     return Slot(functools.partial(holder.get, key), functools.partial(holder.__setitem__, key))
+
+
+def _element(whole: Slot, at: int) -> Slot:
+    """One item of the tuple that a slot holds."""
+    return Slot(
+        lambda: whole.get()[at],
+        lambda value: whole.set((*whole.get()[:at], value, *whole.get()[at + 1 :])),
+    )
 
 
 def _attribute(holder: Any, name: str) -> Slot:

@@ -7,7 +7,7 @@ inlines a scalar, and an inner `jit` keeps its own. Here tracers stand in for th
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -40,7 +40,9 @@ def lift_weights(live: LiveProgram, read: Callable[[], Function]) -> tuple[LiveP
     arrays = {path_of(used[at]): read_const(used[at].value, jaxpr.invars[at].aval) for at in order}
 
     stuck = {at: held[at] for at in sorted(held.keys() - set(chosen)) if _is_data(held[at].value)}
-    unused = [path_of(x) for at, x in held.items() if x.root in roots and at not in stuck]
+    # A path that held one of the used arrays may have been read by way of another variable.
+    values = {id(x.value) for x in (*used, *stuck.values())}
+    others = {path_of(x): id(x.value) not in values for x in held.values() if x.root in roots}
     notes = _stuck([path_of(x) for x in stuck.values() if x.root in roots or _is_float(x.value)])
     if len(closed.jaxpr.eqns) > len(as_it_is.eqns):
         notes += _narrowed(
@@ -52,7 +54,7 @@ def lift_weights(live: LiveProgram, read: Callable[[], Function]) -> tuple[LiveP
         consts=closed.consts,
         parameters=(parameter, *live.parameters),
     )
-    return lifted, Lifted(arrays, unused, notes)
+    return lifted, Lifted(arrays, _unused_prefixes(others), notes)
 
 
 @functools.cache
@@ -133,6 +135,14 @@ def _without_unused(jaxpr: Any, count: int) -> tuple[Any, Sequence[bool]]:
     wanted = [True] * len(jaxpr.outvars)
     pruned, is_used = partial_eval.dce_jaxpr(jaxpr, wanted, [False] * count + [True] * others)
     return jaxpr if all(is_used) else pruned, is_used[:count]
+
+
+def _unused_prefixes(is_unused: Mapping[Path, bool]) -> tuple[str, ...]:
+    """The shortest starts of these paths under which nothing is used."""
+    starts = {path: [path[:length] for length in range(len(path) + 1)] for path in is_unused}
+    taken = {start for path, flag in is_unused.items() if not flag for start in starts[path]}
+    found = (next((x for x in each if x not in taken), None) for each in starts.values())
+    return tuple(dict.fromkeys(dotted(x) for x in found if x))
 
 
 def _stuck(paths: Sequence[Path]) -> list[str]:

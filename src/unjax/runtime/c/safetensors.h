@@ -72,9 +72,11 @@ static void uj_json_escape(uj_json *json, char *text, size_t *length) {
     const char *const simple = letter > 0 ? strchr(letters, letter) : NULL;
     if (!simple && letter != 'u') uj_json_fail(json);
     uint32_t code = simple ? (uint32_t)meanings[simple - letters] : uj_json_hex(json);
-    if (code >> 10 == 0xD800 >> 10) {
+    if (code >= 0xD800 && code < 0xE000) {
         if (uj_json_next(json) != '\\' || uj_json_next(json) != 'u') uj_json_fail(json);
-        code = 0x10000 + ((code & 0x3FF) << 10 | (uj_json_hex(json) & 0x3FF));
+        const uint32_t low = uj_json_hex(json);
+        if (code >= 0xDC00 || low < 0xDC00 || low >= 0xE000) uj_json_fail(json);
+        code = 0x10000 + ((code & 0x3FF) << 10 | (low & 0x3FF));
     }
     const int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
     uj_append(text, length, more ? (0xFF80u >> more & 0xFF) | code >> 6 * more : code);
@@ -99,6 +101,7 @@ static uint64_t uj_json_number(uj_json *json, char *text, size_t *length) {
     (void)uj_json_take(json, -1);
     for (; json->at < json->end && *json->at >= '0' && *json->at <= '9'; digits++) {
         const int digit = uj_json_next(json);
+        if (digits > 0 && value == 0) uj_json_fail(json);
         value = value * 10 + (uint64_t)(digit - '0');
         uj_append(text, length, (unsigned)digit);
     }
@@ -253,7 +256,7 @@ static int uj_find_weights(const uj_model *model, const void *bytes, size_t size
 
     /* The ranges tile the data if each end is another's beginning. That needs no sorting. */
     uint64_t unmatched = uj_scramble(data_size);
-    size_t entries = 0;
+    size_t entries = 0, metadata = 0;
     uj_json_expect(&json, '{');
     while (uj_json_more(&json, '}', &entries)) {
         char name[UJ_TEXT_SIZE];
@@ -262,6 +265,7 @@ static int uj_find_weights(const uj_model *model, const void *bytes, size_t size
         uj_json_expect(&json, ':');
         if (strcmp(name, "__metadata__") == 0) {
             const char *const texts[] = {"the file's format needs code from a newer unjax", NULL};
+            if (metadata++) uj_json_fail(&json);
             if (!uj_json_is_our_format(&json)) return uj_refuse(2, message, texts);
             continue;
         }
