@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from unjax.ir import Function, Path, Tree, dotted, is_literal
-from unjax.source.expr import NONE, TRUE, Constant, Expr, dict_of, list_of, packed, tuple_of
-from unjax.source.link import Import
+from unjax.source.expr import NONE, Constant, Expr, dict_of, list_of, packed, tuple_of
 from unjax.source.names import identifier, is_identifier
 from unjax.source.statements import assign
 from unjax.targets.python.writer import Module
@@ -91,10 +90,8 @@ class _Builder:
         def define() -> Expr:
             name = module.global_name(identifier(class_name.rpartition(".")[2], "Result"))
             fields = [x if isinstance(x, str) and _is_field(x) else "_" for x in keys]
-            make = module.imported(Import("collections", "namedtuple"))
-            rename = TRUE if "_" in fields else None
-            definition = make(Constant(name.text), module.literal(fields), rename=rename)
-            module.preamble.append(assign(name, definition))
+            definition = module.helper("result_class")(*map(Constant, (name.text, *fields)))
+            module.epilogue.insert(0, assign(name, definition))
             return name
 
         return module.once(("named tuple", class_name, keys), define)
