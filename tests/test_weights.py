@@ -152,8 +152,13 @@ def test_keys_are_the_paths_of_each_library(file):
     first, last = (nnx.Linear(4, 4, rngs=rngs) for _ in range(2))
     last.kernel = first.kernel
     model = nnx.Sequential(first, nnx.Dropout(0.5, deterministic=True, rngs=rngs), last)
+
+    def through_jit(model, x):
+        graph, state = nnx.split(model)
+        return jax.jit(lambda state: nnx.merge(graph, state)(x))(state)
+
     tied = {"layers.0.kernel", "layers.0.bias", "layers.2.bias"}
-    assert keys(model) == keys(functools.partial(nnx.jit(lambda m, x: m(x)), model)) == tied
+    assert keys(model) == keys(functools.partial(through_jit, model)) == tied
 
 
 @every_target

@@ -187,6 +187,20 @@ def test_a_change_outside_of_the_arguments_is_refused():
             unjax.trace(fn, X)
 
 
+@every_way
+def test_an_array_that_only_passes_through_a_jit_is_no_state(way):
+    def through(update):
+        def fn(counter, x):
+            inner = jax.jit(jax.checkpoint(lambda total, step: (update(total), step)))
+            counter.total, counter.step = inner(counter.total, counter.step)
+            return x
+
+        return unjax.trace(fn, counter(), X)
+
+    assert_same(runner(through(lambda total: total), way)(counter(), X), X)
+    assert "1 array of state" in str(through(jnp.cos).check(target=way.split()[-1]))
+
+
 @every_target
 def test_equinox_state_is_a_value(target):
     norm = eqx.nn.make_with_state(eqx.nn.BatchNorm)(4, "batch", mode="batch")

@@ -55,10 +55,10 @@ class Updater:
         jax = sys.modules.get("jax")
         if jax is None or not any(isinstance(leaf, jax.Array) for leaf in leaves):
             return results
-        foreign = [at for at in self._written if not isinstance(results[at], jax.Array)]
+        types = self._types
+        foreign = [at for at in self._written if types[at].dtype.kind not in "0t"]
+        foreign = [at for at in foreign if not isinstance(results[at], jax.Array)]
         with jax.enable_x64(True):
-            for at in foreign:
-                type = self._types[at]
-                is_data = type.dtype.kind not in "0t"
-                results[at] = for_jax(jax.device_put(results[at]), type) if is_data else results[at]
+            for at, array in zip(foreign, jax.device_put([results[at] for at in foreign])):
+                results[at] = for_jax(array, types[at])
         return results

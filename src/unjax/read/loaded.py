@@ -93,7 +93,7 @@ class Loaded:
 
                 live, lifted = lift_weights(self.live, self.function)
                 self._lifted = Loaded.of_live(live) if lifted.arrays else self, lifted
-            loaded, lifted = self._lifted or (self, Lifted({}))
+            loaded, lifted = self._lifted or (self, Lifted({}, is_searched=False))
             return with_weights(loaded.function(keep_rules), lifted)
 
     def source_files(self, keep_rules: bool = False) -> set[str]:

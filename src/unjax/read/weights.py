@@ -26,6 +26,7 @@ from unjax.source.names import Namer
 _CODES = "BOOL I8 I16 I32 I64 U8 U16 U32 U64 F16 BF16 F32 F64 C64"
 STORED_AS = {dtypes.named(code.lower()): code for code in _CODES.split()}
 MOST_EMBEDDED_BYTES = 4_000_000
+_LEAST_NAMELESS = 256  # Elements.
 _MOST_LISTED = 4
 
 
@@ -35,6 +36,7 @@ class Lifted(NamedTuple):
     arrays: Mapping[Path, Const]
     unused: tuple[str, ...] = ()  # See `Weights`.
     warnings: Sequence[str] = ()
+    is_searched: bool = True  # False for a jaxpr or a text, which has no paths.
 
 
 def stored_type(type: Type) -> str:
@@ -76,14 +78,16 @@ def weights_parameter(
 
 def with_weights(function: Function, lifted: Lifted) -> Function:
     """The function has a parameter for the `lifted` arrays already, if there are any."""
-    arrays, nameless = dict(lifted.arrays), _array_constants(function.body)
+    # What a search has not found is mostly a table, and no weight, unless it is large.
+    least = _LEAST_NAMELESS if lifted.is_searched else 2
+    arrays, nameless = dict(lifted.arrays), _array_constants(function.body, least)
     if not arrays or sum(x.type.nbytes for x in nameless) > MOST_EMBEDDED_BYTES:
         function, arrays = _with_constants(function, arrays, nameless)
     if not arrays:
         raise UnjaxError(
-            f"{function.name} holds no weights to write. "
-            + "".join(lifted.warnings)
-            + " If they are an argument, bind them first, as in `functools.partial(fn, params)`."
+            f"{function.name} holds no weights to write. If they are an argument, bind them first, "
+            "as in `functools.partial(fn, params)`."
+            + "".join(f" Note: {x}" for x in lifted.warnings)
         )
     named = (Const(x.value, x.type, dotted(path)) for path, x in arrays.items())
     weights = Weights(tuple(named), lifted.unused)
@@ -97,8 +101,8 @@ def constants_in(block: Block) -> Iterator[Const]:
     return (x for x in atoms if type(x) is Const)
 
 
-def _array_constants(block: Block) -> list[Const]:
-    found = (x for x in constants_in(block) if x.type.size > 1 and x.type.dtype in STORED_AS)
+def _array_constants(block: Block, least: int) -> list[Const]:
+    found = (x for x in constants_in(block) if x.type.size >= least and x.type.dtype in STORED_AS)
     return list(dict.fromkeys(found))
 
 

@@ -42,9 +42,8 @@ def in_order(value: Any, name: str, layout: dict[Any, Any], path: str) -> Sequen
         public = {key for key in dir(value) if key[0] != "_"} - {"count", "index"}
         has_behaviour = callable(value) or not public <= set(value._fields)
         # A named tuple renames the fields that it cannot take, such as a private one, to _0, _1.
-        keys = [
-            key if x[0] == "_" else x for x, key in zip(value._fields, [*layout, *value._fields])
-        ]
+        pairs = zip(value._fields, [*layout, *value._fields])
+        keys = [key if field[0] == "_" else field for field, key in pairs]
         children = tuple(value) if 0 in layout else dict(zip(keys, value))
     is_container = hasattr(children, "keys") or type(children) in (tuple, list)
     if not is_container or (has_behaviour and type(value).__qualname__ != name):

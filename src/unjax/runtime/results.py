@@ -6,6 +6,5 @@ from typing import Any
 
 def result_class(name: str, *fields: str) -> Any:
     """A named tuple. It is pickled as a plain one, which needs no import where it is read."""
-    kind: Any = namedtuple(name, fields, rename=True)  # type: ignore[misc]
-    kind.__reduce__ = lambda self: (tuple, (tuple(self),))
-    return kind
+    members = {"__slots__": (), "__reduce__": lambda self: (tuple, (tuple(self),))}
+    return type(name, (namedtuple(name, fields, rename=True),), members)

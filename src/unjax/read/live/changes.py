@@ -31,19 +31,21 @@ class _Seen(NamedTuple):
     opened: Opened | None
     children: dict[Any, "_Seen"]
 
-    def equals(self, node: Any) -> bool:
+    def equals(self, node: Any, aliases: Mapping[int, Any]) -> bool:
         """Whether the node holds what this one held."""
         now = open_node(node)
         if now is None or self.opened is None:
-            return node is self.node
+            return aliases.get(id(node), node) is self.node
         pairs = zip(self.children.values(), now.children)
-        return now.structure == self.opened.structure and all(x.equals(y) for x, y in pairs)
+        is_alike = now.structure == self.opened.structure
+        return is_alike and all(old.equals(child, aliases) for old, child in pairs)
 
 
 class Watch:
     """Made before the call, and asked after it."""
 
     def __init__(self, arguments: Mapping[str, Any]) -> None:
+        self.aliases: Mapping[int, Any] = {}  # By `id`, new arrays that are only old ones again.
         self._arguments = arguments
         self._firsts: dict[int, _Seen] = {}
         self._reachable: set[int] = set()
@@ -62,7 +64,7 @@ class Watch:
     def assignments(self) -> list[Assignment]:
         found = []
         for seen in self._firsts.values():
-            own = list(_assignments(seen))
+            own = list(_assignments(seen, self.aliases))
             if own and id(seen.node) not in self._reachable:
                 raise _refusal(seen, "what it holds, in a place that has no key or attribute")
             found += own
@@ -81,7 +83,7 @@ class Watch:
             opened = open_node(node)
             if opened is None and is_static(place, node):
                 return _ABSENT if place.owner else Tree("static", baked=Baked(node))
-            if opened is None and before and before.node is node:
+            if opened is None and before and before.equals(node, self.aliases):
                 return Tree("same", keys=place.path)
             if opened is None:
                 arrays.append(node)
@@ -91,7 +93,7 @@ class Watch:
                 for inner, x in place.inside(node, opened)
             )
             tree = opened.tree._replace(children=children)
-            is_kept = before and before.node is node and before.equals(node)
+            is_kept = before and before.node is node and before.equals(node, self.aliases)
             if is_kept and _is_checked_as_it_is(tree, place):
                 return Tree("same", keys=place.path)
             return _as_checkpoint(tree, place)
@@ -118,7 +120,7 @@ def _as_checkpoint(tree: Tree, place: Place) -> Tree:
     return Tree("dict", tuple(kept.values()), tuple(kept))
 
 
-def _assignments(seen: _Seen) -> Iterator[Assignment]:
+def _assignments(seen: _Seen, aliases: Mapping[int, Any]) -> Iterator[Assignment]:
     node, before = seen.node, seen.opened
     assert before is not None
     try:
@@ -131,7 +133,7 @@ def _assignments(seen: _Seen) -> Iterator[Assignment]:
         inner: child
         for inner, child in seen.place.inside(node, now)
         if (old := seen.children.get(inner.path[-1])) is None
-        or not (old.node is child or old.equals(child))
+        or not (old.node is child or old.equals(child, aliases))
     }
     if not fresh and now.structure == before.structure:
         return

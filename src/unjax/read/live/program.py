@@ -127,7 +127,9 @@ def trace_function(
 
 def _trace_failure(name: str, error: Exception) -> UnjaxError:
     if type(error).__name__ == "TraceContextError":
-        return changed_outside("a module that it holds, as Dropout and BatchNorm do in training")
+        return changed_outside(
+            "a module that it holds (Dropout and BatchNorm do in training, and `nnx.jit` may)"
+        )
     lines = str(error).strip().splitlines()
     return UnjaxError(
         f"JAX cannot trace {name} with these arguments{place_of(error)}: {type(error).__name__}: "

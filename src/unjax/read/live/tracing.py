@@ -4,16 +4,18 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
+from jax.extend import core
 
 from unjax.errors import UnjaxError
 from unjax.ir import Parameter, Path, Tree, dotted
 from unjax.read.live.changes import Assignment, Watch
 from unjax.read.live.original import Binding
 from unjax.read.live.trees import Dissection, Place, is_array, is_number
-from unjax.read.skeleton import Change, Containers
+from unjax.read.skeleton import Change, Containers, Skeleton
 from unjax.read.static import attributes_of
 from unjax.runtime.static import fingerprint, parts_of
 
+_CALLS = ("jit", "remat2")
 IsStatic = Callable[[Place, Any], bool]
 
 
@@ -39,31 +41,77 @@ def trace_call(binding: Binding, numbers: Container[Path], shared: Container[int
         for parameter, value in binding.given
     )
     arguments = inputs.skeleton([value for _, value in binding.given])
-    call, outcomes = binding.call, []  # `flat` is kept, and must not keep the example arguments.
+    call = _FlatCall(binding.call, parameters, arguments, bakes_numbers=bool(numbers))
+    closed = jax.make_jaxpr(call.flat)(*inputs.arrays)
+    if call.note_passed_through(closed.jaxpr):
+        closed = jax.make_jaxpr(lambda *arrays: call.flat(*arrays))(*inputs.arrays)
+    return Traced(closed, binding, parameters, call.outcome, call.flat)
 
-    def is_static(place: Place, leaf: Any) -> bool:
+
+class _FlatCall:
+    outcome: Outcome  # Of the last trace.
+
+    def __init__(
+        self,
+        call: Callable[[Sequence[Any]], Any],
+        parameters: Sequence[Parameter],
+        arguments: Skeleton,
+        bakes_numbers: bool,
+    ) -> None:
+        self._call, self._parameters, self._arguments = call, parameters, arguments
+        self._bakes_numbers = bakes_numbers
+        # For each array that the function assigns: which result it is, and which argument.
+        self._results: list[int] = []
+        self._passed_through: list[int | None] = []
+
+    def _is_static(self, place: Place, leaf: Any) -> bool:
         """A module whose numbers are baked in must come back with numbers, to go in again."""
-        return not is_array(leaf) or (bool(numbers) and is_number(leaf) and bool(place.owner))
+        return not is_array(leaf) or (self._bakes_numbers and is_number(leaf) and bool(place.owner))
 
-    def flat(*arrays: Any) -> list[Any]:
-        values = arguments.build(arrays)
-        watch = Watch({x.name: value for x, value in zip(parameters, values)})
-        returned = call(values)
-        outputs = Dissection(is_static, is_argument=False)
-        result, assignments = outputs.tree(returned), watch.assignments()
-        state, new = watch.state(dict.fromkeys(x.place.path[0] for x in assignments), is_static)
-        results = outputs.arrays
+    def flat(self, *arrays: Any) -> list[Any]:
+        values = self._arguments.build(arrays)
+        watch = Watch({x.name: value for x, value in zip(self._parameters, values)})
+        returned = self._call(values)
+        assigned = jax.tree.leaves([x.value for x in watch.assignments()])
+        pairs = zip(assigned, self._passed_through)
+        watch.aliases = {id(x): arrays[at] for x, at in pairs if at is not None}
+
+        outputs, assignments = Dissection(self._is_static, is_argument=False), watch.assignments()
+        result, results = outputs.tree(returned), outputs.arrays
+        changed = dict.fromkeys(x.place.path[0] for x in assignments)
+        state, new = watch.state(changed, self._is_static)
         if set(map(id, new)) <= set(map(id, results)):  # The function returns its state itself.
             state, new = (), []
-        positions = {id(x): at for at, x in enumerate([*arrays, *results, *new])}
-        changes = tuple(_change(x, is_static, positions) for x in assignments)
-        containers = Containers(arguments, outputs.skeleton(returned), changes)
-        outcomes.append(Outcome(result, state, containers))
         _require_no_hidden_arrays([Parameter("result", result), *state])
+
+        positions = {id(x): at for at, x in enumerate([*arrays, *results, *new])}
+        positions |= {alias: positions[id(x)] for alias, x in watch.aliases.items()}
+        self._results = [positions.get(id(x), -1) - len(arrays) for x in assigned]
+        changes = tuple(_change(x, self._is_static, positions) for x in assignments)
+        containers = Containers(self._arguments, outputs.skeleton(returned), changes)
+        self.outcome = Outcome(result, state, containers)
         return [*results, *new]
 
-    closed = jax.make_jaxpr(flat)(*inputs.arrays)
-    return Traced(closed, binding, parameters, outcomes[0], flat)
+    def note_passed_through(self, jaxpr: Any) -> bool:
+        """Whether an assigned array is just an argument. `nnx.jit` assigns to every variable."""
+        sources = _sources(jaxpr) if self._results else []
+        self._passed_through = [sources[at] if at >= 0 else None for at in self._results]
+        return any(at is not None for at in self._passed_through)
+
+
+def _sources(jaxpr: Any) -> list[int | None]:
+    """For each result, the parameter that it is, if it only passes through calls."""
+    known: dict[Any, int | None] = {var: at for at, var in enumerate(jaxpr.invars)}
+
+    def source(atom: Any) -> int | None:
+        return None if hasattr(atom, "val") else known.get(atom)
+
+    for eqn in jaxpr.eqns:
+        if eqn.primitive.name in _CALLS and any(source(x) is not None for x in eqn.invars):
+            (body,) = core.jaxprs_in_params(eqn.params)
+            for var, at in zip(eqn.outvars, _sources(body)):
+                known[var] = None if at is None else source(eqn.invars[at])
+    return list(map(source, jaxpr.outvars))
 
 
 def _change(assignment: Assignment, is_static: IsStatic, positions: Mapping[int, int]) -> Change:

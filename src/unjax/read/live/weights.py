@@ -28,7 +28,7 @@ from unjax.read.weights import STORED_AS, Lifted, listed, weights_parameter
 def lift_weights(live: LiveProgram, read: Callable[[], Function]) -> tuple[LiveProgram, Lifted]:
     """The program whose first parameter has the weights. `read` gives the IR of `live`."""
     if live.holdings is None or not live.holdings.arrays:
-        return live, Lifted({})
+        return live, Lifted({}, is_searched=live.holdings is not None)
     tracer, held = _Tracer(live, live.holdings), live.holdings.arrays
     as_it_is = tracer.require_same(read())
     chosen, closed = tracer.most_of([at for at, x in held.items() if _can_store(x.value)])
