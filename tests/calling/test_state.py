@@ -1,5 +1,6 @@
 """A function that changes its arguments: compiled, it does too; saved, it returns the new state."""
 
+import collections
 import dataclasses
 
 import equinox as eqx
@@ -118,6 +119,19 @@ def test_dictionaries_and_lists_change_as_in_the_original(fn, target):
     assert jax.tree.structure(ours) == jax.tree.structure(theirs)
     assert list(ours) == list(theirs) and ours["history"] is history
     assert_same(*(eqx.filter(x, lambda leaf: not isinstance(leaf, str)) for x in (ours, theirs)))
+
+
+@pytest.mark.parametrize("kind", [dict, collections.OrderedDict])
+def test_a_dictionary_may_have_any_keys(kind):
+    def fn(table):
+        table[0, 1]["sum"] += table[0, 0]
+        table[1, 1] = table.pop((0, 0)) * 2
+
+    ours, theirs = (kind({(0, 1): {"sum": jnp.ones(4)}, (0, 0): X[0]}) for _ in range(2))
+    unjax.trace(fn, ours).compile("numpy")(ours)
+    fn(theirs)
+    assert ours.keys() == theirs.keys()
+    assert_same(ours, theirs)
 
 
 @when_saved

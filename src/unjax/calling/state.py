@@ -47,8 +47,11 @@ class Updater:
                 setattr(container, key, new)
             elif how == "delete":
                 del container[key]
+            elif how == "item":
+                container[key] = new
             else:
-                container[slice(None) if how == "contents" else key] = new
+                container.clear()
+                (container.extend if isinstance(container, list) else container.update)(new)
 
     def _like(self, leaves: Sequence[Any], results: list[Any]) -> list[Any]:
         """A model of JAX arrays stays one, with typed keys, whichever target has computed them."""

@@ -83,7 +83,7 @@ def _beyond(got: Array, expected: Array, tolerance: float, neighbours: Iterable[
     with np.errstate(all="ignore"):
         size = np.abs(np.where(np.isfinite(expected), expected, 0))
         allowed = tolerance * (size + _SHARE_OF_LARGEST * size.max(initial=0))
-        for neighbour in neighbours:
+        for neighbour in neighbours if size.size else ():
             noise = np.nan_to_num(np.abs(neighbour - expected), nan=0, posinf=0)
             # An array that is all rounding, as is the gradient of a bias before a normalisation,
             # has no element that is known better than another.

@@ -21,7 +21,7 @@ class Shared:
 def part_at(value: Any, keys: Sequence[Any]) -> Any:
     """What these keys, field names or positions lead to, or None."""
     for key in keys:
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and type(next(iter(value), 0)) in (str, int, bool):
             value = value.get(key, value.get(str(key)))
         elif isinstance(key, str):
             value = getattr(value, key, None)

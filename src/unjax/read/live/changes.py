@@ -4,6 +4,7 @@ The function works on copies that hold tracers. Each container is compared with 
 so no library needs to be known.
 """
 
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from unjax.read.skeleton import Change
 from unjax.read.static import attributes_of
 from unjax.runtime.sharing import part_at
 
+_MAPPINGS = (dict, OrderedDict, defaultdict)
 _ABSENT = Tree("dict")
 
 
@@ -137,7 +139,8 @@ def _assignments(seen: _Seen, aliases: Mapping[int, Any]) -> Iterator[Assignment
     }
     if not fresh and now.structure == before.structure:
         return
-    if type(node) is list and len(node) != len(before.children):
+    has_own_order = type(node) in _MAPPINGS and "object" in (before.tree.kind, now.tree.kind)
+    if has_own_order or (type(node) is list and len(node) != len(before.children)):
         yield Assignment(change._replace(how="contents"), seen.place, node)
         return
     if now.tree.kind == "dict":
