@@ -182,6 +182,21 @@ def test_several_pytrees_are_told_apart_by_their_variables(file):
     assert set(load_file(file)) == paths | {"mean"}
 
 
+def test_variables_of_one_name_are_told_apart(file):
+    def dense(w):
+        return lambda x: x @ w
+
+    def keys(fn):
+        assert_same(shipped(unjax.trace(fn, X), "numpy", file)(X), fn(X))
+        return sorted(load_file(file))
+
+    layers = [dense(random(seed, 4, 4)) for seed in range(2)]
+    assert keys(lambda x: layers[1](layers[0](x))) == ["layers.0.w", "layers.1.w"]
+    assert keys(lambda x: layers[0](x)) == ["w"]
+    first = by_global(tree(1))
+    assert keys(functools.partial(lambda GLOBAL, x: forward(GLOBAL, first(x)), GLOBAL)) == KEYS
+
+
 @every_target
 def test_a_checkpoint_may_have_the_parts_that_the_function_does_not_read(target, file):
     params = tree(1) | {"head": {"w": random(0, 3)}}

@@ -58,7 +58,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """cloudpickle also takes the lambdas that modules have among their static data."""
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Baked) and not _can_pickle(value.value, cloudpickle):
+        if isinstance(value, Baked) and value.static and not _can_pickle(value.value, cloudpickle):
             return Baked, (_Lost(), value.static)  # Its fingerprint is enough to check a call.
         if isinstance(value, Skeleton):
             # Libraries take care that their objects pickle, but not that their treedefs do.

@@ -93,6 +93,14 @@ def test_a_number_in_a_module_is_traced_where_that_means_the_same(way):
     assert_same(function(Spring(X, 0.5), X), force(Spring(X, 0.5), X))
 
 
+@every_target
+def test_a_number_in_a_module_may_be_used_as_an_array(target):
+    function = unjax.trace(lambda spring: spring.damping.astype(int), Spring(X, 0.1)).compile(
+        target
+    )
+    assert function(Spring(X, 2.5)) == 2
+
+
 @every_way
 def test_a_number_that_a_filter_leaves_alone_is_baked_in(way):
     def decay(spring):

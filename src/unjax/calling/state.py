@@ -42,7 +42,8 @@ class Updater:
     ) -> None:
         arrays = [*leaves, *self._like(leaves, list(results))]
         for path, _, how, key, value in self._changes:
-            container, new = containers[path], value and value.build(arrays)
+            container = containers[path]
+            new: Any = value and value.build(arrays)
             if how == "attribute":
                 setattr(container, key, new)
             elif how == "delete":

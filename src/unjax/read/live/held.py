@@ -1,5 +1,6 @@
 """The arrays that a function holds, which are its weights, and the path of each."""
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -9,7 +10,7 @@ import jax
 
 from unjax.errors import UnjaxError
 from unjax.ir import Path, Tree, dotted
-from unjax.read.live.slots import ARRAYS, find_slots, left_as_found
+from unjax.read.live.slots import ARRAYS, INTO_FUNCTION, find_slots, left_as_found
 from unjax.read.live.trees import Dissection, Place, parts_in, shared_nodes
 
 
@@ -71,7 +72,7 @@ class Holdings:
         old = {id(x.value) for x in before._leaves}
         for root, path, value in self._leaves:
             if isinstance(value, jax.core.Tracer) and id(value) not in old:
-                raise changed_outside(dotted((*root, *path)))
+                raise changed_outside(dotted((*_last_steps(root), *path)))
 
 
 def _paths(tree: Tree, path: Path) -> Iterator[Path]:
@@ -84,11 +85,28 @@ def _paths(tree: Tree, path: Path) -> Iterator[Path]:
 
 def naming(used: Sequence[Held]) -> Callable[[Held], Path]:
     """Gives an array its path. If there is only one pytree, its variable is left out of that."""
+    last = {x.root: _last_steps(x.root) for x in used}
+    counts = Counter(last.values())
+    roots = {root: x if counts[x] == 1 else _all_steps(root) for root, x in last.items()}
     trees = {x.root for x in used if x.path}
-    others = {x.root[0] for x in used if x.root and not x.path}
+    others = {step for x in used if not x.path for step in roots[x.root][:1]}
     firsts = {x.path[0] for x in used if x.path}
     is_alone = len(trees) == 1 and others.isdisjoint(firsts) and int not in map(type, firsts)
-    return lambda x: x.path if is_alone and x.root in trees and x.path else (*x.root, *x.path)
+
+    def path_of(x: Held) -> Path:
+        if is_alone and x.root in trees:
+            return x.path
+        return (*roots.get(x.root, _last_steps(x.root)), *x.path)
+
+    return path_of
+
+
+def _last_steps(root: Path) -> Path:
+    return tuple(itertools.takewhile(lambda step: step is not INTO_FUNCTION, root[::-1]))[::-1]
+
+
+def _all_steps(root: Path) -> Path:
+    return tuple(step for step in root if step is not INTO_FUNCTION)
 
 
 def changed_outside(what: str) -> UnjaxError:

@@ -28,6 +28,7 @@ _DEEPEST_IN_LIBRARIES = 8  # Enough for the variables of a bound Flax module.
 _SCALARS = (int, float, complex, str, bytes, np.generic)
 _CONTAINERS = (dict, list, set, defaultdict, OrderedDict)
 _WRAPPED = ("__wrapped__", "__self__", "__func__")
+INTO_FUNCTION = ...  # A step of a root. A name needs those before it only to be unique.
 ARRAYS = (np.ndarray, jax.Array)
 
 
@@ -78,6 +79,7 @@ class _Search:
         self.slots: list[Slot] = []
         self.objects: list[Any] = []
         self.containers: list[Any] = []
+        self._owners: dict[Path, dict[int, tuple[int, Any]]] = {}
         self._seen: dict[Any, Any] = {}
         self._waiting: deque[tuple[Any, Path, int]] = deque([(fn, (), 0)])
         while self._waiting and len(self._seen) < _MOST_HOLDERS:
@@ -100,7 +102,7 @@ class _Search:
             self._follow(holder.__func__)
             self._follow(holder.__self__, root)
         elif isinstance(holder, FunctionType):
-            self._function(holder)
+            self._function(holder, (*root, INTO_FUNCTION))
         elif not isinstance(holder, type | ModuleType):
             self._object(holder, root, depth)
 
@@ -114,21 +116,22 @@ class _Search:
         for name in holder.keywords:
             self._add(_item(holder.keywords, name), (*root, name))
 
-    def _function(self, function: FunctionType) -> None:
+    def _function(self, function: FunctionType, root: Path) -> None:
         code, kind = function.__code__, file_kind(function.__code__.co_filename)
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
             slot = _attribute(cell, "cell_contents")
             if kind != HIDDEN and self._is_new(id(cell), cell):
-                self._add(slot, (name,), depth=int(kind != USER))
+                self._add(slot, (*root, name), depth=int(kind != USER))
             elif callable(wrapped := _contents(slot)):  # As `grad` holds the user's function.
-                self._follow(wrapped)
+                self._follow(wrapped, root[:-1])
         if kind != USER:
             return
         defaults = function.__defaults__ or ()
         for at, name in enumerate(code.co_varnames[: code.co_argcount][::-1][: len(defaults)], 1):
-            self._add(_element(_attribute(function, "__defaults__"), len(defaults) - at), (name,))
+            slot = _element(_attribute(function, "__defaults__"), len(defaults) - at)
+            self._add(slot, (*root, name))
         for name in function.__kwdefaults__ or ():
-            self._add(_item(function.__kwdefaults__ or {}, name), (name,))
+            self._add(_item(function.__kwdefaults__ or {}, name), (*root, name))
         names = _names_in(code)
         modules = [x for x in map(function.__globals__.get, names) if _kind_of(x) == USER]
         for known in (function.__globals__, *(vars(x) for x in modules if inspect.ismodule(x))):
@@ -155,11 +158,14 @@ class _Search:
             if name.startswith("__"):
                 self._follow(slot.get() if name in _WRAPPED else None, root)
             elif is_tree:
-                self._add(slot, root, (name,), depth)
+                self._add(slot, root, (name,), depth, owner=holder)
             else:
                 self._add(slot, (*root, name), (), depth)
 
-    def _add(self, slot: Slot, root: Path, path: Path = (), depth: int = 0) -> None:
+    def _add(
+        self, slot: Slot, root: Path, path: Path = (), depth: int = 0, owner: Any = None
+    ) -> None:
+        """A module is the `owner` of all the slots that its attributes are."""
         value = _contents(slot)
         try:
             leaves = [value] if jax.tree_util.all_leaves([value]) else jax.tree.leaves(value)
@@ -177,7 +183,14 @@ class _Search:
             elif opened is not None and opened.tree.kind == "object":
                 self._code_of(part, opened.structure.node_data()[1])
         if any(isinstance(x, ARRAYS) for x in leaves):
+            root = self._unique(root, slot if owner is None else owner)
             self.slots.append(slot._replace(root=root, path=path))
+
+    def _unique(self, root: Path, owner: Any) -> Path:
+        """Two variables may have one name, as a global and the parameter of a `partial` do."""
+        owners = self._owners.setdefault(root, {})
+        number, _ = owners.setdefault(id(owner), (len(owners) + 1, owner))
+        return root if number == 1 else (*root[:-1], f"{root[-1] if root else 'module'}{number}")
 
     def _code_of(self, node: Any, static: Any) -> None:
         """A module's methods, and the functions among its static data, may hold arrays too."""

@@ -32,19 +32,19 @@ def trace_with_statics(
         fields, loose = fields + loose, []
     if any(_filters(place.owner) and not is_array(x) for place, x in call.leaves):
         return _with_needed(call, fields, loose)
-    try:
-        traced = call.trace(())
-    except UnjaxError:
-        raise
-    except Exception:
-        if not fields and not loose:
-            raise
-        return _with_needed(call, fields, loose, fewest=True)
-    if not fields or not any(_filters(x) for x in (type(fn), *(p.owner for p, _ in call.leaves))):
-        return traced
-    # `eqx.filter_grad` would differentiate a traced number, which the original leaves alone.
-    with_numbers = call.trace(fields)
-    return traced if _does_the_same(traced, with_numbers) else with_numbers
+    traced = _attempt(call, ())
+    if isinstance(traced, Exception):
+        if isinstance(traced, UnjaxError) or not (fields or loose):
+            raise traced
+        counts = call.numbers(in_modules=True, kind=int)
+        fewest = _attempt(call, counts) if 0 < len(counts) < len(fields) else None
+        return fewest if isinstance(fewest, Traced) else _with_needed(call, fields, loose)
+    if fields and any(map(_filters, (type(fn), *(place.owner for place, _ in call.leaves)))):
+        # `eqx.filter_grad` would differentiate a traced number, which the original leaves alone.
+        with_numbers = _attempt(call, fields)
+        if isinstance(with_numbers, Traced) and not _does_the_same(traced, with_numbers):
+            return with_numbers
+    return traced
 
 
 def _filters(kind: type | None) -> bool:
@@ -71,10 +71,9 @@ class _Call:
         self.leaves = [(place, x) for place, x, opened in parts if opened is None]
         self._shared = shared_nodes(parts)
 
-    def numbers(self, in_modules: bool) -> list[Path]:
-        return [
-            x.path for x, leaf in self.leaves if is_number(leaf) and in_modules == bool(x.owner)
-        ]
+    def numbers(self, in_modules: bool, kind: type = object) -> list[Path]:
+        found = (place for place, x in self.leaves if is_number(x) and isinstance(x, kind))
+        return [place.path for place in found if in_modules == bool(place.owner)]
 
     def trace(self, numbers: Collection[Path]) -> Traced:
         """The paths start with the position or the keyword of an argument."""
@@ -101,16 +100,10 @@ class _Call:
         return name + "".join(f"[{step!r}]" for step in steps), value
 
 
-def _with_needed(
-    call: _Call, fields: list[Path], loose: list[Path], fewest: bool = False
-) -> Traced:
-    """Traces with the fields baked in. With `fewest`, it tries the integers and flags alone."""
-    values = {place.path: leaf for place, leaf in call.leaves}
-    counts = [path for path in fields if isinstance(values[path], int)]
-    choices = [counts] * (fewest and 0 < len(counts) < len(fields))
-    for numbers in choices + [fields] * (bool(fields) or not fewest) * bool(loose):
-        if isinstance(traced := _attempt(call, numbers), Traced):
-            return traced
+def _with_needed(call: _Call, fields: list[Path], loose: list[Path]) -> Traced:
+    """Traces with the fields baked in. A loose number that has to be as well is an error."""
+    if loose and isinstance(first := _attempt(call, fields), Traced):
+        return first
     traced = call.trace(needed := fields + loose)  # If this fails, no number is the cause.
     for path in loose[:_MOST_SUSPECTS]:
         without = [x for x in needed if x != path]

@@ -222,8 +222,8 @@ static int uj_place_weight(const uj_model *model, const char *name, const uj_ten
     if (tensor->end - tensor->begin != weight->bytes)
         return uj_refuse_damaged(message, "it gives a wrong size for ", name);
     if ((uintptr_t)start % weight->item_size != 0) {
-        const char *const texts[] = {name, " is not aligned. Put the bytes at a multiple of 8, ",
-                                     "or write the file again with a recent safetensors", NULL};
+        const char *const texts[] = {name, " is not aligned. Write the file with a recent ",
+                                     "safetensors, and put its bytes at a multiple of 8", NULL};
         return uj_refuse(3, message, texts);
     }
     for (uint64_t i = 0; strncmp(weight->type, "BOOL", 4) == 0 && i < weight->bytes; i++)
