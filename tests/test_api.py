@@ -58,7 +58,7 @@ def test_compile_takes_and_gives_the_original_containers(target):
 
 
 @python_targets
-def test_saved_source_has_the_signature_and_plain_containers(target):
+def test_saved_source_has_the_signature_and_named_results(target):
     args, kwargs = model_call()
     program = unjax.trace(model, *args, **kwargs)
     function = saved_function(program, target)

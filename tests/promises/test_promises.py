@@ -30,9 +30,7 @@ def test_names_parameters_and_flags_stay(release):
     for name, before in old["parameters"].items():
         now = new["parameters"][name]
         if name == "Program.save":  # No target still means JAX, but for a .c or a .h file.
-            before, now = (
-                [x[:2] + [None] if x[0] == "target" else x for x in y] for y in (before, now)
-            )
+            before = [[*x[:2], "None"] if x[0] == "target" else x for x in before]
         added = [parameter for parameter in now if parameter not in before]
         assert [parameter for parameter in now if parameter in before] == before, name
         assert all(kind == "KEYWORD_ONLY" and default for _, kind, default in added), name

@@ -67,12 +67,17 @@ class Holdings:
                 slot.set(value)
             yield
 
-    def require_no_leak(self, before: "Holdings") -> None:
+    def require_no_leak(self, before: Sequence[Any]) -> None:
         """Refuses a function that has stored a computed value outside of its arguments."""
-        old = {id(x.value) for x in before._leaves}
+        old = set(map(id, before))
         for root, path, value in self._leaves:
             if isinstance(value, jax.core.Tracer) and id(value) not in old:
                 raise changed_outside(dotted((*_last_steps(root), *path)))
+
+
+def tracers_held_by(fn: Any) -> list[Any]:
+    leaves = jax.tree.leaves([slot.get() for slot in find_slots(fn)])
+    return [leaf for leaf in leaves if isinstance(leaf, jax.core.Tracer)]
 
 
 def _paths(tree: Tree, path: Path) -> Iterator[Path]:

@@ -16,7 +16,7 @@ from unjax.errors import CannotExpress, UnjaxError
 from unjax.ir import Function, Original, Parameter, Tree
 from unjax.read.live import internals
 from unjax.read.live.frames import place_of
-from unjax.read.live.held import Holdings, changed_outside
+from unjax.read.live.held import Holdings, changed_outside, tracers_held_by
 from unjax.read.live.meshes import as_typed, mesh_around
 from unjax.read.live.names import identity_of, name_constants
 from unjax.read.live.original import bind, bind_unnamed
@@ -88,7 +88,7 @@ def trace(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
             f"trace takes a function, not a {type(fn).__name__}. "
             "Use `unjax.from_jaxpr` for a jaxpr and `unjax.parse` for a printed one."
         )
-    before = Holdings(fn)
+    before = tracers_held_by(fn)
     try:
         traced = trace_with_statics(fn, args, kwargs)
     except UnjaxError:
@@ -110,7 +110,7 @@ def trace(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
         traced.parameters,
         traced.outcome.result,
         traced.outcome.containers,
-        original=traced.binding.original,
+        original=traced.original,
         state=traced.outcome.state,
         flat=traced.flat,
         holdings=holdings,

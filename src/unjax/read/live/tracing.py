@@ -7,7 +7,7 @@ import jax
 from jax.extend import core
 
 from unjax.errors import UnjaxError
-from unjax.ir import Parameter, Path, Tree, dotted
+from unjax.ir import Original, Parameter, Path, Tree, dotted
 from unjax.read.live.changes import Assignment, Watch
 from unjax.read.live.original import Binding
 from unjax.read.live.trees import Dissection, Place, is_array, is_number
@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
 
 class Traced(NamedTuple):
     closed: Any  # The jaxpr with its constants.
-    binding: Binding
+    original: Original
     parameters: tuple[Parameter, ...]
     outcome: Outcome
     flat: Callable[..., list[Any]]  # What was traced.
@@ -45,7 +45,7 @@ def trace_call(binding: Binding, numbers: Container[Path], shared: Container[int
     closed = jax.make_jaxpr(call.flat)(*inputs.arrays)
     if call.note_passed_through(closed.jaxpr):
         closed = jax.make_jaxpr(lambda *arrays: call.flat(*arrays))(*inputs.arrays)
-    return Traced(closed, binding, parameters, call.outcome, call.flat)
+    return Traced(closed, binding.original, parameters, call.outcome, call.flat)
 
 
 class _FlatCall:
@@ -72,11 +72,14 @@ class _FlatCall:
         values = self._arguments.build(arrays)
         watch = Watch({x.name: value for x, value in zip(self._parameters, values)})
         returned = self._call(values)
-        assigned = jax.tree.leaves([x.value for x in watch.assignments()])
+        assignments = watch.assignments()
+        assigned = jax.tree.leaves([x.value for x in assignments])
         pairs = zip(assigned, self._passed_through)
         watch.aliases = {id(x): arrays[at] for x, at in pairs if at is not None}
+        if watch.aliases:
+            assignments = watch.assignments()
 
-        outputs, assignments = Dissection(self._is_static, is_argument=False), watch.assignments()
+        outputs = Dissection(self._is_static, is_argument=False)
         result, results = outputs.tree(returned), outputs.arrays
         changed = dict.fromkeys(x.place.path[0] for x in assignments)
         state, new = watch.state(changed, self._is_static)

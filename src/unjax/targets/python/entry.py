@@ -110,17 +110,20 @@ def _documentation(function: Function, block: Block) -> list[str]:
             "",
             "A custom container can be given as a dictionary, or as a tuple in this order.",
         ]
-    summary = [f"Returns {', '.join(results) or 'no arrays'}."]
-    if function.state:
-        names = [x.name for x in function.state]
-        pattern = ", ".join(["result"] * (function.result.kind != "none") + names)
-        summary[:] = [
-            f"{summary[0][:-1]}, and the new state of {' and '.join(names)}.",
-            "",
-            "The original changes its arguments in place. This function leaves them alone, so pass",
-            f"the new state to the next call: {pattern} = {function.name}(...)",
-        ]
+    returns = f"Returns {', '.join(results) or 'no arrays'}"
+    summary = _state_summary(function, returns) if function.state else [f"{returns}."]
     return [*summary, "", "Args:", *arguments] if arguments else summary
+
+
+def _state_summary(function: Function, returns: str) -> list[str]:
+    names = [x.name for x in function.state]
+    pattern = ", ".join(["result"] * (function.result.kind != "none") + names)
+    return [
+        f"{returns}, and the new state of {' and '.join(names)}.",
+        "",
+        "The original changes its arguments in place. This function leaves them alone, so pass",
+        f"the new state to the next call: {pattern} = {function.name}(...)",
+    ]
 
 
 class _Unpacker:
