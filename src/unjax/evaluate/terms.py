@@ -62,6 +62,12 @@ class Store:
     value: Term
 
 
+class Stop(int):
+    """Where a slice stops, in an axis whose `size` lets the text leave that out."""
+
+    size: int
+
+
 def call(function: Callable[..., Any], /, *args: Term, **kwargs: Term) -> Call:
     """Keywords that are None are left out."""
     return Call(function, args, {key: x for key, x in kwargs.items() if x is not None})

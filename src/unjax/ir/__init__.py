@@ -16,6 +16,7 @@ from unjax.ir.function import (
     Weights,
     dotted,
     is_literal,
+    shared_length,
 )
 from unjax.ir.nodes import (
     NO_ORIGIN,
@@ -25,6 +26,8 @@ from unjax.ir.nodes import (
     Const,
     Context,
     Eqn,
+    Frame,
+    Invocation,
     Opaque,
     Origin,
     Var,
@@ -41,7 +44,9 @@ __all__ = [
     "Context",
     "DType",
     "Eqn",
+    "Frame",
     "Function",
+    "Invocation",
     "NodeClass",
     "Opaque",
     "Origin",
@@ -55,4 +60,5 @@ __all__ = [
     "Weights",
     "dotted",
     "is_literal",
+    "shared_length",
 ]

@@ -81,6 +81,8 @@ ALL = (
     DType("float0", "float0", "0", 0, np.dtype(np.bool_)),
     DType("token", "Tok", "t", 0, np.dtype(np.bool_)),
 )
+# That of a tuple, a list or a dictionary of arrays. Only the Python targets see one.
+CONTAINER = DType("container", "container", "O", 0, np.dtype(object))
 _BY_NAME = {name: dtype for dtype in ALL for name in (dtype.name, dtype.short, dtype.key_impl)}
 del _BY_NAME[""]
 

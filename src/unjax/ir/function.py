@@ -1,10 +1,11 @@
 """A whole program: a block, with the Python signature and containers around it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Literal, NamedTuple
 
-from unjax.ir.nodes import Block, Const
+from unjax.ir.nodes import Block, Const, Var
 
 TreeKind = Literal["leaf", "none", "static", "same", "tuple", "list", "dict", "object"]
 Path = tuple[Any, ...]  # Keys, field names or positions, from the outside in.
@@ -12,6 +13,12 @@ Path = tuple[Any, ...]  # Keys, field names or positions, from the outside in.
 
 def dotted(path: Path) -> str:
     return ".".join(map(str, path))
+
+
+def shared_length(paths: Collection[Sequence[Any]]) -> int:
+    """How many steps they all begin with."""
+    least, greatest = min(paths), max(paths)  # type: ignore[type-var]
+    return next((at for at, (x, y) in enumerate(zip(least, greatest)) if x != y), len(least))
 
 
 def is_literal(value: Any) -> bool:
@@ -171,6 +178,10 @@ class Function:
             required |= by_position and parameter.default is None
             defaults.append(None if required and by_position else parameter.default)
         return defaults[::-1]
+
+    def leaves_in_containers(self) -> set[Var]:
+        inside = (x.tree.kind != "leaf" for x in self.parameters for _ in range(x.tree.leaf_count))
+        return set(compress(self.body.params, inside))
 
     def leaf_labels(self) -> list[str]:
         """How a person would refer to each parameter of the body, such as `params['w']`."""

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,12 +30,13 @@ class Var:
 class Const:
     """An array known in advance. Constants compare by type and bits."""
 
-    __slots__ = ("_key", "name", "type", "value")
+    __slots__ = ("_key", "name", "path", "type", "value")
 
     def __init__(self, value: NDArray[Any], type: Type | None = None, name: str | None = None):
         self.type = Type(dtypes.from_numpy(value.dtype), value.shape) if type is None else type
         self.value = value  # Of `type.storage_shape` and `type.dtype.numpy`. Never written to.
         self.name = name
+        self.path: tuple[Any, ...] = ()  # In what the function holds, if it is a weight.
         self._key: tuple[Any, ...] | None = None
 
     @staticmethod
@@ -89,6 +90,28 @@ class Context(NamedTuple):
     pinned: bool = False  # It is written as it stands, even if another does the same work.
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Invocation:
+    """One call of a Python function while tracing. `grad` makes two of it, one each way."""
+
+    name: str  # For a module, that of its class. A lambda has "".
+    owner: Literal["user", "library", "jax"]
+    file: str
+    parameters: tuple[str, ...] = ()
+    is_module: bool = False
+    backward: bool = False
+
+
+class Frame(NamedTuple):
+    """How far a call had got when it made an equation."""
+
+    call: Invocation
+    place: int  # Stands for the instruction and all the calls that led to it.
+    line: int | None = None
+    reads: tuple[str, ...] = ()  # The variables among the instruction's operands.
+    tuples: tuple[tuple[str, ...], ...] = ()  # What the function unpacks into, as `w, b = layer`.
+
+
 class Origin(NamedTuple):
     """Where an equation comes from: the user's source line, or else the line of a printed text."""
 
@@ -98,6 +121,8 @@ class Origin(NamedTuple):
     backward: bool = False
     context: Context | None = None
     bodies: tuple[str, ...] = ()  # What the user called the functions of a loop or a branch.
+    frames: tuple[Frame, ...] = ()  # The Python calls around it in its block, from the outside in.
+    subscripts: str = ""  # Those of the `einsum` that made it.
 
     @property
     def tagged(self) -> bool:

@@ -109,5 +109,13 @@ def _seen_from(site: Origin, inner: Origin) -> Origin:
             inner.context.tag + site.context.tag,
             inner.context.pinned,
         )
-    backward = site.backward or inner.backward
-    return Origin(place.file, place.line, site.scope + inner.scope, backward, context, inner.bodies)
+    return Origin(
+        place.file,
+        place.line,
+        site.scope + inner.scope,
+        site.backward or inner.backward,
+        context,
+        inner.bodies,
+        inner.frames or site.frames,
+        inner.subscripts,
+    )

@@ -109,8 +109,16 @@ _COUNT = Default(spec.natural, 0)
 
 OPS = [
     # A plain call, which passes may inline. If `jitted`, JAX lowers it to a call of its own.
+    # `role` says what kind of Python function it was recovered from, if any.
     Op(
-        "call", body_types, {"body": spec.block, "name": Default(spec.text, ""), "jitted": spec.off}
+        "call",
+        body_types,
+        {
+            "body": spec.block,
+            "name": Default(spec.text, ""),
+            "jitted": spec.off,
+            "role": spec.optional(spec.choice("module", "user", "library", "jax")),
+        },
     ),
     # Operands: constants, carry, scanned arrays. Results: carry, stacked outputs.
     Op(

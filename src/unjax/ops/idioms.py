@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from unjax.ir import Type
 from unjax.ops import spec
 from unjax.ops.spec import Op
+from unjax.ops.subscripts import Labels
 
 
 class Span(NamedTuple):
@@ -57,4 +58,10 @@ OPS = [
     # x // n for "div" and x % n for "rem", on integers, rounding down.
     Op("floored", _stated, {"kind": spec.choice("div", "rem"), **_TYPE}),
     Op("eye", _stated, _TYPE),
+    # `letters` are the subscripts that the user wrote, if any.
+    Op("einsum", _stated, {"labels": spec.instance(Labels), "letters": spec.text, **_TYPE}),
+    # tril(x, offset), or triu.
+    Op("triangle", _stated, {"lower": spec.flag, "offset": spec.integer, **_TYPE}),
+    # The Cholesky factor with zeros above it, of x or else of (x + x.T) / 2.
+    Op("cholesky_factor", _stated, {"symmetrized": spec.flag, **_TYPE}),
 ]

@@ -5,7 +5,7 @@ With a rule that answers `x * 1` with `x`, later equations get the new value:
     a = x * 1; b = sin(a)   ->   b = sin(x)
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from unjax.ir import Atom, Attrs, Block, Eqn, Type, Var
@@ -49,6 +49,13 @@ def _sweep(block: Block, rule: Rule, inner: Callable[[Block], Block] | None) -> 
     return builder.finish(
         block.params, [replaced.get(x, x) if type(x) is Var else x for x in block.results]
     )
+
+
+def substituted(eqn: Eqn, replaced: Mapping[Var, Any]) -> Eqn:
+    """The equation with other operands, and with other variables for its results."""
+    inputs = tuple([replaced.get(x, x) if type(x) is Var else x for x in eqn.inputs])
+    outputs = tuple([replaced.get(x, x) for x in eqn.outputs])
+    return Eqn(eqn.op, inputs, outputs, eqn.attrs, eqn.origin)
 
 
 def pass_on_names(old: Eqn, results: Sequence[Atom], added: Sequence[Eqn]) -> None:

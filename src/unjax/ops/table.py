@@ -22,6 +22,7 @@ from unjax.ops import (
     reduce,
     shape,
     state,
+    structure,
 )
 from unjax.ops.spec import Op, Trait
 
@@ -36,6 +37,7 @@ _OTHER_FAMILIES = (
     jnp_functions,
     idioms,
     jax_call,
+    structure,
 )
 FAMILIES = (*_ARRAY_FAMILIES, *_OTHER_FAMILIES)
 

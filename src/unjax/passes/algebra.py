@@ -180,6 +180,9 @@ def _broadcast(site: Site, eqn: Eqn) -> Atom | None:
     if source := made_by(site.builder, x, "broadcast_in_dim"):
         axes = tuple(axes[axis] for axis in source.attrs["broadcast_dimensions"])
         return site.builder.emit(eqn.op, *source.inputs, shape=shape, broadcast_dimensions=axes)
+    source = made_by(site.builder, x, "squeeze")
+    if source and source.inputs[0].type.shape == shape and _keeps_order(eqn):
+        return source.inputs[0]
     return None
 
 
@@ -233,7 +236,11 @@ def _concatenate(site: Site, eqn: Eqn) -> Atom | None:
 
 
 def _reduction(site: Site, eqn: Eqn) -> Atom | None:
-    return None if eqn.attrs["axes"] else eqn.inputs[0]
+    (x,), axes = eqn.inputs, eqn.attrs["axes"]
+    if axes and eqn.op == "reduce_sum" and all(x.type.shape[axis] == 1 for axis in axes):
+        # As in XLA. The backward pass of `x[:, None]` has such sums.
+        return site.builder.emit("squeeze", x, dimensions=sorted(axes))
+    return None if axes else x
 
 
 def _dynamic_slice(site: Site, eqn: Eqn) -> Atom | None:

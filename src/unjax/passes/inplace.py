@@ -9,13 +9,14 @@ way, or gets a copy. The decisions are extra attributes; without them, everythin
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from unjax.evaluate.rules.idioms import term_for
 from unjax.evaluate.views import overwrites_operand, sharing_of
 from unjax.ir import Atom, Block, Eqn, Var
 from unjax.ops.rewrite import map_blocks
+from unjax.ops.structure import operands_of, results_of
 
 OVERWRITES = "overwrites"  # True: some operand is taken over.
 COPY_RESULT = "copy_result"  # True: the result is a view of something that will be overwritten.
@@ -121,6 +122,8 @@ class _Sweep:
     def _visit(self, eqn: Eqn) -> None:
         if eqn.op in ("scan", "while"):
             return self._loop(eqn)
+        if eqn.op == "repeat":
+            return self._repeat(eqn)
         if eqn.op in ("cond", "call"):
             return self._branches(eqn)
         if eqn.attrs and eqn.blocks():
@@ -206,6 +209,26 @@ class _Sweep:
             else:
                 self._place(output, anything)
 
+    def _repeat(self, eqn: Eqn) -> None:
+        """A row of results is kept as it is, so it must not share memory that is overwritten."""
+        consts, carry, rows = operands_of(eqn)
+        first, count = len(consts), len(carry)
+        plans = [self._planner.plan(x, range(first, first + count)) for x in eqn.attrs["bodies"]]
+        consumed = frozenset[int]().union(*(plan.consumed for plan in plans))
+        exclusive = [plan.exclusive(len(plan.results)) for plan in plans] if consumed else []
+        shared = [at - first for at in consumed if not all(x[at - first] for x in exclusive)]
+        self._mark(eqn, bodies=tuple(x.block for x in plans), **{COPY_CARRY: tuple(shared)})
+        self._hand_over(eqn, consumed)
+        fixed, carried = list(map(self._of, consts)), list(map(self._of, carry))
+        for plan, operands, outputs in zip(plans, rows, results_of(eqn).rows):
+            given = enumerate([*fixed, *carried, *map(self._of, operands)])
+            results = _seen_from_outside([plan], {at: x for at, x in given if at not in consumed})
+            carried = results[:count]
+            for output, buffers in zip(outputs, results[count:]):
+                self._place(output, buffers)
+        for output, buffers in zip(eqn.outputs, carried):
+            self._place(output, buffers)
+
     def _branches(self, eqn: Eqn) -> None:
         skipped = int(eqn.op == "cond")
         operands = eqn.inputs[skipped:]
@@ -215,9 +238,17 @@ class _Sweep:
         self._mark(eqn, **({"branches": marked} if skipped else {"body": marked[0]}))
         consumed = frozenset[int]().union(*(plan.consumed for plan in plans))
         self._hand_over(eqn, [skipped + position for position in consumed])
-        renamed: dict[Hashable, Buffers] = {_READ_ONLY: frozenset([_READ_ONLY])}
-        renamed |= {at: self._of(x) for at, x in enumerate(operands) if at not in consumed}
-        for index, output in enumerate(eqn.outputs):
-            inner = frozenset[Hashable]().union(*(plan.results[index] for plan in plans))
-            outer = [renamed.setdefault(buffer, frozenset([object()])) for buffer in inner]
-            self._place(output, frozenset[Hashable]().union(*outer))
+        given = {at: self._of(x) for at, x in enumerate(operands) if at not in consumed}
+        for output, buffers in zip(eqn.outputs, _seen_from_outside(plans, given)):
+            self._place(output, buffers)
+
+
+def _seen_from_outside(plans: Sequence[_Plan], operands: Mapping[Any, Buffers]) -> list[Buffers]:
+    """The buffers of the results of any of these blocks. Those that they made are new ones."""
+    renamed: dict[Hashable, Buffers] = {_READ_ONLY: frozenset([_READ_ONLY]), **operands}
+    results = []
+    for each in zip(*(plan.results for plan in plans)):
+        inner = frozenset[Hashable]().union(*each)
+        outer = [renamed.setdefault(buffer, frozenset([object()])) for buffer in inner]
+        results.append(frozenset[Hashable]().union(*outer))
+    return results

@@ -12,9 +12,9 @@ from unjax.passes.annotated import pin_annotated
 from unjax.passes.dce import eliminate_dead_code
 from unjax.passes.hoist import hoist_invariants
 from unjax.passes.idioms import apply_idioms
-from unjax.passes.inlining import worth_a_function
 from unjax.passes.inplace import plan_updates
 from unjax.passes.jax_calls import recognize_jax_calls
+from unjax.passes.kept_axes import keep_reduced_axes
 from unjax.passes.lowering import CanWrite, lower_for_loops
 from unjax.passes.masks import select_by_masks
 from unjax.passes.means import recognize_means
@@ -22,19 +22,30 @@ from unjax.passes.placement import place_inputs
 from unjax.passes.products import swap_products
 from unjax.passes.rounding import keep_excess_precision
 from unjax.passes.simplify import simplify
+from unjax.passes.structure.outline import as_plain_calls, outline
+from unjax.passes.structure.policies import reads_better
+from unjax.passes.structure.residuals import repeat_views_backward
+from unjax.passes.structure.roll import roll_loops
+from unjax.passes.structure.worth import inline_minor_calls
 from unjax.passes.varying import mark_varying, settle_varying
 
 
 def for_jax(function: Function, operations: Collection[str], optimize: bool) -> Block:
+    """The function has no dead code, which would make the output ask for needless modes."""
     block = place_inputs(function)
     if not optimize:
-        return eliminate_dead_code(pin_annotated(block))
+        return pin_annotated(block)
     block = recognize_jax_calls(block)
     block = pin_annotated(block)
-    block = simplify(mark_varying(block), worth_a_function(block))
+    block = _with_functions(block, function)
+    block = inline_minor_calls(block)
+    block = simplify(mark_varying(block), keep_calls=True)
     block = settle_varying(block)
     block = recognize_means(block)
-    return apply_idioms(block, operations, narrows_indices=True)
+    block = keep_reduced_axes(block)
+    block = apply_idioms(block, operations, narrows_indices=True)
+    block = inline_minor_calls(block)  # Again, now that the idioms have shortened some.
+    return roll_loops(block, reads_better)
 
 
 def for_numpy(
@@ -42,13 +53,19 @@ def for_numpy(
 ) -> tuple[Block, frozenset[int]]:
     """The block, and the positions of the results that must be copied."""
     block = select_by_masks(function.body)
-    block = lower(block, can_write)
     if not optimize:
-        return plan_updates(eliminate_dead_code(block))
-    block = simplify(block, worth_a_function(block), cpu=True)
+        return plan_updates(eliminate_dead_code(lower(block, can_write)))
+    block = keep_excess_precision(block)  # While it can see across the functions.
+    block = _with_functions(block, function)
+    block = lower(as_plain_calls(block), can_write)
+    block = inline_minor_calls(block)
+    block = simplify(block, keep_calls=True, cpu=True)
     block = keep_excess_precision(block)
     block = recognize_means(block)
+    block = keep_reduced_axes(block)
     block = apply_idioms(block, operations)
+    block = inline_minor_calls(block)  # Again, now that the idioms have shortened some.
+    block = roll_loops(block, reads_better)
     return plan_updates(block)
 
 
@@ -67,3 +84,10 @@ def for_c(function: Function, can_write: CanWrite) -> Block:
 def for_nan_search(block: Block) -> Block:
     """The arithmetic that XLA really does, in the user's own calls. Nothing is simplified."""
     return keep_excess_precision(select_by_masks(block))
+
+
+def _with_functions(block: Block, function: Function) -> Block:
+    """Before `simplify`, which would merge the work of different calls."""
+    block = repeat_views_backward(block)
+    block = eliminate_dead_code(block)
+    return outline(block, function.leaves_in_containers())

@@ -3,7 +3,7 @@
 jit(sin)(x) * 1 + sin(x)   ->   t = sin(x); t + t
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from unjax.analysis.ranges import Range, Ranges, scan_ranges
@@ -23,17 +23,16 @@ from unjax.passes.names import with_inherited_names
 
 def simplify(
     block: Block,
-    keep_call: Callable[[Eqn], bool] | None = None,
     *,
+    keep_calls: bool = False,
     fold_limit: int = 16,
     cpu: bool = False,
 ) -> Block:
     """Simplifies a block and all those inside it, and drops its dead code.
 
-    Calls are inlined unless `keep_call` holds; it sees them with their bodies simplified. With
-    `cpu`, platform-dependent code becomes its CPU branch.
+    With `cpu`, platform-dependent code becomes its CPU branch.
     """
-    return eliminate_dead_code(_Simplifier(keep_call, fold_limit, cpu).run(block))
+    return eliminate_dead_code(_Simplifier(keep_calls, fold_limit, cpu).run(block))
 
 
 def _may_merge(eqn: Eqn) -> bool:
@@ -42,8 +41,8 @@ def _may_merge(eqn: Eqn) -> bool:
 
 
 class _Simplifier:
-    def __init__(self, keep_call: Callable[[Eqn], bool] | None, fold_limit: int, cpu: bool) -> None:
-        self.keep_call = keep_call
+    def __init__(self, keep_calls: bool, fold_limit: int, cpu: bool) -> None:
+        self.keep_calls = keep_calls
         self.fold_limit = fold_limit
         self.cpu = cpu
         self.fingerprints = Fingerprints()
@@ -96,7 +95,6 @@ class _Sweep(Builder):
             results = self._chosen_block(eqn)
             if results is None:
                 eqn = self._with_simple_blocks(eqn)
-                results = self._inlined_call(eqn)
         elif is_plain(eqn):
             results = fold(eqn, self._simplifier.fold_limit) or apply_identities(self, eqn)
         if results is None:
@@ -121,16 +119,10 @@ class _Sweep(Builder):
     def _inline(self, block: Block, args: Sequence[Atom]) -> Sequence[Atom]:
         return self.inline(block, args, self.add)
 
-    def _inlined_call(self, eqn: Eqn) -> Sequence[Atom] | None:
-        keep = self._simplifier.keep_call
-        if eqn.op != "call" or (keep is not None and keep(eqn)):
-            return None
-        return self._inline(eqn.attrs["body"], eqn.inputs)
-
     def _chosen_block(self, eqn: Eqn) -> Sequence[Atom] | None:
         """The results of a branch whose choice is already known."""
         attrs = eqn.attrs
-        if eqn.op == "call" and self._simplifier.keep_call is None:
+        if eqn.op == "call" and not self._simplifier.keep_calls:
             return self._inline(attrs["body"], eqn.inputs)
         if is_constant_call(eqn):
             return self._inline(attrs["body"], eqn.inputs) if attrs else eqn.inputs

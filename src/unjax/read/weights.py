@@ -2,11 +2,13 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from unjax.errors import UnjaxError
 from unjax.ir import (
+    Atom,
     Block,
     Const,
     Eqn,
@@ -20,13 +22,14 @@ from unjax.ir import (
     dotted,
     dtypes,
 )
-from unjax.source.names import Namer
+from unjax.source.names import Namer, path_name
 
 # The types that safetensors reads with NumPy, and its names for them.
 _CODES = "BOOL I8 I16 I32 I64 U8 U16 U32 U64 F16 BF16 F32 F64 C64"
 STORED_AS = {dtypes.named(code.lower()): code for code in _CODES.split()}
 MOST_EMBEDDED_BYTES = 4_000_000
 _LEAST_NAMELESS = 256  # Elements.
+_FEWEST_LAYERS = 3
 _MOST_LISTED = 4
 
 
@@ -95,6 +98,45 @@ def with_weights(function: Function, lifted: Lifted) -> Function:
     return dataclasses.replace(function, weights=weights, warnings=notes)
 
 
+def with_embedded_weights(function: Function) -> Function:
+    """The same for the layers of a model that stay in the code, so that loops can go over them."""
+    held = {id(x): x for x in constants_in(function.body) if x.path and x.type.dtype.is_inexact}
+    steps = {at: dotted(x.path).split(".") for at, x in held.items()}
+    paths = {at: tuple(int(x) if x.isdecimal() else x for x in y) for at, y in steps.items()}
+    endings = Counter(x[-1] if type(x[-1]) is str else int for x in paths.values() if len(x) > 1)
+    narrow = {x.type.dtype for x in held.values() if not x.type.dtype.is_native}
+    if function.weights or max(endings.values(), default=0) < _FEWEST_LAYERS or len(narrow) > 1:
+        return function
+    distinct = list(dict.fromkeys(paths.values()))
+    try:
+        parameter, order = weights_parameter(distinct, function.parameters)
+    except UnjaxError:
+        return function
+    constants = {paths[at]: x for at, x in held.items()}
+    if list(parameter.tree.paths()) != [distinct[at] for at in order] or any(
+        constants[paths[at]] != x for at, x in held.items() if constants[paths[at]] is not x
+    ):
+        return function
+    variables = {
+        path: Var(constants[path].type, path_name(path)) for path in parameter.tree.paths()
+    }
+    body = _replaced(function.body, lambda x: variables[paths[id(x)]] if id(x) in paths else x)
+    arrays = tuple(Const(constants[x].value, constants[x].type, dotted(x)) for x in variables)
+    return dataclasses.replace(
+        function,
+        body=Block((*variables.values(), *body.params), body.eqns, body.results),
+        parameters=(parameter, *function.parameters),
+        weights=Weights(arrays),
+    )
+
+
+def _replaced(body: Block, change: Callable[[Atom], Atom]) -> Block:
+    eqns = (
+        Eqn(x.op, tuple(map(change, x.inputs)), x.outputs, x.attrs, x.origin) for x in body.eqns
+    )
+    return Block(body.params, tuple(eqns), tuple(map(change, body.results)))
+
+
 def constants_in(block: Block) -> Iterator[Const]:
     """Those of its own equations and results."""
     atoms = itertools.chain(*(eqn.inputs for eqn in block.eqns), block.results)
@@ -112,17 +154,12 @@ def _with_constants(
     """Arrays that have no path become constants.0, constants.1, and so on."""
     key = Namer(str(path[0]) for path in arrays).fresh("constants")
     variables: dict[Any, Var] = {x: Var(x.type, x.name) for x in constants}
-    body, count = function.body, len(arrays)
-
-    def replaced(atoms: Sequence[Any]) -> tuple[Any, ...]:
-        return tuple([variables.get(x, x) for x in atoms])
-
-    eqns = tuple(Eqn(x.op, replaced(x.inputs), x.outputs, x.attrs, x.origin) for x in body.eqns)
+    body, count = _replaced(function.body, lambda x: variables.get(x, x)), len(arrays)
     params = (*body.params[:count], *variables.values(), *body.params[count:])
     others = function.parameters[bool(arrays) :]
     arrays = arrays | {(key, at): x for at, x in enumerate(constants)}
     parameters = (weights_parameter(list(arrays), others)[0], *others)
-    block = Block(params, eqns, replaced(body.results))
+    block = Block(params, body.eqns, body.results)
     return dataclasses.replace(function, body=block, parameters=parameters), arrays
 
 

@@ -23,15 +23,23 @@ def conformed(value: Any, layout: Any, path: str, as_array: AsArray) -> Any:
     """The value in plain containers, with each array passed through `as_array`."""
     if isinstance(layout, str):
         return as_array(value, layout, path)
+    # Only for: containers
     if hasattr(layout, "conform"):
         return layout.conform(value, path, as_array)
+    # Only for: containers
+    if layout is None and value is None:
+        return None
+    # Only for: containers
+    if isinstance(layout, tuple | list) and isinstance(value, tuple | list):
+        parts = (conformed(x, layout[i], f"{path}[{i}]", as_array) for i, x in enumerate(value))
+        if len(value) == len(layout):
+            return type(layout)(parts)
     if isinstance(layout, dict) and hasattr(value, "keys") and set(value.keys()) == set(layout):
         return {k: conformed(value[k], layout[k], f"{path}[{k!r}]", as_array) for k in layout}
-    if isinstance(layout, tuple) and isinstance(value, tuple | list) and len(value) == len(layout):
-        return tuple(conformed(x, layout[i], f"{path}[{i}]", as_array) for i, x in enumerate(value))
-    if layout is not None or value is not None:
-        raise wrong_container(value, layout, path)
-    return None
+    # Only for: containers
+    raise wrong_container(value, layout, path)
+    # Only for: dictionaries
+    raise TypeError(f"{path} must be a container with exactly the keys {list(layout)}")
 
 
 def in_order(value: Any, name: str, layout: dict[Any, Any], path: str) -> Sequence[Any]:

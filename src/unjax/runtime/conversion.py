@@ -1,17 +1,8 @@
 """Converts an argument to its traced dtype, or refuses it. Every target applies this one rule."""
 
-import functools
 from typing import Any
 
 import numpy as np
-
-
-@functools.cache
-def keeps_kind(given: np.dtype[Any], wanted: str) -> bool:
-    """Whether numbers keep their kind, or move to a more general one."""
-    kinds = ("bool", "int", "float", "complex")
-    before, after = ([kind in name for kind in kinds] for name in (given.name, wanted))
-    return any(before) and before.index(True) <= after.index(True)
 
 
 def converted(value: Any, expected: str, path: str) -> Any:
@@ -24,13 +15,18 @@ def converted(value: Any, expected: str, path: str) -> Any:
     shape = ",".join(map(str, array.shape))
     if shape == sizes and array.dtype == name:
         return array[()]
-    if shape != sizes or not keeps_kind(np.dtype(int) if type(value) is int else array.dtype, name):
+    given = "int" if type(value) is int else array.dtype.name
+    old, new = ([kind in x for kind in ("bool", "int", "float", "complex")] for x in (given, name))
+    if shape != sizes or old < new:
         given = type(value).__name__ if array.dtype.hasobject else f"{array.dtype.name}[{shape}]"
         raise TypeError(f"{path}: expected {expected}, got {given}")
     with np.errstate(all="ignore"):
         numbers = array.astype(float) if array.dtype.hasobject else array
         result = numbers.astype(name)
-        overflows = result.itemsize < 4 and (np.isfinite(numbers) > np.isfinite(result)).any()
-    if overflows or ("int" in name and np.count_nonzero(result != array)):
+    # Only for: narrow floats
+    if result.itemsize < 4 and (np.isfinite(numbers) > np.isfinite(result)).any():
+        raise OverflowError(f"{path}: expected {expected}, got a number outside its range")
+    # Only for: integers
+    if "int" in name and np.count_nonzero(result != array):
         raise OverflowError(f"{path}: expected {expected}, got a number outside its range")
     return result[()]

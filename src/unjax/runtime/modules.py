@@ -11,23 +11,24 @@ from unjax.runtime.static import fingerprint
 
 def parts_by_key(layout: Any) -> dict[Any, Any]:
     parts = getattr(layout, "parts", layout)
-    if isinstance(parts, tuple):
+    if isinstance(parts, tuple | list):
         return dict(enumerate(parts))
     return parts if isinstance(parts, dict) else {}
 
 
 def array_count(layout: Any) -> int:
-    if isinstance(layout, dict | tuple) or hasattr(layout, "parts"):
+    if isinstance(layout, dict | tuple | list) or hasattr(layout, "parts"):
         return sum(map(array_count, parts_by_key(layout).values()))
     return int(layout is not None)
 
 
 def filled(layout: Any, arrays: Iterator[Any]) -> Any:
     """Plain containers around the next arrays."""
-    if not isinstance(layout, dict | tuple) and not hasattr(layout, "parts"):
+    if not isinstance(layout, dict | tuple | list) and not hasattr(layout, "parts"):
         return layout and next(arrays)
-    parts = {key: filled(part, arrays) for key, part in parts_by_key(layout).items()}
-    return tuple(parts.values()) if isinstance(layout, tuple) else parts
+    pairs = sorted(layout.items()) if isinstance(layout, dict) else parts_by_key(layout).items()
+    parts = {key: filled(part, arrays) for key, part in pairs}
+    return tuple(parts.values()) if isinstance(layout, tuple | list) else parts
 
 
 def completed(value: Any, layout: Any, path: str) -> Any:
@@ -45,7 +46,7 @@ def completed(value: Any, layout: Any, path: str) -> Any:
             children[key] = filled(part, iter(()))
         elif not hasattr(part, "static"):  # A `Node` sees to its own.
             children[key] = completed(children[key], part, f"{path}[{key!r}]")
-    return tuple(children.values()) if isinstance(layout, tuple) else children
+    return tuple(children.values()) if isinstance(layout, tuple | list) else children
 
 
 def opened(node: Any) -> tuple[Any, list[Any]] | None:

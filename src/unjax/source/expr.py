@@ -7,6 +7,7 @@ one-line text, which makes printing free of recursion.
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 import numpy as np
 
@@ -127,6 +128,16 @@ class Bracketed(Expr):
         return self.owner is None and self.brackets == "()" and (self.comma or len(self.items) != 1)
 
 
+class Element(Bracketed):
+    """`container[key]`. `length` is that of a tuple or a list."""
+
+    __slots__ = ("container", "key", "length")
+
+    def __init__(self, container: Expr, key: Expr, length: int | None) -> None:
+        super().__init__(container, "[]", [key])
+        self.container, self.key, self.length = container, key, length
+
+
 class Binary(Expr):
     __slots__ = ("left", "operator", "right")
     operator: str
@@ -154,20 +165,65 @@ class Prefixed(Expr):
         self.prefix, self.operand = prefix, operand
         self.text, self.precedence = prefix + operand.text, precedence
 
+    def around(self, operand: Expr) -> "Prefixed":
+        binds_tightly = self.prefix in ("-", "~", "not ", "*", "**")
+        operand = _tight(operand, min(self.operand.precedence, ATOM)) if binds_tightly else operand
+        return Prefixed(self.prefix, operand, self.precedence)
+
 
 class _Prefix(str):
     """Text that a function of this module put together from checked parts."""
 
 
 class Slice(Expr):
-    __slots__ = ()
+    __slots__ = ("bounds",)
 
     def __init__(
         self, start: Expr | None = None, stop: Expr | None = None, step: Expr | None = None
     ) -> None:
         parts = [start, stop] + [step] * (step is not None)
         self.text = ":".join("" if x is None else _tight(x, CONDITIONAL + 1).text for x in parts)
-        self.precedence = LAMBDA
+        self.bounds, self.precedence = (start, stop, step), LAMBDA
+
+
+class Window(Slice):
+    """A slice at known positions of an axis. Its bounds are written as briefly as they can be."""
+
+    __slots__ = ("size", "span")
+
+    def __init__(self, start: int, stop: int, step: int, size: int) -> None:
+        from_end = stop - size if size - stop <= 3 < stop else stop
+        super().__init__(
+            Constant(start) if start else None,
+            Constant(from_end) if stop < size else None,
+            Constant(step) if step > 1 else None,
+        )
+        self.span, self.size = (start, stop, step), size
+
+
+class Formatted(Expr):
+    """An f-string with one field, whose expression has no string in it."""
+
+    __slots__ = ("after", "before", "value")
+
+    def __init__(self, before: str, value: Expr, after: str) -> None:
+        self.before, self.value, self.after, self.precedence = before, value, after, ATOM
+        left, right = (quoted(x).replace("{", "{{").replace("}", "}}") for x in (before, after))
+        self.text = f"f{left[:-1]}{{{_tight(value, CONDITIONAL + 1).text}}}{right[1:]}"
+
+
+class Comprehension(Expr):
+    """`item for target in iterable`, to stand alone between brackets."""
+
+    __slots__ = ("item", "iterable", "target")
+
+    def __init__(self, item: Expr, target: Expr, iterable: Expr) -> None:
+        self.item, self.target, self.iterable = item, target, _tight(iterable, CONDITIONAL + 1)
+        self.text, self.precedence = f"{item.text} {self.clause}{self.iterable.text}", LAMBDA
+
+    @property
+    def clause(self) -> str:
+        return f"for {bare(self.target)} in "
 
 
 class Conditional(Expr):
@@ -177,6 +233,12 @@ class Conditional(Expr):
         self.test, self.then = _tight(test, CONDITIONAL + 1), _tight(then, CONDITIONAL + 1)
         self.otherwise, self.precedence = _tight(otherwise, CONDITIONAL), CONDITIONAL
         self.text = f"{self.then.text} if {self.test.text} else {self.otherwise.text}"
+
+
+def bare(expr: Expr) -> str:
+    """A tuple of several items needs no parentheses at the top of a statement."""
+    several = isinstance(expr, Bracketed) and expr.is_tuple and len(expr.items) > 1
+    return expr.text[1:-1] if several else expr.text
 
 
 def parenthesized(expr: Expr) -> Expr:
@@ -223,14 +285,60 @@ def set_of(items: Sequence[Expr]) -> Expr:
     return Bracketed(None, "{}", items)
 
 
+def entry(key: Expr, value: Expr) -> Expr:
+    return Prefixed(_Prefix(f"{key.text}: "), value, LAMBDA)
+
+
 def dict_of(pairs: Iterable[tuple[Expr, Expr]]) -> Expr:
-    entries = [Prefixed(_Prefix(f"{key.text}: "), value, LAMBDA) for key, value in pairs]
-    return Bracketed(None, "{}", entries)
+    return Bracketed(None, "{}", [entry(key, value) for key, value in pairs])
+
+
+def arrays_of(items: Sequence[Expr]) -> Expr:
+    """A list of these, or any sequence that holds them: `[a[0], a[1], a[2], b]` is `[*a, b]`."""
+
+    def run_of(numbered: tuple[int, Expr]) -> object:
+        position, item = numbered
+        if isinstance(item, Element) and item.length and isinstance(item.key, Constant):
+            return item.container.text, item.key.value - position  # type: ignore[operator]
+        return position
+
+    listed: list[Expr] = []
+    for _, group in groupby(enumerate(items), run_of):
+        first, *others = (item for _, item in group)
+        if not isinstance(first, Element) or len(others) < 2:
+            listed += [first, *others]
+            continue
+        start, count, length = int(first.key.text), 1 + len(others), first.length or 0
+        part = first.container.index(Window(start, start + count, 1, length))
+        if count == len(items):
+            return first.container if count == length else part
+        listed.append(starred(first.container if count == length else part))
+    return list_of(listed)
 
 
 def packed(items: Sequence[Expr]) -> Expr:
     """One value bare, and any other number of them as a tuple."""
     return items[0] if len(items) == 1 else tuple_of(items)
+
+
+def has_new_axes(expr: Expr) -> bool:
+    return isinstance(expr, Bracketed) and expr.brackets == "[]" and NONE in expr.items
+
+
+def without_leading_axes(expr: Expr) -> Expr:
+    """`b` for `b[None, :]`."""
+    if not isinstance(expr, Bracketed) or expr.owner is None or not has_new_axes(expr):
+        return expr
+    items = list(expr.items)
+    if any(item is not NONE and item is not WHOLE for item in items):
+        return expr
+    while items and items[0] is NONE:
+        items.pop(0)
+    if NONE in items:
+        return expr.owner.index(*items)
+    owner = expr.owner
+    grouped = isinstance(owner, Bracketed) and owner.owner is None and not owner.is_tuple
+    return owner.items[0] if isinstance(owner, Bracketed) and grouped else owner
 
 
 class _KeywordsFollow(Expr):
@@ -241,5 +349,6 @@ class _KeywordsFollow(Expr):
 
 
 NONE, TRUE, FALSE, ELLIPSIS = map(Constant, (None, True, False, ...))
+WHOLE = Slice()
 UNUSED = Name("_")
 KEYWORDS_FOLLOW = _KeywordsFollow()  # The bare `*` of a signature.

@@ -11,10 +11,12 @@ from unjax.source.expr import (
     Attribute,
     Binary,
     Bracketed,
+    Comprehension,
     Conditional,
     Constant,
     Expr,
     Prefixed,
+    bare,
     parenthesized,
     quoted,
 )
@@ -122,18 +124,12 @@ def _docstring(lines: Sequence[str], indent: str) -> list[str]:
     return [f'{indent}"""{rows[0]}', *(row and indent + row for row in rows[1:]), f'{indent}"""']
 
 
-def _bare(expr: Expr) -> str:
-    """A tuple of several items needs no parentheses at the top of a statement."""
-    several = isinstance(expr, Bracketed) and expr.is_tuple and len(expr.items) > 1
-    return expr.text[1:-1] if several else expr.text
-
-
 def _simple(statement: Simple, indent: str) -> list[str]:
     keyword, target, value = statement.keyword, statement.target, statement.value
     if value is None:
         return [indent + keyword]
-    head = f"{_bare(target)} {keyword} " if target else keyword + " " * bool(keyword)
-    line = indent + head + _bare(value)
+    head = f"{bare(target)} {keyword} " if target else keyword + " " * bool(keyword)
+    line = indent + head + bare(value)
     if len(line) <= WIDTH:
         return [line]
     callee = value.owner if isinstance(value, Bracketed) else None
@@ -147,7 +143,7 @@ def _binding(
     target: Expr, keyword: str, value: Expr, indent: str, before: str = "", after: str = ""
 ) -> list[str]:
     """`target = value` or `target in value`. A long target is opened, to leave the value room."""
-    head = f"{before}{_bare(target)} {keyword} "
+    head = f"{before}{bare(target)} {keyword} "
     if len(indent + head) <= WIDTH * 2 // 3:
         return wrap(value, indent, head, after)
     *above, last = _opened(target, indent, before, f" {keyword} ")
@@ -231,6 +227,8 @@ def _inside(expr: Expr, indent: str, after: str) -> list[str]:
         return [*rows, last + after]
     if isinstance(expr, Conditional):
         terms = [("", expr.then), ("if ", expr.test), ("else ", expr.otherwise)]
+    elif isinstance(expr, Comprehension):
+        terms = [("", expr.item), (expr.clause, expr.iterable)]
     elif isinstance(expr, Binary):
         terms = _chain(expr)
     else:

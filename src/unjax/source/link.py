@@ -1,15 +1,21 @@
-"""Copies runtime helpers into generated code, with whatever they use and nothing else."""
+"""Copies runtime helpers into generated code, with whatever they use and nothing else.
+
+A statement below a comment such as `# Only for: integers` is left out unless that is needed.
+"""
 
 import ast
 import builtins
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import resources
 from typing import NamedTuple
 
 from unjax.source.layout import INDENT, WIDTH
+
+# The comment, and the statement with its more deeply indented lines.
+_OPTIONAL = re.compile(r"^( +)# Only for: (.+)\n(.+\n(?:\1 .+\n)*)", re.M)
 
 
 class Import(NamedTuple):
@@ -106,8 +112,8 @@ def _walk_code(node: ast.AST) -> Iterator[ast.AST]:
 class _File:
     """A runtime file. It is parsed only if one of its helpers is wanted."""
 
-    def __init__(self, text: str) -> None:
-        self.lines = text.split("\n")
+    def __init__(self, text: str, features: Container[str]) -> None:
+        self.lines = _OPTIONAL.sub(lambda x: x[3] * (x[2] in features), text).split("\n")
         self.names = [
             first or second
             for first, second in re.findall(r"^(?:(?:def|class) (\w+)|(\w+)(?::| =))", text, re.M)
@@ -144,11 +150,11 @@ class _File:
 class Runtime:
     """The helpers in `unjax.runtime` and in one package under it. Their names are unique."""
 
-    def __init__(self, package: str) -> None:
+    def __init__(self, package: str, features: Container[str]) -> None:
         common = resources.files("unjax.runtime")
         entries = (*common.iterdir(), *(common / package).iterdir())
         paths = sorted((x for x in entries if x.name.endswith(".py")), key=lambda x: x.name)
-        files = [_File(path.read_text(encoding="utf-8")) for path in paths]
+        files = [_File(path.read_text(encoding="utf-8"), features) for path in paths]
         self._files = {name: file for file in files for name in file.names}
 
     def __contains__(self, name: str) -> bool:
@@ -180,5 +186,5 @@ class Runtime:
 
 
 @cache
-def runtime(package: str) -> Runtime:
-    return Runtime(package)
+def runtime(package: str, features: frozenset[str] = frozenset()) -> Runtime:
+    return Runtime(package, features)

@@ -3,7 +3,7 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from unjax.ir import Function
@@ -27,6 +27,11 @@ def identifier(hint: str, default: str = "x") -> str:
     return name if is_identifier(name) else name + "_"
 
 
+def snake_case(name: str) -> str:
+    """`layer_norm` for LayerNorm, and `lstm_cell` for LSTMCell."""
+    return re.sub("(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])", "_", name).strip("_").lower()
+
+
 def path_name(path: Sequence[object], most: int = 2) -> str:
     """The last steps of a path into containers, which say the most: `dense_0_kernel`."""
     steps = [str(step) for step in path] or ["x"]
@@ -46,9 +51,12 @@ class Namer:
         self._outer = outer
         self._counts: dict[str, int] = {}
         self._journal: list[tuple[str, str, int]] = []
+        self._handed: list[str] = []
+        self.stems: dict[str, str] = {}  # Each name that it has handed out, and its hint.
 
     def __contains__(self, name: str) -> bool:
-        return name in self._taken
+        """Also for a name that has come free again."""
+        return name in self._taken or name in self.stems
 
     def fresh(self, hint: str, default: str = "x") -> str:
         name = base = identifier(hint, default)
@@ -56,16 +64,28 @@ class Namer:
         while name in self._taken or name in self._outer:
             count += 1
             name = f"{base}_{count}" if base[-1].isdigit() else f"{base}{count}"
-        self._journal.append((name, base, self._counts.get(base, 1)))
+        self._take(name, base)
         self._counts[base] = count
-        self._taken.add(name)
         return name
 
+    def _take(self, name: str, base: str) -> None:
+        self._journal.append((name, base, self._counts.get(base, 1)))
+        self._taken.add(name)
+        self._handed.append(name)
+        self.stems[name] = base
+
+    def keep(self, names: Mapping[str, str]) -> None:
+        """Takes again some names that have come free."""
+        for name, base in list(names.items()):
+            if name not in self._taken:
+                self._take(name, base)
+
     @contextmanager
-    def inner_scope(self) -> Iterator[None]:
-        """The names that are handed out meanwhile belong to a nested function, and come free."""
-        start = len(self._journal)
-        yield
+    def inner_scope(self) -> Iterator[dict[str, str]]:
+        """The names that are handed out meanwhile come free at its end. By then it lists them."""
+        start, first, used = len(self._journal), len(self._handed), dict[str, str]()
+        yield used
+        used.update((name, self.stems[name]) for name in self._handed[first:])
         while len(self._journal) > start:
             name, base, self._counts[base] = self._journal.pop()
             self._taken.remove(name)

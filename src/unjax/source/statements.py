@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from unjax.ir import Eqn
-from unjax.source.expr import Binary, Expr, Name
+from unjax.source.expr import Binary, Bracketed, Comprehension, Expr, Name, list_of
 
 
 @dataclass(slots=True)
@@ -74,6 +74,24 @@ def assign(target: Expr, value: Expr) -> Simple:
 def update(target: Expr, operator: str, value: Expr) -> Simple:
     """An augmented assignment such as `x += y`, for the operator "+"."""
     return Simple(Binary(target, operator, value).operator + "=", target, value)
+
+
+def comprehended(before: Statement, loop: Compound) -> Simple | None:
+    """`rows = []`, and a loop that only appends to it, as one statement."""
+    step = loop.body[0] if len(loop.body) == 1 else None
+    if not (isinstance(before, Simple) and before.target and isinstance(step, Simple)):
+        return None
+    call, is_empty = (
+        step.value,
+        before.keyword == "=" and before.value and before.value.text == "[]",
+    )
+    if not (is_empty and step.target is None and isinstance(call, Bracketed) and call.owner):
+        return None
+    if call.owner.text != f"{before.target.text}.append":
+        return None
+    return Simple(
+        "=", before.target, list_of([Comprehension(call.items[0], *loop.heads)]), step.sources
+    )
 
 
 def evaluate(value: Expr) -> Simple:

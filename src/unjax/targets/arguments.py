@@ -75,7 +75,7 @@ def layout_of(
     parts = tuple(layout_of(child, leaves, make, local) for child in tree.children)
     named = dict(zip(tree.keys, parts))
     if tree.node is None:
-        return named if tree.kind == "dict" else parts
+        return named if tree.kind == "dict" else list(parts) if tree.kind == "list" else parts
     if tree.kind == "tuple":
         return make(Special("Fields", (tree.node.name,), named))
     identity = tree.node.name, tree.node.local if local else tree.node.static

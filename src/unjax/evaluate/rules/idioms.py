@@ -26,6 +26,7 @@ from unjax.evaluate.terms import (
 )
 from unjax.ir import Const, Eqn, dtypes
 from unjax.ops.idioms import Span
+from unjax.ops.subscripts import einsum_arguments
 from unjax.runtime.numpy import indexing as helpers
 
 
@@ -61,6 +62,9 @@ def _index(eqn: Eqn, x: Term, *indices: Term) -> Term:
     attrs = eqn.attrs
     if attrs["in_bounds"] or attrs["mode"] != "fill":
         return subscript(x, _key(eqn, indices, clamp=not attrs["in_bounds"]))
+    whole = [Span(0, size) for size in x.type.shape[1:]]
+    if attrs["key"] == (None, *whole) and attrs["wraps"] and dtype_of(indices[0]).kind == "i":
+        return call(helpers.take, x, native_index(indices[0]), bare(attrs["fill_value"]))
     key, fill = _as_argument(_key(eqn, indices, clamp=False)), bare(attrs["fill_value"])
     return call(helpers.pick_or_fill, x, key, fill, wrap=unless(attrs["wraps"], True))
 
@@ -107,6 +111,15 @@ def _eye(eqn: Eqn) -> Term:
     return call(np.eye, *dict.fromkeys(eqn.output.type.shape), dtype=dtype_of(eqn.output))
 
 
+def _einsum(eqn: Eqn, *operands: Term) -> Term:
+    subscripts, swaps = einsum_arguments(eqn)
+    return call(np.einsum, subscripts, *operands[:: -1 if swaps else 1], optimize=True)
+
+
+def _triangle(eqn: Eqn, x: Term) -> Term:
+    return call(np.tril if eqn.attrs["lower"] else np.triu, x, k=eqn.attrs["offset"] or None)
+
+
 _COMPARISONS = {
     "eq": "equal",
     "ne": "not_equal",
@@ -148,6 +161,8 @@ RULES: dict[str, Rule] = {
     "reduction": _reduction,
     "floored": _floored,
     "eye": _eye,
+    "einsum": _einsum,
+    "triangle": _triangle,
 }
 
 

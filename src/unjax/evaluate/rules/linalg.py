@@ -24,6 +24,7 @@ from unjax.evaluate.terms import (
     wide,
 )
 from unjax.ir import DType, Eqn, Shape, dtypes
+from unjax.ops.subscripts import product_labels
 from unjax.runtime.numpy import lapack, window
 from unjax.runtime.numpy import linalg as helpers
 
@@ -80,12 +81,17 @@ def _dot_general(eqn: Eqn, lhs: Term, rhs: Term) -> Term:
             y = _swapped(y, rhs.type.ndim) if right == -1 and rhs.type.ndim > 1 else y
             return call(operator.matmul, x, y)
         if batch[0]:
-            return call(helpers.dot_general, x, y, axes=axes, batch=batch)
+            labels = product_labels(eqn) if dtype_of(lhs).is_inexact and lhs.type.size else None
+            if labels is None:
+                return call(helpers.dot_general, x, y, axes=axes, batch=batch)
+            return call(np.einsum, str(labels), x, y, optimize=True)
         if not lhs.type.ndim or not rhs.type.ndim:
             return call(operator.mul, *promoted(x, y))
         if not axes[0] and lhs.type.ndim == rhs.type.ndim == 1:
             return call(np.outer, x, y)
-        return call(np.tensordot, x, y, axes=axes if axes[0] else 0)
+        count, rank = len(axes[0]), lhs.type.ndim
+        is_usual = axes == (tuple(range(rank - count, rank)), tuple(range(count)))
+        return call(np.tensordot, x, y, axes=count if is_usual else axes)
 
     return product(eqn, multiply)
 

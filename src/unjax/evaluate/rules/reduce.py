@@ -66,7 +66,8 @@ def reduction(name: str, x: Term, axes: Sequence[int], keepdims: bool = False) -
     type, dtype = x.type, dtype_of(x)
     plain = _ON_BOOLEANS if dtype is dtypes.BOOL else {}
     everything = len(axes) == type.ndim and (name not in _BITWISE or name in plain)
-    where = {"axis": None if everything else axis_term(axes), "keepdims": keepdims or None}
+    axis = -1 if list(axes) == [type.ndim - 1] else axis_term(axes)
+    where = {"axis": None if everything else axis, "keepdims": keepdims or None}
     if name in plain:
         return call(plain[name], x, **where)
     inner = wide(dtype)

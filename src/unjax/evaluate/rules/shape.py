@@ -7,6 +7,7 @@ import numpy as np
 
 from unjax.evaluate.terms import (
     Rule,
+    Stop,
     Term,
     attribute,
     bare,
@@ -33,8 +34,11 @@ def axis_term(axes: Sequence[int]) -> Term:
 
 
 def slice_term(start: int, stop: int, step: int, size: int) -> slice:
-    near_end = 0 < size - stop < min(stop, 4)
-    return slice(unless(start, 0), stop - size if near_end else unless(stop, size), unless(step, 1))
+    if (start, stop, step) == (0, size, 1):
+        return EVERYTHING
+    end = Stop(stop)
+    end.size = size
+    return slice(start, end, step)
 
 
 def without_whole_tail(index: Sequence[Term]) -> list[Term]:

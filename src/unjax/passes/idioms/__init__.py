@@ -11,10 +11,19 @@ from unjax.ops.elementwise import POINTWISE
 from unjax.ops.rewrite import rewrite
 from unjax.passes.algebra import is_plain
 from unjax.passes.dce import eliminate_dead_code
-from unjax.passes.idioms import arrays, division, indexing, leftovers, signs, strides
+from unjax.passes.idioms import (
+    arrays,
+    division,
+    einsum,
+    indexing,
+    leftovers,
+    signs,
+    strides,
+    triangles,
+)
 from unjax.passes.idioms.matcher import Idiom, Matcher
 
-# Each idiom is named after the operation that it gives.
+# Each idiom is named after an operation that a target needs for it.
 _IDIOMS: dict[str, dict[str, Idiom]] = {
     "index": {**indexing.READS, "index": strides.strided},
     "index_update": {**indexing.UPDATES, "index_update": strides.strided},
@@ -28,10 +37,15 @@ _IDIOMS: dict[str, dict[str, Idiom]] = {
         "dot_general": arrays.untransposed_factors,
     },
     "mul": {"dot_general": arrays.outer_product},
+    "einsum": einsum.IDIOMS,
+    "triangle": {"select_n": triangles.triangle},
+    "cholesky_factor": {"triangle": triangles.cholesky_factor},
     "broadcast_in_dim": {
         **dict.fromkeys(sorted(POINTWISE), arrays.implicit_broadcast),
         "reshape": leftovers.added_axes,
+        "broadcast_in_dim": arrays.merged_broadcasts,
     },
+    "squeeze": dict.fromkeys(sorted(POINTWISE), arrays.late_leading_axes),
     "reduce_sum": {"reduce_sum": leftovers.summed_again},
     "stop_gradient": {"stop_gradient": leftovers.plain_maximum},
     "sub": signs.TERMS,
@@ -47,6 +61,8 @@ def apply_idioms(block: Block, wanted: Collection[str], narrows_indices: bool = 
     for name, idioms in _IDIOMS.items():
         for op, idiom in idioms.items() if name in wanted else ():
             by_op.setdefault(op, []).append(idiom)
+    if "stop_gradient" not in wanted:  # Then there are no gradients to keep.
+        by_op.setdefault("max", []).append(leftovers.needless_maximum)
     matcher = Matcher(block, narrows_indices)
 
     def improved(eqn: Eqn) -> Atom | None:

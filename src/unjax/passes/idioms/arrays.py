@@ -8,7 +8,7 @@ from unjax.ir import Atom, Const, Eqn, Shape, Type, Var, dtypes
 from unjax.ops import reduce
 from unjax.ops.builder import Builder
 from unjax.ops.elementwise import broadcast_shape
-from unjax.passes.algebra import is_number
+from unjax.passes.algebra import is_number, made_by
 from unjax.passes.idioms.matcher import Idiom, Matcher
 from unjax.passes.products import swapped
 
@@ -21,7 +21,9 @@ def with_new_axes(builder: Builder, x: Atom, rank: int, axes: Shape) -> Atom:
     if x.type.ndim in (0, rank):
         return x
     sizes = dict(zip(axes, x.type.shape))
-    shape = [sizes.get(axis, 1) for axis in range(rank)]
+    shape = tuple(sizes.get(axis, 1) for axis in range(rank))
+    if (source := made_by(builder, x, "squeeze")) and source.inputs[0].type.shape == shape:
+        return source.inputs[0]
     return builder.emit("broadcast_in_dim", x, shape=shape, broadcast_dimensions=axes)
 
 
@@ -58,6 +60,37 @@ def implicit_broadcast(matcher: Matcher, eqn: Eqn) -> Atom | None:
     return matcher.builder.emit(eqn.op, *inputs, **eqn.attrs)
 
 
+def late_leading_axes(matcher: Matcher, eqn: Eqn) -> Atom | None:
+    """`rsqrt(v[None, :] + 1)` is `rsqrt(v + 1)[None, :]`, whose new axis a broadcast drops."""
+    arrays, builder = [x for x in eqn.inputs if x.type.shape], matcher.builder
+    sources = [matcher.made_by(x, "broadcast_in_dim") for x in arrays]
+    views = [x for x in sources if x and x.inputs[0].type.size == x.output.type.size]
+    axes = [view.attrs["broadcast_dimensions"] for view in views]
+    if len(views) < len(arrays) or not all(x and list(x) == sorted(x) for x in axes):
+        return None
+    skipped, rank = min((x[0] for x in axes), default=0), eqn.output.type.ndim
+    if not skipped or eqn.output.chosen or any(view.output.chosen for view in views):
+        return None
+    lower = {
+        x: with_new_axes(
+            builder, view.inputs[0], rank - skipped, tuple(at - skipped for at in kept)
+        )
+        for x, view, kept in zip(arrays, views, axes)
+    }
+    result = builder.emit(eqn.op, *(lower.get(x, x) for x in eqn.inputs), **eqn.attrs)
+    return with_new_axes(builder, result, rank, tuple(range(skipped, rank)))
+
+
+def merged_broadcasts(matcher: Matcher, eqn: Eqn) -> Atom | None:
+    source = matcher.absorbable(eqn.inputs[0], "broadcast_in_dim")
+    if source is None:
+        return None
+    axes = [eqn.attrs["broadcast_dimensions"][at] for at in source.attrs["broadcast_dimensions"]]
+    return matcher.builder.emit(
+        eqn.op, *source.inputs, shape=eqn.attrs["shape"], broadcast_dimensions=axes
+    )
+
+
 def eye(matcher: Matcher, eqn: Eqn) -> Atom | None:
     counters = [matcher.made_by(x, "iota") for x in eqn.inputs]
     result = eqn.output.type
@@ -79,6 +112,10 @@ def stack(matcher: Matcher, eqn: Eqn) -> Atom | None:
     axis, rank = eqn.attrs["dimension"], eqn.output.type.ndim
     parts: list[Atom] = []
     for x in eqn.inputs:
+        # JAX joins a long list sixteen at a time.
+        if (group := matcher.absorbable(x, "stack")) and group.attrs["axis"] == axis:
+            parts += group.inputs
+            continue
         source = matcher.made_by(x, "broadcast_in_dim")
         others = tuple(other for other in range(rank) if other != axis)
         if x.type.shape[axis] != 1 or source is None:

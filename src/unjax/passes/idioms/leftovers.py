@@ -43,3 +43,9 @@ def plain_maximum(matcher: Matcher, eqn: Eqn) -> Atom | None:
         x = builder.emit(spread.op, x, **spread.attrs)
         x = REDUCTIONS[spread.op](matcher, builder.eqns[-1]) or x
     return builder.emit(eqn.op, x)
+
+
+def needless_maximum(matcher: Matcher, eqn: Eqn) -> Atom | None:
+    """The same, for a target without gradients."""
+    floor, x = eqn.inputs
+    return x if is_number(floor, float("-inf")) and x.type.shape == eqn.output.type.shape else None

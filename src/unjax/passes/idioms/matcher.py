@@ -31,6 +31,9 @@ class Matcher:
         if old.type.dtype.is_integer:
             self.ranges.assume(new, self.ranges.of(old))
 
+    def uses(self, atom: Atom) -> int:
+        return self._uses.get(atom, 1)
+
     def made_by(self, atom: Atom, op: str) -> Eqn | None:
         return made_by(self.builder, atom, op)
 
@@ -38,7 +41,7 @@ class Matcher:
         """The equation that made `atom`, if it has one user and no name of the user's."""
         eqn = self.made_by(atom, op)
         is_free = eqn is not None and len(eqn.outputs) == 1 and not eqn.outputs[0].chosen
-        return eqn if eqn and self._uses.get(atom, 1) == 1 and is_free else None
+        return eqn if eqn and self.uses(atom) == 1 and is_free else None
 
 
 Idiom = Callable[[Matcher, Eqn], Atom | None]

@@ -21,7 +21,7 @@ from unjax.read.live import from_jaxpr
 from unjax.read.live.values import read_type
 from unjax.read.reading import Reading
 
-_OPERATORS = {"//": operator.floordiv, "%": operator.mod}
+_OPERATORS = {"//": operator.floordiv, "%": operator.mod, "*": operator.mul, "/": operator.truediv}
 # Settings that change a sampler's bits. The output will not carry them, so they must be as usual.
 _SAMPLER_SETTINGS = {
     "jax_high_dynamic_range_gumbel": False,

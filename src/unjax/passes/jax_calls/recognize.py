@@ -107,7 +107,7 @@ def _possible_rows(labels: set[str]) -> dict[str, list[Row]]:
 def _proposals(site: Site, row: Row) -> Iterator[JaxCall]:
     """The calls that pass every variable, each first with Python numbers for its constants."""
     variables = {at for at, x in enumerate(site.operands) if not is_scalar_constant(x)}
-    if row.function in ("//", "%") and not variables:
+    if "." not in row.function and not variables:
         return  # It will be folded.
     keys = any(x.type.dtype.kind == "k" and x.type.shape for x in site.operands)
     for view in (*[site] * (not keys), *site.under_vmap()):

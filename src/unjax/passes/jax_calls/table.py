@@ -124,6 +124,10 @@ _RANDOM = [
 _ARRAYS = [
     _row("//", A, B, named="floor_divide"),
     _row("%", A, B, named="remainder"),
+    # Recent releases scale the two parts of a complex number by a real one.
+    _row("*", A, B, via="complex mul real, complex mul:1"),
+    _row("*", A, B, via="complex mul, complex mul:1 real"),
+    _row("/", A, B, via="complex div real, complex div:1"),
     *_each("jnp", "isinf signbit sinc trunc i0 angle arccosh", A),
     *_each("jnp", "logaddexp logaddexp2 hypot copysign heaviside fmax fmin fmod", A, B),
     *_each("jnp", "gcd lcm kron polyval digitize", A, B),

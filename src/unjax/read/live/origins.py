@@ -4,7 +4,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
-from unjax.ir import NO_ORIGIN, Origin
+from unjax.ir import NO_ORIGIN, Frame, Origin
 from unjax.read.live.context import context_of
 from unjax.read.live.frames import LIBRARY, USER, file_kind
 
@@ -42,12 +42,20 @@ def _body_names(eqn: Any) -> tuple[str, ...]:
     return tuple(x.func_name * (ok and x.func_name.isidentifier()) for x, ok in zip(infos, own))
 
 
-def origin_of(eqn: Any) -> Origin:
+def _subscripts(eqn: Any) -> str:
+    """`einsum` names a scope after them."""
+    names = (str(entry.name) for entry in eqn.source_info.name_stack.stack)
+    return next((name for name in names if "->" in name), "")
+
+
+def origin_of(eqn: Any, frames: tuple[Frame, ...] = ()) -> Origin:
     scope, backward, context = context_of(eqn)
     frame = user_frame(eqn)
+    subscripts = _subscripts(eqn) if eqn.primitive.name == "dot_general" else ""
     if frame is None:
-        marked = scope or backward or context
-        return Origin(None, None, scope, backward, context) if marked else NO_ORIGIN
+        marked = scope or backward or context or frames or subscripts
+        origin = Origin(None, None, scope, backward, context, (), frames, subscripts)
+        return origin if marked else NO_ORIGIN
     code, offset = frame
-    line = _line_table(code, code.co_filename)[offset // 2]
-    return Origin(code.co_filename, line, scope, backward, context, _body_names(eqn))
+    line, bodies = _line_table(code, code.co_filename)[offset // 2], _body_names(eqn)
+    return Origin(code.co_filename, line, scope, backward, context, bodies, frames, subscripts)

@@ -74,7 +74,8 @@ class Reader:
             return [self._literal(x) if hasattr(x, "val") else values[x] for x in variables]
 
         builder = Builder()
-        for eqn in self.naming.equations(jaxpr, params, values):
+        for eqn, frames in self.naming.equations(jaxpr, params, values):
+            builder.origin = origin_of(eqn, frames)
             values.update(zip(eqn.outvars, self._equation(builder, eqn, atoms(eqn.invars))))
         block = builder.finish(params, atoms(jaxpr.outvars))
         self.reading.sources[block] = Source(jaxpr, consts, values)
@@ -88,7 +89,6 @@ class Reader:
 
     def _equation(self, builder: Builder, eqn: Any, inputs: list[Atom]) -> Sequence[Atom]:
         name = eqn.primitive.name
-        builder.origin = origin_of(eqn)
         if name not in POINTWISE or eqn.params.get("accuracy") is not None:
             return self._translated(builder, eqn, inputs)
         # Long programs are mostly these, on few types, so one that was read before is copied.

@@ -1,7 +1,5 @@
 """Checks and converts the arguments of a generated JAX function, and makes results weakly typed."""
 
-import inspect
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -9,65 +7,64 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from unjax.runtime.calls import Call, adapting
 from unjax.runtime.containers import AsArray, conformed
-from unjax.runtime.conversion import converted
 
 
-def as_traced(value: Any, expected: str, path: str) -> Any:
-    """The value with a type such as float32[8,5]. After "~", a Python number stays weakly typed."""
-    wanted = expected.lstrip("~")
-    dtype = wanted.split("[")[0]
+def checked(value: Any, wanted: Any, path: str) -> Any:
+    """The argument with the containers and the types that are baked into this code."""
+    # Only for: dictionaries
+    if isinstance(wanted, dict):
+        if not hasattr(value, "keys") or set(value.keys()) != set(wanted):
+            raise TypeError(f"{path} must be a container with exactly the keys {list(wanted)}")
+        return {key: checked(value[key], part, f"{path}[{key!r}]") for key, part in wanted.items()}
+    # Only for: containers
+    if not isinstance(wanted, str):
+        return conformed(value, wanted, path, checked)
+    # Only for: weak types
+    if wanted[0] == "~":  # A Python number stays weakly typed.
+        array = checked(value, wanted[1:], path)
+        if type(value) in (int, float, complex):
+            return jnp.asarray(array.item())
+        return value if getattr(value, "weak_type", 0) and value.dtype == array.dtype else array
+    # Only for: references
+    if isinstance(value, jax.Ref):
+        if (given := f"{value.dtype}[{','.join(map(str, value.shape))}]") != wanted:
+            raise TypeError(f"{path}: expected {wanted}, got {given}")
+        return value
+    # Only for: many early checks
+    if is_ready(value, wanted):
+        return value
+    is_traced = any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(value))
     try:
-        array = value if isinstance(value, jax.Array | jax.Ref) else jnp.asarray(value)
+        x = value if isinstance(value, jax.Array) else (jnp if is_traced else np).asarray(value)
     except (TypeError, ValueError):
-        raise TypeError(f"{path}: expected {wanted}, got {type(value).__name__}") from None
-    given, shape = array.dtype, f"[{','.join(map(str, array.shape))}]"
-    if isinstance(array, jax.Array) and isinstance(given, np.dtype):
-        if getattr(array, "weak_type", False) and jnp.result_type(array, dtype) == dtype:
-            array = jnp.asarray(array, None if expected[0] == "~" and given == dtype else dtype)
-        elif dtype in ("float32", "complex64") and np.can_cast(given, dtype, "same_kind"):
-            array = array.astype(dtype)
-    if f"{array.dtype}{shape}" != wanted:
+        x, is_traced = np.asarray(None), False
+    name, given = wanted.split("[")[0], "int" if type(value) is int else str(x.dtype)
+    old, new = ([kind in y for kind in ("bool", "int", "float", "complex")] for y in (given, name))
+    may_lose = is_traced and not x.weak_type and name not in (given, "float32", "complex64")
+    if name + (shape := f"[{','.join(map(str, x.shape))}]") != wanted or old < new or may_lose:
         raise TypeError(f"{path}: expected {wanted}, got {given}{shape}")
-    return array
+    # Only for: integers
+    limits = jnp.iinfo(name) if "int" in name and given != name and not is_traced else None
+    # Only for: integers
+    if limits and x.size and not limits.min <= int(x.min()) <= int(x.max()) <= limits.max:
+        raise OverflowError(f"{path}: expected {wanted}, got a number outside its range")
+    # Only for: narrow floats
+    if "float" in name and given != name and not is_traced and np.dtype(name).itemsize < 4:
+        with np.errstate(all="ignore"):
+            wide = np.asarray(x, float)
+            if (np.isfinite(wide) > np.isfinite(wide.astype(name))).any():
+                raise OverflowError(f"{path}: expected {wanted}, got a number outside its range")
+    # Only for: no jit
+    if not is_traced:
+        return jnp.asarray(x.astype(name))
+    return jnp.asarray(x, name) if is_traced or jax.config.jax_disable_jit else x.astype(name)
 
 
-def checked(types: dict[str, str], *args: Any) -> Any:
-    """The arguments as arrays of the types that are baked into this code."""
-    arrays = list(map(as_traced, args, types.values(), types))
-    return arrays if len(args) > 1 else arrays[0]
-
-
-def checked_trees(types: dict[str, Any], *args: Any) -> Any:
-    """The arguments with the containers and the types that are baked into this code."""
-    trees = [conformed(x, types[name], name, as_traced) for x, name in zip(args, types)]
-    return trees if len(args) > 1 else trees[0]
-
-
-def as_concrete(value: Any, expected: str, path: str) -> Any:
-    """Converts a value whose numbers can still be seen. `as_traced` checks the others."""
-    wanted = expected.lstrip("~")
-    if isinstance(value, jax.Array) and value.dtype == wanted.split("[")[0]:
-        return value
-    if any(isinstance(x, jax.core.Tracer | jax.Ref) for x in jax.tree.leaves(value)):
-        return value
-    array = converted(value, wanted, path)
-    return array.item() if expected[0] == "~" and type(value) in (int, float, complex) else array
-
-
-def converting(function: Any, types: dict[str, Any], *names: str) -> Any:
-    """Converts these arguments before `jax.jit` does, which wraps integers that do not fit."""
-    signature = inspect.signature(function)
-
-    def adapt(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
-        bound = signature.bind(*args, **kwargs)
-        given = bound.arguments
-        for name in filter(given.__contains__, names):
-            given[name] = conformed(given[name], types[name], name, as_concrete)
-        return bound.args, bound.kwargs
-
-    return adapting(function, adapt)
+def is_ready(value: Any, wanted: str) -> bool:
+    """Whether `jax.jit` can have the array as it is. The check inside then runs only once."""
+    is_array = isinstance(value, jax.Array | np.ndarray) and not isinstance(value, jax.core.Tracer)
+    return is_array and value.dtype == wanted.split("[")[0] and not jax.config.jax_disable_jit
 
 
 class Key:
@@ -78,7 +75,7 @@ class Key:
 
     def conform(self, value: Any, path: str, as_array: AsArray) -> Any:
         if not str(getattr(value, "dtype", "")).startswith("key<"):
-            data = as_traced(as_array(value, self.data, path), self.data, path)
+            data = jnp.asarray(as_array(value, self.data, path))
             return jax.random.wrap_key_data(data, impl=self.impl)
         shape = "".join(f"{size}," for size in value.shape)
         fits = self.data.rstrip("0123456789]") == f"uint32[{shape}"

@@ -9,16 +9,9 @@ from unjax.runtime.containers import AsArray, conformed
 from unjax.runtime.conversion import converted
 
 
-def checked(types: dict[str, str], *args: Any) -> Any:
-    """The arguments as arrays of the types that are baked into this code."""
-    arrays = list(map(converted, args, types.values(), types))
-    return arrays if len(args) > 1 else arrays[0]
-
-
-def checked_trees(types: dict[str, Any], *args: Any) -> Any:
-    """The arguments with the containers and the types that are baked into this code."""
-    trees = [conformed(x, types[name], name, converted) for x, name in zip(args, types)]
-    return trees if len(args) > 1 else trees[0]
+def checked(value: Any, wanted: Any, path: str) -> Any:
+    """The argument with the containers and the types that are baked into this code."""
+    return conformed(value, wanted, path, converted)
 
 
 class Key:

@@ -49,6 +49,12 @@ def pick_or_fill(x: Array, key: Any, fill: Any, wrap: bool = True) -> Array:
     return np.where(np.reshape(inside, inside.shape + trailing), picked, fill)
 
 
+def take(x: Array, indices: Array, fill: Any) -> Array:
+    """x[indices], with `fill` for an index that is out of range."""
+    inside = (indices >= -len(x)) & (indices < len(x))
+    return np.where(inside.reshape(inside.shape + (1,) * (x.ndim - 1)), x[indices * inside], fill)
+
+
 def update_into(x: Array, key: Any, value: Any, combine: Any = None, wrap: bool = True) -> Array:
     """x[key] = value, or combine.at(x, key, value), but for indices that are out of range."""
     key, inside, axis = checked_key(x.shape, key, wrap)

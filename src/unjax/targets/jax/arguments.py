@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from unjax.ir import Function, Type, dtypes
+from unjax.runtime.conversion import converted
 from unjax.targets.arguments import (
     Special,
     as_array,
@@ -50,6 +51,19 @@ def with_conversion(function: Function, flat: Flat) -> Flat:
     return call
 
 
+def _as_concrete(value: Any, expected: str, path: str) -> Any:
+    """Converts a value whose numbers can still be seen. The generated code checks the others."""
+    import jax
+
+    wanted = expected.lstrip("~")
+    if isinstance(value, jax.Array) and value.dtype == wanted.split("[")[0]:
+        return value
+    if any(isinstance(x, jax.core.Tracer | jax.Ref) for x in jax.tree.leaves(value)):
+        return value
+    array = converted(value, wanted, path)
+    return array.item() if expected[0] == "~" and type(value) in (int, float, complex) else array
+
+
 def _converter(type: Type, path: str) -> Callable[[Any], Any]:
     from unjax.runtime.jax import arguments as runtime
 
@@ -57,6 +71,6 @@ def _converter(type: Type, path: str) -> Callable[[Any], Any]:
         return lambda x: for_jax(as_array(x, type, path), type) if isinstance(x, np.ndarray) else x
     leaf = jax_leaf(type, type.weak)
     if isinstance(leaf, str):
-        return lambda x: x if is_small_number(x, type) else runtime.as_concrete(x, leaf, path)
+        return lambda x: x if is_small_number(x, type) else _as_concrete(x, leaf, path)
     special = getattr(runtime, leaf.name)(*leaf.args)
-    return partial(special.conform, path=path, as_array=runtime.as_concrete)
+    return partial(special.conform, path=path, as_array=_as_concrete)

@@ -6,11 +6,13 @@ from unjax.errors import CannotExpress
 from unjax.ir import Block, Eqn, Var, dtypes
 from unjax.ops.control import split_at
 from unjax.source.expr import NONE, Expr, Name, lambda_of, packed, tuple_of
+from unjax.source.hints import body_hint, carry_hints, item_hint
 from unjax.source.names import is_identifier
 from unjax.targets.jax import loops
 from unjax.targets.jax.values import unless
-from unjax.targets.python.functions import call_rule, local_function
-from unjax.targets.python.hints import body_hint, carry_hints, item_hint
+from unjax.targets.jax.weak import weaken
+from unjax.targets.python import structure
+from unjax.targets.python.functions import local_function
 from unjax.targets.python.writer import Rule, Writer, pattern_of
 
 
@@ -99,7 +101,8 @@ def _platform_index(writer: Writer, eqn: Eqn) -> Expr:
 
 
 RULES: dict[str, Rule] = {
-    "call": call_rule,
+    **structure.RULES,
+    "finish": weaken,
     "scan": _scan,
     "while": _while,
     "cond": _cond,

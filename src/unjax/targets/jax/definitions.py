@@ -11,13 +11,25 @@ from unjax.ir import Block, Eqn, Type, Var
 from unjax.ops.control import split_at
 from unjax.ops.derivative import SAMPLE_BATCH_SIZES, BatchRule, LinearRule, Mask, ReverseRule
 from unjax.ops.effect import Callback
-from unjax.source.expr import NONE, TRUE, Constant, Expr, Name, lambda_of, packed, starred, tuple_of
+from unjax.source.expr import (
+    NONE,
+    TRUE,
+    Binary,
+    Constant,
+    Expr,
+    Name,
+    lambda_of,
+    packed,
+    starred,
+    tuple_of,
+)
 from unjax.source.link import Import
 from unjax.source.statements import FunctionDef, assign, evaluate, returning
+from unjax.source.template import Template, differs, merged
 from unjax.targets.jax.modes import rule_decorators
-from unjax.targets.jax.sizes import for_any_size
 from unjax.targets.python.callbacks import callback_name
-from unjax.targets.python.functions import call_rule, define_function
+from unjax.targets.python.definitions import call_rule
+from unjax.targets.python.functions import define_function
 from unjax.targets.python.writer import Module, Rule, Writer
 
 
@@ -180,10 +192,29 @@ class _Definition:
             params += [writer.fresh(param.name or "x") for param in block.params]
             writer.add(returning(tuple_of([packed(writer.block(block, params[2:])), batched])))
             versions.append(FunctionDef(name, params, writer.statements))
-        function = for_any_size(versions, SAMPLE_BATCH_SIZES, versions[0].params[0])
+        function = _for_any_size(versions)
         if function is not None:
             function.decorators = rule_decorators(self.module, rule.bodies[0])
         return function
+
+
+def _for_any_size(versions: Sequence[FunctionDef]) -> FunctionDef | None:
+    """Merges the versions of a rule for the sample batch sizes, where multiples differ."""
+    templates, size = [Template([x], ()) for x in versions], versions[0].params[0]
+    if len({template.key for template in templates}) > 1:
+        return None
+    multiples: dict[int, Expr] = {}
+    for column in filter(differs, zip(*(template.holes for template in templates))):
+        literals = [hole.literal for hole in column]
+        values: list[Any] = [getattr(literal, "value", None) for literal in literals]
+        factor = values[0] // SAMPLE_BATCH_SIZES[0] if type(values[0]) in (int, float) else 0
+        if values != [factor * sample for sample in SAMPLE_BATCH_SIZES]:
+            return None
+        scale = Constant(factor)
+        multiples[id(column[0])] = size if scale.text == "1" else Binary(scale, "*", size)
+    (function,) = merged(templates, lambda column: multiples[id(column[0])])
+    assert isinstance(function, FunctionDef)
+    return function
 
 
 def _call(writer: Writer, eqn: Eqn) -> Expr:

@@ -1,7 +1,11 @@
 """What is particular to a JAX module: its constants, argument check and decorators."""
 
+from collections.abc import Container
+from dataclasses import replace
+
 from unjax.analysis.modes import needs_x64
 from unjax.ir import Block, Const, DType, Type
+from unjax.passes import eliminate_dead_code
 from unjax.passes.pipelines import for_jax
 from unjax.source.expr import TRUE, Expr
 from unjax.targets.arguments import Special
@@ -11,7 +15,7 @@ from unjax.targets.jax.table import RULES
 from unjax.targets.jax.values import dtype_expr, typed_constant
 from unjax.targets.python.context import Settings
 from unjax.targets.python.results import returns_literals
-from unjax.targets.python.writer import Module, Writer
+from unjax.targets.python.writer import Decorators, Module, Writer
 
 
 class JaxModule(Module):
@@ -21,6 +25,7 @@ class JaxModule(Module):
     traces_arguments = True
 
     def prepare(self) -> Block:
+        self.function = replace(self.function, body=eliminate_dead_code(self.function.body))
         self.x64 = needs_x64(self.function.body)
         return for_jax(self.function, self.rules, self.options.optimize)
 
@@ -37,17 +42,27 @@ class JaxModule(Module):
     def converts_early(self, type: Type) -> bool:
         return needs_values(type)
 
+    def as_own_arrays(self, tree: Expr) -> Expr:
+        return self.tree_map()(self.lib("jnp.asarray"), tree)
+
     def placement(self) -> Expr:
         put = self.lib("jax.device_put")
         return self.lib("jax.enable_x64")(TRUE)(put) if self.x64 else put
 
-    def decorators(self, block: Block) -> list[Expr]:
+    def decorators(self, block: Block) -> Decorators:
+        outer = [*sharding.outer_decorators(self), *modes.x64_decorator(self)]
+        settings = modes.tracing_decorators(self, block)
         stays_plain = sharding.jits_itself(block) or effect.has_bare_check(block)
-        jit = None if stays_plain or returns_literals(self.function) else self.lib("jax.jit")
-        return [*sharding.outer_decorators(self), *modes.decorators(self, block, jit)]
+        if stays_plain or returns_literals(self.function):
+            self.features.add("no jit")
+            return Decorators([*outer, *settings])
+        return Decorators(outer, [self.lib("jax.jit"), *settings])
 
     def managers(self, writer: Writer, settings: Settings) -> list[Expr]:
         return context.managers(writer, settings)
 
-    def results(self, writer: Writer, block: Block) -> list[Expr]:
-        return weak.results(writer, block)
+    def unfinished(self, block: Block) -> Container[int]:
+        return weak.weak_results(self, block)
+
+    def tree_map(self) -> Expr:
+        return self.lib("jax.tree.map")

@@ -5,10 +5,11 @@ from typing import Any
 
 from unjax.ir import Eqn, Shape
 from unjax.ops.spec import Default
+from unjax.ops.subscripts import einsum_arguments, product_labels
 from unjax.ops.table import OPS
-from unjax.source.expr import Constant, Expr
+from unjax.source.expr import Binary, Constant, Expr
 from unjax.targets.jax.values import unless
-from unjax.targets.python.spelling import as_matmul, product_labels
+from unjax.targets.python.spelling import as_matmul
 from unjax.targets.python.writer import Rule, Writer
 
 
@@ -44,10 +45,28 @@ def _dot_general(writer: Writer, eqn: Eqn) -> Expr:
         uniform = False
     if uniform and options["precision"] is None and (product := as_matmul(writer, eqn)):
         return product
+    is_matrices = lhs.type.ndim == rhs.type.ndim == 2 and not eqn.origin.pinned
+    if uniform and is_matrices and isinstance(product := as_matmul(writer, eqn), Binary):
+        return writer.call("jnp.matmul", product.left, product.right, **options)
     # einsum sums over an axis of size 1 by dropping it, which makes no product to give a hint to.
     if uniform and labels and (options["precision"] is None or 1 not in lhs.type.shape):
         return writer.call("jnp.einsum", str(labels), lhs, rhs, **options)
     return writer.call("lax.dot_general", lhs, rhs, _dot_numbers(eqn), **options)
+
+
+def _einsum(writer: Writer, eqn: Eqn) -> Expr:
+    subscripts, swaps = einsum_arguments(eqn)
+    return writer.call("jnp.einsum", subscripts, *eqn.inputs[:: -1 if swaps else 1])
+
+
+def _triangle(writer: Writer, eqn: Eqn) -> Expr:
+    function = "jnp.tril" if eqn.attrs["lower"] else "jnp.triu"
+    return writer.call(function, *eqn.inputs, k=eqn.attrs["offset"] or None)
+
+
+def _cholesky_factor(writer: Writer, eqn: Eqn) -> Expr:
+    symmetrizes = unless(eqn.attrs["symmetrized"], True)
+    return writer.call("lax.linalg.cholesky", *eqn.inputs, symmetrize_input=symmetrizes)
 
 
 def _ragged_dot(writer: Writer, eqn: Eqn) -> Expr:
@@ -141,6 +160,9 @@ def _geqrf(writer: Writer, eqn: Eqn) -> Expr | Sequence[Expr]:
 
 RULES: dict[str, Rule] = {
     "dot_general": _dot_general,
+    "einsum": _einsum,
+    "triangle": _triangle,
+    "cholesky_factor": _cholesky_factor,
     "ragged_dot_general": _ragged_dot,
     "conv_general_dilated": _conv,
     "fft": _fft,

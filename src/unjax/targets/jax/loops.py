@@ -7,8 +7,8 @@ from unjax.ir import Atom, Block, Const, Eqn
 from unjax.ops.control import split_at
 from unjax.passes import eliminate_dead_code
 from unjax.source.expr import UNUSED, Expr, packed
+from unjax.source.hints import body_hint
 from unjax.targets.python.functions import local_function
-from unjax.targets.python.hints import body_hint
 from unjax.targets.python.writer import Writer
 
 

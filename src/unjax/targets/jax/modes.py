@@ -18,18 +18,18 @@ def threefry_setting(module: Module, partitionable: bool) -> Expr:
     return module.lib("jax.threefry_partitionable")(Constant(partitionable))
 
 
-def decorators(module: Module, block: Block, jit: Expr | None) -> list[Expr]:
+def tracing_decorators(module: Module, block: Block) -> list[Expr]:
     """The settings hold for the call alone, so that importing the module changes nothing."""
-    return [*_x64(module), *filter(None, [jit]), *_threefry(module), *_ranks(module, block)]
+    return [*_threefry(module), *_ranks(module, block)]
 
 
 def rule_decorators(module: Module, block: Block) -> list[Expr]:
     """For a derivative or batching rule, which JAX may trace after the main function returns."""
     draws = any(x.type.dtype.kind == "k" for eqn in block.walk() for x in eqn.inputs)
-    return [*_x64(module), *(_threefry(module) if draws else ()), *_ranks(module, block)]
+    return [*x64_decorator(module), *(_threefry(module) if draws else ()), *_ranks(module, block)]
 
 
-def _x64(module: Module) -> list[Expr]:
+def x64_decorator(module: Module) -> list[Expr]:
     return [module.lib("jax.enable_x64")(TRUE)] if module.x64 else []
 
 

@@ -2,10 +2,9 @@
 
 from unjax.ir import Const, Eqn, dtypes
 from unjax.ops.idioms import Span
-from unjax.source.expr import Constant, Expr, Slice
+from unjax.source.expr import WHOLE, Constant, Expr, Slice
 from unjax.targets.jax.values import beside_array, shape_argument, unless, unless_default
 from unjax.targets.python.spelling import (
-    WHOLE,
     bare_number,
     key_items,
     new_axes,

@@ -3,7 +3,7 @@
 A weakly typed array takes the dtype of whatever it is combined with, as a Python number does.
 """
 
-from unjax.ir import Atom, Block, Const, DType, Var, dtypes
+from unjax.ir import Block, Const, DType, Eqn, Var, dtypes
 from unjax.source.expr import Expr
 from unjax.targets.python.spelling import bare_number
 from unjax.targets.python.writer import Module, Writer
@@ -50,16 +50,14 @@ def weak_params(module: Module, block: Block) -> set[Var]:
     return _followers(module, block).intersection(block.params)
 
 
-def results(writer: Writer, block: Block) -> list[Expr]:
-    declared = writer.module.function.body.result_types
-    followers = _followers(writer.module, block)
-    return [
-        _weakened(writer, atom) if type.weak and atom not in followers else writer.value(atom)
-        for atom, type in zip(block.results, declared)
-    ]
+def weak_results(module: Module, block: Block) -> set[int]:
+    """The positions of those that must be made weak."""
+    pairs = enumerate(zip(block.results, module.function.body.result_types))
+    return {at for at, (x, type) in pairs if type.weak and x not in _followers(module, block)}
 
 
-def _weakened(writer: Writer, atom: Atom) -> Expr:
+def weaken(writer: Writer, eqn: Eqn) -> Expr:
+    (atom,) = eqn.inputs
     if isinstance(atom, Const) and atom.type.dtype in _python_types(writer.module):
         number = bare_number(writer, atom)
         if number is not None:

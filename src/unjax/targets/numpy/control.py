@@ -1,71 +1,23 @@
 """Loops, branches and calls as plain Python."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 
 from unjax.analysis.counters import loop_counters
 from unjax.evaluate.rules.shape import shape_term
 from unjax.ir import Atom, Block, Const, Eqn, Var, dtypes
 from unjax.ops.control import branch_on_cpu, split_at
-from unjax.passes.inplace import COPY_CARRY, COPY_OPERANDS, OVERWRITES
 from unjax.source.expr import TRUE, UNUSED, Binary, Constant, Expr, Name, packed, tuple_of, unary
+from unjax.source.hints import hint_for, item_hint
 from unjax.source.statements import Compound, Statement, assign, leave_loop
-from unjax.targets.numpy.freeing import names_in
-from unjax.targets.numpy.spelling import settle_readers
-from unjax.targets.python.functions import shared_function, write_block
-from unjax.targets.python.hints import hint_for, item_hint
+from unjax.targets.python import structure
+from unjax.targets.python.functions import write_block
+from unjax.targets.python.operands import assign_together, finish_iteration, operands
 from unjax.targets.python.writer import Rule, Writer
-
-
-def copied(values: Sequence[Expr], positions: Container[int]) -> list[Expr]:
-    return [x.attr("copy")() if at in positions else x for at, x in enumerate(values)]
-
-
-def _operands(writer: Writer, eqn: Eqn, once: Container[int]) -> list[Expr]:
-    """The operands, ready for blocks to overwrite. All but those at `once` may be repeated."""
-    copies = eqn.attrs.get(COPY_OPERANDS, ())
-    values = []
-    for position, atom in enumerate(eqn.inputs):
-        inline = position in once or position in copies
-        value = writer.value(atom) if inline else writer.variable(atom)
-        if position in copies:
-            value = value.attr("copy")()
-        # A constant that is spelled out would be made anew at each mention.
-        if position not in once and (position in copies or _is_spelled_out(atom, value)):
-            name = writer.fresh(atom.name or "array")
-            writer.add(assign(name, value))
-            value = name
-        values.append(value)
-    if eqn.attrs.get(OVERWRITES):
-        settle_readers(writer)
-    return values
-
-
-def _is_spelled_out(atom: Atom, value: Expr) -> bool:
-    return isinstance(atom, Const) and bool(atom.type.shape) and not value.text.isidentifier()
-
-
-def _assign_together(writer: Writer, names: Sequence[Expr], values: Sequence[Expr]) -> None:
-    """Assigns as if all at once: one by one, until a value needs a name's old meaning."""
-    changes = [(x, y) for x, y in zip(names, values) if x.text != y.text and x is not UNUSED]
-    last_read = {read: at for at, (_, value) in enumerate(changes) for read in names_in(value)}
-    start = end = 0
-    for position, (name, _) in enumerate(changes):
-        end = max(end, position, last_read.get(name.text, 0))
-        if end == position:
-            targets, sources = zip(*changes[start : end + 1])
-            writer.add(assign(packed(targets), packed(sources)))
-            start = end + 1
 
 
 def _carry_name(writer: Writer, param: Var, output: Var) -> Expr:
     chosen = output.name if output.chosen else None
     return writer.fresh(chosen or param.name or output.name or "carry")
-
-
-def _finish_iteration(
-    writer: Writer, eqn: Eqn, names: Sequence[Expr], results: Sequence[Expr]
-) -> None:
-    _assign_together(writer, names, copied(results, eqn.attrs.get(COPY_CARRY, ())))
 
 
 def _counter(writer: Writer, eqn: Eqn) -> int | None:
@@ -116,15 +68,15 @@ class _Steps:
 def _scan(writer: Writer, eqn: Eqn) -> list[Expr]:
     attrs, body, length = eqn.attrs, eqn.attrs["body"], eqn.attrs["length"]
     first, count = attrs["num_consts"], attrs["num_carry"]
-    operands = _operands(writer, eqn, once=range(first, len(eqn.inputs)))
-    consts, initial, xs = split_at(operands, first, count)
+    values = operands(writer, eqn, once=range(first, len(eqn.inputs)))
+    consts, initial, xs = split_at(values, first, count)
     _, carried, sliced = split_at(body.params, first, count)
     counter, steps = _counter(writer, eqn), _Steps(writer, length, attrs["reverse"])
     names = [
         UNUSED if position == counter else _carry_name(writer, param, output)
         for position, (param, output) in enumerate(zip(carried, eqn.outputs))
     ]
-    _assign_together(writer, names, initial)
+    assign_together(writer, names, initial)
     args = [*consts, *names]
     if counter is not None and body.use_counts()[carried[counter]] > 1:
         args[first + counter] = _count(
@@ -139,7 +91,7 @@ def _scan(writer: Writer, eqn: Eqn) -> list[Expr]:
         for buffer, y in zip(stacked, ys):
             assert position is not None
             writer.add(assign(buffer.index(position), y))
-        _finish_iteration(writer, eqn, names, carry)
+        finish_iteration(writer, eqn, names, carry)
     writer.add(Compound("for", steps.heads(position), statements))
     return [*names, *stacked]
 
@@ -161,26 +113,26 @@ def _allocate(writer: Writer, output: Var) -> Expr:
 def _while(writer: Writer, eqn: Eqn) -> list[Expr]:
     attrs, body = eqn.attrs, eqn.attrs["body"]
     counts = attrs["cond_nconsts"], attrs["body_nconsts"]
-    operands = _operands(writer, eqn, once=range(sum(counts), len(eqn.inputs)))
-    cond_consts, consts, initial = split_at(operands, *counts)
+    values = operands(writer, eqn, once=range(sum(counts), len(eqn.inputs)))
+    cond_consts, consts, initial = split_at(values, *counts)
     names = [_carry_name(writer, *pair) for pair in zip(body.params[counts[1] :], eqn.outputs)]
-    _assign_together(writer, names, initial)
+    assign_together(writer, names, initial)
     with writer.indented() as statements:
         (test,) = write_block(writer, attrs["cond"], [*cond_consts, *names], "keep_going")
         if statements:
             writer.add(Compound("if", [unary("not", test)], [leave_loop()]))
             test = TRUE
         results = write_block(writer, body, [*consts, *names], "loop_body")
-        _finish_iteration(writer, eqn, names, results)
+        finish_iteration(writer, eqn, names, results)
     writer.add(Compound("while", [test], statements))
     return names
 
 
 def _cond(writer: Writer, eqn: Eqn) -> list[Expr]:
     branches: Sequence[Block] = eqn.attrs["branches"]
-    index, *operands = _operands(writer, eqn, once=[0] if len(branches) == 2 else [])
+    index, *values = operands(writer, eqn, once=[0] if len(branches) == 2 else [])
     if len(branches) == 1:
-        return write_block(writer, branches[0], operands, "branch")
+        return write_block(writer, branches[0], values, "branch")
     if eqn.inputs[0].type.dtype is dtypes.BOOL:
         tests, branches = [index], branches[::-1]
     else:
@@ -189,7 +141,7 @@ def _cond(writer: Writer, eqn: Eqn) -> list[Expr]:
     clauses: list[Statement] = []
     for position, branch in enumerate(branches):
         with writer.indented() as statements:
-            _assign_together(writer, names, write_block(writer, branch, operands, "branch"))
+            assign_together(writer, names, write_block(writer, branch, values, "branch"))
         if position < len(tests):
             clauses.append(Compound("elif" if position else "if", [tests[position]], statements))
         elif statements:
@@ -199,21 +151,17 @@ def _cond(writer: Writer, eqn: Eqn) -> list[Expr]:
     return names
 
 
-def _call(writer: Writer, eqn: Eqn) -> Expr:
-    function = shared_function(writer.module, eqn.attrs["body"], eqn.attrs["name"])
-    return function(*_operands(writer, eqn, once=range(len(eqn.inputs))))
-
-
 def _platform_dependent(writer: Writer, eqn: Eqn) -> list[Expr]:
     branch = eqn.attrs["branches"][branch_on_cpu(eqn)]
-    return write_block(writer, branch, _operands(writer, eqn, once=()), "branch")
+    return write_block(writer, branch, operands(writer, eqn, once=()), "branch")
 
 
 RULES: dict[str, Rule] = {
     "scan": _scan,
     "while": _while,
     "cond": _cond,
-    "call": _call,
+    **structure.RULES,
+    "finish": lambda writer, eqn: writer.value(eqn.inputs[0]).attr("copy")(),
     "platform_dependent": _platform_dependent,
     "platform_index": lambda writer, eqn: writer.call("np.int32", branch_on_cpu(eqn)),
 }

@@ -1,17 +1,17 @@
 """What is particular to a NumPy module: its dtypes, constants, results and docstring."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from unjax.evaluate.rules import idioms
 from unjax.ir import Block, Const, DType, Eqn, dtypes
 from unjax.passes.pipelines import for_numpy
 from unjax.source.expr import Constant, Expr
-from unjax.source.statements import Comment, assign
+from unjax.source.statements import Comment, FunctionDef, assign
 from unjax.targets.arguments import Special, numpy_leaf
 from unjax.targets.numpy import collective, control, effect
 from unjax.targets.numpy.freeing import EarlyResults, free_dead_arrays
 from unjax.targets.numpy.spelling import array_rule
-from unjax.targets.python.writer import Module, Rule, Writer
+from unjax.targets.python.writer import Decorators, Module, Rule, Writer
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(idioms.RULES, array_rule),
@@ -69,13 +69,22 @@ class NumpyModule(Module):
                 assign(self.global_name("NARROW_DTYPES"), self.literal(list(narrow))),
             ]
 
-    def decorators(self, block: Block) -> list[Expr]:
-        return [self.lib("np.errstate")(all=Constant("ignore"))]
+    def decorators(self, block: Block) -> Decorators:
+        return Decorators([self.lib("np.errstate")(all=Constant("ignore"))])
 
-    def results(self, writer: Writer, block: Block) -> list[Expr]:
-        results = control.copied(writer.values(block.results), self._copied)
-        free_dead_arrays(writer, results)
-        return results
+    def checks_with(self, features: Container[str]) -> str:
+        return "checked" if "containers" in features or "dictionaries" in features else "converted"
+
+    def unfinished(self, block: Block) -> Container[int]:
+        return self._copied
+
+    def tree_map(self) -> Expr:
+        return self.helper("tree_map")
+
+    def tidy(self) -> None:
+        for definition in self.definitions:
+            if isinstance(definition, FunctionDef):
+                free_dead_arrays(definition)
 
     def after(self, writer: Writer, eqn: Eqn) -> None:
         self._early.visit(writer, eqn)

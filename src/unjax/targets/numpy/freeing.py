@@ -1,25 +1,18 @@
 """Adds `del` after the last use of each large temporary, to keep the peak of memory low."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 from unjax.ir import Atom, Eqn, Var
-from unjax.source.expr import Expr, Name, packed, tuple_of
-from unjax.source.statements import Compound, FunctionDef, Simple, Statement, delete, returning
+from unjax.source.expr import Name, packed
+from unjax.source.parts import captured_variables, flattened, mentions, variables_in
+from unjax.source.statements import Compound, FunctionDef, Simple, Statement, delete
 from unjax.targets.python.writer import Frame, Writer
 
 _LARGE_BYTES = 1 << 20
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
-_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?![\w=])")
 
 
 def _is_large(atom: Atom) -> bool:
     return atom.type.nbytes >= _LARGE_BYTES
-
-
-def names_in(expr: Expr) -> list[str]:
-    """The variables that an expression mentions."""
-    return _NAME.findall(_STRING.sub("", expr.text))
 
 
 class EarlyResults:
@@ -45,24 +38,11 @@ class EarlyResults:
                 self._waiting.append((frame, var))
 
 
-def free_dead_arrays(writer: Writer, results: Sequence[Expr]) -> None:
-    """Adds `del` statements to the main function, which returns `results`, and to the others."""
-    ending = returning(tuple_of(results))
-    ending.sources = writer.frame.absorbed
-    writer.statements.append(ending)
-    _free_in_function(writer.statements)
-    writer.statements.pop()
-    for definition in writer.module.definitions:
-        if isinstance(definition, FunctionDef) and isinstance(definition.body, list):
-            _free_in_function(definition.body)
-
-
-def _free_in_function(body: list[Statement]) -> None:
-    large = dict.fromkeys(_large_names(body))
-    # A closure may run at any later time.
-    for name in (x for s in _all(body) if _defines_closure(s) for x in _mentions(s)):
-        large.pop(name, None)
-    _free(body, list(large))
+def free_dead_arrays(function: FunctionDef) -> None:
+    """A parameter is left alone: the caller holds its array."""
+    body = function.body = list(function.body)
+    kept = captured_variables(body).union(*map(variables_in, function.params))
+    _free(body, [name for name in dict.fromkeys(_large_names(body)) if name not in kept])
 
 
 def _free(body: list[Statement], names: Sequence[str]) -> None:
@@ -71,7 +51,7 @@ def _free(body: list[Statement], names: Sequence[str]) -> None:
         return
     places: dict[str, list[int]] = {name: [] for name in names}
     for position, statement in enumerate(body):
-        for name in places.keys() & _mentions(statement):
+        for name in places.keys() & mentions(statement):
             places[name].append(position)
     inner: dict[int, list[str]] = {}
     after: dict[int, list[str]] = {}
@@ -86,7 +66,7 @@ def _free(body: list[Statement], names: Sequence[str]) -> None:
     for position, local in inner.items():
         compound = body[position]
         assert isinstance(compound, Compound) and isinstance(compound.body, list)
-        bound = {name for head in compound.heads for name in names_in(head)}
+        bound = {name for head in compound.heads for name in variables_in(head)}
         _free(compound.body, [name for name in local if name not in bound])
     end = len(body) - _closing_statements(body[-1])
     for position in sorted((x for x in after if x < end), reverse=True):
@@ -104,32 +84,10 @@ def _closing_statements(last: Statement) -> int:
     return 1 if any(_is_large(x) for eqn in last.sources for x in eqn.outputs) else 2
 
 
-def _all(body: Sequence[Statement]) -> Iterable[Statement]:
-    for statement in body:
-        yield statement
-        if isinstance(statement, Compound | FunctionDef):
-            yield from _all(statement.body)
-
-
-def _expressions(statement: Statement) -> Sequence[Expr]:
-    if isinstance(statement, Simple):
-        return [x for x in (statement.target, statement.value) if x is not None]
-    return statement.heads if isinstance(statement, Compound) else []
-
-
-def _mentions(statement: Statement) -> list[str]:
-    return [name for s in _all([statement]) for x in _expressions(s) for name in names_in(x)]
-
-
-def _defines_closure(statement: Statement) -> bool:
-    inline = any("lambda" in expr.text for expr in _expressions(statement))
-    return inline or isinstance(statement, FunctionDef)
-
-
 def _large_names(body: Sequence[Statement]) -> Iterable[str]:
-    for statement in _all(body):
+    for statement in flattened(body):
         if isinstance(statement, Simple) and statement.keyword == "=" and statement.sources:
             assert statement.target is not None
             is_item = statement.target.text.endswith("]")
             if not is_item and any(map(_is_large, statement.sources[-1].outputs)):
-                yield from (name for name in names_in(statement.target) if name != "_")
+                yield from (name for name in variables_in(statement.target) if name != "_")

@@ -10,13 +10,17 @@ import numpy as np
 
 from unjax.evaluate.evaluator import works_on_arrays
 from unjax.evaluate.rules.idioms import term_for
-from unjax.evaluate.terms import Bare, Call, Member, Owned, Store, Term, variables_in
+from unjax.evaluate.terms import Bare, Call, Member, Owned, Stop, Store, Term, variables_in
 from unjax.evaluate.views import overwrites_operand
 from unjax.ir import Block, Const, Eqn, Var
+from unjax.ops.elementwise import POINTWISE
+from unjax.ops.idioms import Span
 from unjax.passes.inplace import COPY_RESULT, OVERWRITES
-from unjax.source.expr import Binary, Expr, Name, Slice, list_of, tuple_of, unary
+from unjax.source.expr import WHOLE, Binary, Expr, Name, Slice, arrays_of, tuple_of, unary
 from unjax.source.statements import assign, evaluate, update
 from unjax.targets.python.functions import local_function
+from unjax.targets.python.operands import settle_readers
+from unjax.targets.python.spelling import broadcasting, span_slice
 from unjax.targets.python.writer import Writer
 
 _BINARY: dict[Any, str] = {
@@ -56,11 +60,13 @@ def array_rule(writer: Writer, eqn: Eqn) -> Expr | None:
     return expr.attr("copy")() if eqn.attrs.get(COPY_RESULT) else expr
 
 
-def settle_readers(writer: Writer) -> None:
-    """Writes each waiting expression that reads an array, as one is about to be overwritten."""
-    for var, eqns in list(writer.frame.pending.items()):
-        if any(type(x) is Var and x.type.storage_shape for eqn in eqns for x in eqn.inputs):
-            writer.variable(var)
+def _broadcasts(term: Term) -> bool:
+    """Whether it is only operators and the like, which take arrays of any ranks."""
+    if not isinstance(term, Call):
+        return True
+    function = term.function
+    is_plain = function in _BINARY or function is np.where or isinstance(function, np.ufunc)
+    return is_plain and all(map(_broadcasts, term.args))
 
 
 @cache
@@ -83,6 +89,10 @@ class Speller:
             for x in eqn.inputs
             if isinstance(x, Var)
         }
+        if eqn.op in POINTWISE and len(eqn.inputs) > 1 and _broadcasts(term):
+            variables, exprs = zip(*self._operands.items()) if self._operands else ((), ())
+            if variables and max(x.type.ndim for x in variables) == eqn.output.type.ndim:
+                self._operands = dict(zip(variables, broadcasting(exprs, variables)))
 
     def spell(self, term: Term) -> Expr:
         module = self._module
@@ -101,7 +111,13 @@ class Speller:
             case Block():
                 return self._block(term)
             case tuple() | list():
-                return (list_of if isinstance(term, list) else tuple_of)(map(self.spell, term))
+                return (arrays_of if isinstance(term, list) else tuple_of)(
+                    list(map(self.spell, term))
+                )
+            case slice(stop=Stop() as stop):
+                return span_slice(Span(term.start, int(stop), term.step), stop.size)
+            case slice(start=None, stop=None, step=None):
+                return WHOLE
             case slice():
                 bounds = term.start, term.stop, term.step
                 return Slice(*(None if x is None else self.spell(x) for x in bounds))

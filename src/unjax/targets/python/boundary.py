@@ -1,70 +1,85 @@
 """The code that checks a call of the main function: its arrays, containers and positions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
+from typing import Any
 
-from unjax.ir import Baked, Block, is_literal
+from unjax.ir import Block, Type
 from unjax.read.weights import stored_type
-from unjax.source.expr import Binary, Constant, Expr, Name, dict_of, keyword, starred
-from unjax.source.names import is_identifier
+from unjax.source.expr import Binary, Constant, Expr, Name, dict_of, keyword, tuple_of
 from unjax.source.statements import assign
-from unjax.targets.arguments import Special, layout_of
+from unjax.targets.arguments import layout_of
+from unjax.targets.python.layouts import baked_value, named_layout, spelled_layout
 from unjax.targets.python.writer import Module
 
-_LONGEST_INLINE = 48
+_LONGEST_INLINE = 40
 
 
-def write_check(module: Module, block: Block, names: Sequence[Name]) -> Expr:
-    """The call that gives the arguments back, checked: one bare, several as a sequence.
+class Check:
+    """It leaves out the weights, which are checked when they are loaded."""
 
-    It leaves out the weights, which are checked when they are loaded.
-    """
-    parameters, skipped = module.function.call_parameters, module.function.weight_count
-    # In memory there is a parameter for each array, which is called by the array's path.
-    paths = [x.name if module.in_memory else name.text for x, name in zip(parameters, names)]
-    remaining = iter(module.leaf_layouts(block)[skipped:])
-    layouts = [
-        layout_of(parameter.tree, remaining, lambda special: _made(module, special), local=False)
-        for parameter in parameters
-    ]
-    types = module.literal(dict(zip(paths, layouts)))
-    early = [] if module.in_memory else _converted_early(module, block, paths)
-    if early or len(types.text) > _LONGEST_INLINE:
-        constant = module.global_name("TYPES")
-        module.epilogue.append(assign(constant, types))
-        types = constant
-    if early:
-        _wrap(module, "converting", types, *early)
-    is_flat = all(isinstance(layout, str) for layout in layouts)
-    module.checker = module.helper("checked" if is_flat else "checked_trees")
-    return module.checker(types, *names)
+    def __init__(self, module: Module, block: Block, names: Sequence[Name]) -> None:
+        self._module, function = module, module.function
+        parameters, skipped = function.call_parameters, function.weight_count
+        leaves, types = module.leaf_layouts(block)[skipped:], block.param_types[skipped:]
+        remaining = iter(leaves)
+        layouts = [layout_of(x.tree, remaining, lambda x: x, local=False) for x in parameters]
+        # In memory there is a parameter for each array, which is called by the array's path.
+        self._paths = [x.name if module.in_memory else y.text for x, y in zip(parameters, names)]
+        self._layouts = [spelled_layout(module, *pair) for pair in zip(layouts, self._paths)]
+        self.table: Expr | None = None
+        if len(names) > 1 or len(self._layouts[0].text) > _LONGEST_INLINE:
+            table = dict_of(zip(map(Constant, self._paths), self._layouts))
+            self.table = named_layout(module, table, "types")
+        early = map(module.converts_early, types)
+        counts = [sum(islice(early, x.tree.leaf_count)) for x in parameters]
+        # The positions of the arguments that the decorators must not see as they are.
+        self.early = [
+            at
+            for at, (count, x) in enumerate(zip(counts, parameters))
+            if count or (module.traces_arguments and x.tree.has("static", "same"))
+        ]
+        self.early_count = sum(counts)
+        module.features |= _features(layouts, leaves, types)
+        module.checker = module.helper(module.checks_with(module.features))
+
+    def of_one(self, position: int, value: Expr) -> Expr:
+        path, layout = Constant(self._paths[position]), self._layouts[position]
+        if self.table is not None and len(layout.text) > _LONGEST_INLINE // 2:
+            layout = self.table.index(path)
+        return self._checker(value, layout, path)
+
+    def of_all(self, values: Sequence[Expr]) -> Expr:
+        """Gives them back: one bare, several as a sequence."""
+        if len(values) == 1 or self.table is None:
+            return self.of_one(0, values[0])
+        layouts = self.table.attr("values")()
+        return self._module.lib("map")(self._checker, tuple_of(values), layouts, self.table)
+
+    @property
+    def _checker(self) -> Expr:
+        assert self._module.checker is not None
+        return self._module.checker
 
 
-def _converted_early(module: Module, block: Block, paths: Sequence[str]) -> list[Expr]:
-    parameters = module.function.call_parameters
-    early = map(module.converts_early, block.param_types[module.function.weight_count :])
-    groups = [list(islice(early, x.tree.leaf_count)) for x in parameters]
-    return [
-        Constant(path)
-        for path, group, parameter in zip(paths, groups, parameters)
-        if any(group) or (module.traces_arguments and parameter.tree.has("static", "same"))
-    ]
+def _features(layouts: Sequence[Any], leaves: Sequence[Any], types: Sequence[Type]) -> set[str]:
+    """The optional parts of the runtime's check that these arguments need."""
+    is_plain = all(map(_is_dictionaries, layouts))
+    needs = {
+        "containers": not is_plain,
+        "dictionaries": is_plain and any(isinstance(x, Mapping) for x in layouts),
+        "integers": any(x.dtype.kind in "iuk" for x in types),
+        "narrow floats": any(x.dtype.kind == "f" and x.dtype.bits < 32 for x in types),
+        "references": any(x.ref for x in types),
+        "weak types": any(isinstance(x, str) and x[0] == "~" for x in leaves),
+    }
+    return {feature for feature, is_needed in needs.items() if is_needed}
 
 
-def _made(module: Module, special: Special) -> Expr:
-    fields = {key: module.literal(part) for key, part in (special.fields or {}).items()}
-    if all(map(is_identifier, fields)):
-        named = [keyword(key, part) for key, part in fields.items()]
-    else:
-        named = [starred(module.literal(fields), double=True)]
-    args = (_baked(module, x) if isinstance(x, Baked) else module.literal(x) for x in special.args)
-    return module.helper(special.name)(*args, *named)
-
-
-def _baked(module: Module, baked: Baked) -> Expr:
-    if is_literal(baked.value):
-        return module.literal(baked.value)
-    return module.helper("Static")(Constant(baked.static))
+def _is_dictionaries(layout: Any) -> bool:
+    if isinstance(layout, dict):
+        return all(map(_is_dictionaries, layout.values()))
+    return isinstance(layout, str)
 
 
 def bind_weights(module: Module) -> None:
@@ -72,8 +87,8 @@ def bind_weights(module: Module) -> None:
     function = module.function
     assert function.weights is not None and module.options.weights is not None
     types = (stored_type(x.type) for x in function.weights.arrays)
-    layout = module.global_name("WEIGHTS")
-    module.epilogue.append(assign(layout, module.literal(function.parameters[0].tree.build(types))))
+    table = spelled_layout(module, function.parameters[0].tree.build(types))
+    layout = named_layout(module, table, "weights")
     path = module.own_path().attr("parent")
     _wrap(
         module,
@@ -97,7 +112,9 @@ def accept_original_call(module: Module) -> None:
             "with_baked_arguments",
             keyword("positions", module.literal(original.positions)),
             keyword("required", module.literal(original.required)),
-            keyword("baked", dict_of((Constant(x), _baked(module, y)) for x, y in original.baked)),
+            keyword(
+                "baked", dict_of((Constant(x), baked_value(module, y)) for x, y in original.baked)
+            ),
         )
 
 

@@ -16,7 +16,7 @@ from unjax.source.expr import (
 from unjax.source.link import Import
 from unjax.source.names import is_identifier
 from unjax.source.statements import Docstring, FunctionDef, Statement, assign, raising
-from unjax.targets.python.results import plain
+from unjax.targets.python.results import built
 from unjax.targets.python.writer import Module, Writer
 
 
@@ -64,9 +64,9 @@ def passed(
     count = arguments.tree.leaf_count
     leaves = (Constant(texts[at]) if at in texts else next(values) for at in range(count))
     positional, named = arguments.tree.children
-    found = [plain(child, leaves) for child in positional.children]
+    found = [built(writer.module, child, leaves) for child in positional.children]
     for key, child in zip(named.keys, named.children):
-        found.append(keyword_of(key, plain(child, leaves)))
+        found.append(keyword_of(key, built(writer.module, child, leaves)))
     return found
 
 

@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from unjax.errors import UnsupportedPrimitiveError, warn
-from unjax.ir import Function, Parameter, Tree
+from unjax.ir import Block, Eqn, Function, Parameter, Tree
+from unjax.read.weights import with_embedded_weights
 from unjax.source.names import parameter_names
 from unjax.targets.arguments import refusing
 from unjax.targets.python.entry import write_entry
+from unjax.targets.python.signature import with_named_arguments
 from unjax.targets.python.writer import Module
 from unjax.targets.record import Options, Output
 
@@ -17,7 +19,8 @@ _serial_numbers = itertools.count(1)
 
 
 def generate(function: Function, options: Options, dialect: type[Module]) -> Output:
-    return _write(dialect(function, options))
+    function = with_embedded_weights(function) if options.optimize else function
+    return _write(dialect(with_named_arguments(function), options))
 
 
 def _write(module: Module) -> Output:
@@ -26,12 +29,23 @@ def _write(module: Module) -> Output:
         raise UnsupportedPrimitiveError(module.problems, module.target)
     page = module.render()
     archive = module.constants.archive
+    twins = _twins(module)
     lines = {
-        position + 1: [(eqn.origin, eqn.outputs) for eqn in eqns]
+        position + 1: [(x.origin, x.outputs) for eqn in eqns for x in twins.get(eqn, [eqn])]
         for position, eqns in page.sources.items()
     }
     companions = {} if archive is None else {".npz": archive}
     return Output("\n".join(page.lines) + "\n", companions, tuple(module.warnings), lines)
+
+
+def _twins(module: Module) -> dict[Eqn, Sequence[Eqn]]:
+    """Equal functions and iterations are written once. What each equation stands for."""
+    shared = (x for eqn in module.main.walk() if eqn.op in ("call", "repeat") for x in eqn.blocks())
+    equal: dict[int, list[Block]] = {}
+    for block in dict.fromkeys(shared):
+        equal.setdefault(module.fingerprints.of(block), []).append(block)
+    rows = (row for blocks in equal.values() for row in zip(*(x.eqns for x in blocks)))
+    return {eqn: row for row in rows for eqn in row}
 
 
 def load(

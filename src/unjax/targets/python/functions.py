@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from unjax.ir import Atom, Block, Eqn, Var
+from unjax.ir import Atom, Block, Var
 from unjax.source.expr import UNUSED, Expr, Name, lambda_of, packed, tuple_of
 from unjax.source.statements import FunctionDef, Statement, assign, returning
+from unjax.source.template import Template
 from unjax.targets.python.writer import Module, Writer
 
 # A Python parameter: a hint for its name, and how many of the block's parameters it holds. One
@@ -12,6 +13,7 @@ from unjax.targets.python.writer import Module, Writer
 Group = tuple[str, int]
 Results = Callable[[Sequence[Expr]], Expr]
 
+NAMELESS = Name("function")  # Until `add_function` has named it.
 _LONGEST_LAMBDA = 50
 # CPython allows 20 loops and 100 levels of indentation in a function; people read far fewer.
 _DEEPEST = 10
@@ -34,7 +36,7 @@ def local_function(
     """
     outer = [x if isinstance(x, Expr) else writer.variable(x) for x in captured]
     writer.open_section()
-    with writer.indented() as body, writer.namer.inner_scope():
+    with writer.indented() as body, writer.namer.inner_scope() as own:
         params, args = _receive(writer, block.params[len(outer) :], block, groups, hints or {})
         for param, name in zip(block.params[len(outer) :], args):
             if casts and param in casts and name is not UNUSED:
@@ -44,7 +46,7 @@ def local_function(
             return lambda_of(params, value)
         writer.add(returning(value))
     name = writer.fresh(hint)
-    writer.add(FunctionDef(name, params, body, decorators))
+    writer.add(FunctionDef(name, params, writer.tidied(body, own), decorators))
     return name
 
 
@@ -64,11 +66,23 @@ def shared_function(module: Module, block: Block, hint: str) -> Expr:
     """A function at the top of the module. Blocks that are alike share one."""
 
     def define() -> Expr:
-        name = module.global_name(hint.strip("_<>"))
-        define_function(module, name, block)
-        return name
+        writer = Writer(module, module.new_scope())
+        return add_function(writer, hint, written_function(writer, NAMELESS, block))
 
     return module.once(("function", module.fingerprints.of(block)), define)
+
+
+def add_function(writer: Writer, hint: str, definition: FunctionDef) -> Name:
+    """Names a function and adds it to the module, unless one has the same text already."""
+    module, template = writer.module, Template([definition], writer.namer.stems)
+
+    def add() -> Name:
+        name = module.global_name(hint.strip("_<>"))
+        body = writer.tidied(definition.body, writer.namer.stems)
+        module.definitions.append(FunctionDef(name, definition.params, body))
+        return name
+
+    return module.once((template.key, *(hole.literal.text for hole in template.holes)), add)
 
 
 def define_function(
@@ -81,9 +95,22 @@ def define_function(
 ) -> None:
     """Adds a function to the top of the module, under a name from `Module.global_name`."""
     writer = Writer(module, module.new_scope())
+    definition = written_function(writer, name, block, groups, results)
+    body = writer.tidied(definition.body, writer.namer.stems)
+    module.definitions.append(FunctionDef(name, definition.params, body, decorators))
+
+
+def written_function(
+    writer: Writer,
+    name: Name,
+    block: Block,
+    groups: Sequence[Group] | None = None,
+    results: Results = packed,
+) -> FunctionDef:
     params, args = _receive(writer, block.params, block, groups, {})
     writer.add(returning(results(writer.block(block, args))))
-    module.definitions.append(FunctionDef(name, params, writer.statements, decorators))
+    writer.namer.keep(writer.namer.stems)
+    return FunctionDef(name, params, writer.statements)
 
 
 def _receive(
@@ -114,9 +141,3 @@ def _receive(
             unpacking: Statement = assign(tuple_of(names), params[-1])
             writer.statements.append(unpacking)
     return params, args
-
-
-def call_rule(writer: Writer, eqn: Eqn) -> Expr:
-    """A `call` that was not inlined is a call of a function at the top of the module."""
-    function = shared_function(writer.module, eqn.attrs["body"], eqn.attrs["name"])
-    return function(*writer.values(eqn.inputs))

@@ -10,7 +10,7 @@ import numpy as np
 from unjax.ir import DType, Function
 from unjax.ir.dtypes import C128, F64
 from unjax.source import literals
-from unjax.source.expr import Constant, Expr, Name, dict_of, list_of, tuple_of
+from unjax.source.expr import NONE, Constant, Expr, Name, dict_of, list_of, tuple_of
 from unjax.source.link import Import, runtime
 from unjax.source.names import Namer, parameter_names
 from unjax.targets.record import Options
@@ -133,4 +133,4 @@ class Namespace(ABC):
         if isinstance(value, float | complex):
             dtype = F64 if isinstance(value, float) else C128
             return literals.number(np.asarray(value)[()], dtype, self.special)
-        return Constant(value)
+        return NONE if value is None else Constant(value)

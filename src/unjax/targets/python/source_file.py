@@ -27,6 +27,7 @@ class SourceFile(Namespace):
         self.preamble: list[Statement] = []  # Constants and hooks, above the functions.
         self.definitions: list[Statement] = []
         self.epilogue: list[Statement] = []  # Below the helpers, so that the program comes first.
+        self.features: set[str] = set()  # The optional parts of helpers that it needs.
         self.checker: Name | None = None  # The helper that checks the arguments.
 
     def header(self, imported: Sequence[str]) -> list[str]:
@@ -40,7 +41,7 @@ class SourceFile(Namespace):
         end.write(self.epilogue)
         mentioned = _names_in("\n".join(code.lines + end.lines))
         wanted = [name for name in self._helpers if self._aliases[name] in mentioned]
-        helpers, imports = runtime(self.target).closure(wanted)
+        helpers, imports = runtime(self.target, frozenset(self.features)).closure(wanted)
         imports = {
             key: x for key, x in self._imports.items() if self._aliases[key] in mentioned
         } | imports

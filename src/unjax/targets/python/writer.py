@@ -6,18 +6,30 @@ It asks the `Module` that it writes in for whatever differs between targets.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from unjax.decompose import decompose, why_not
 from unjax.errors import CannotExpress, Problem
 from unjax.ir import Atom, Block, Const, Eqn, Type, Var
+from unjax.ops.structure import CONTAINER
 from unjax.ops.table import has_effects
-from unjax.source.expr import UNUSED, Constant, Expr, Name, tuple_of
+from unjax.source.expr import (
+    UNUSED,
+    Constant,
+    Element,
+    Expr,
+    Name,
+    arrays_of,
+    tuple_of,
+    without_leading_axes,
+)
+from unjax.source.hints import hint_for
 from unjax.source.layout import INDENT, WIDTH
 from unjax.source.names import Namer
+from unjax.source.reuse import reuse_variables
 from unjax.source.statements import (
     Comment,
     Compound,
@@ -28,16 +40,25 @@ from unjax.source.statements import (
 )
 from unjax.targets.arguments import Special
 from unjax.targets.python.context import Settings, runs
-from unjax.targets.python.hints import hint_for
 from unjax.targets.python.source_file import SourceFile
 
 _NAME_AND_CALL = 30  # Columns that a statement takes besides its operands, as a rule.
+_SHORT_NUMBER = 10
+_LONGEST_PATH = 24  # A longer one, such as params["encoder"]["w"], gets a name if it is used twice.
+_WRAPPINGS = ("item", "unpack", "pack", "collect", "finish")  # They are no steps of the program.
 
 
 # Spells an equation. It gives one expression (for several results, a sequence to unpack), or a list
 # with an expression for each result, or None to have the equation decomposed. It may add statements
 # first, and may raise CannotExpress.
 Rule = Callable[["Writer", Eqn], Expr | Sequence[Expr] | None]
+
+
+class Decorators(NamedTuple):
+    """From the outside in."""
+
+    outer: Sequence[Expr]
+    tracing: Sequence[Expr] = ()  # The first turns the arguments into tracers.
 
 
 class Module(SourceFile):
@@ -47,6 +68,8 @@ class Module(SourceFile):
     checks_arguments = True
     traces_arguments = False  # Whether a decorator of the main function takes only arrays.
     x64 = False  # Whether 64-bit types are the default ones where it runs.
+    marks_scopes = False  # With comments. Recovered functions and loops say the same better.
+    main: Block  # What is being written: the prepared block, with its containers.
 
     @abstractmethod
     def prepare(self) -> Block:
@@ -60,9 +83,22 @@ class Module(SourceFile):
     def leaf_layouts(self, block: Block) -> list[str | Special]:
         """What the check on entry expects of each array."""
 
+    def checks_with(self, features: Container[str]) -> str:
+        """The helper that checks one argument."""
+        return "checked"
+
     def converts_early(self, type: Type) -> bool:
         """Whether an argument of this type must be converted outside of the decorators."""
         return False
+
+    @property
+    def embeds_weights(self) -> bool:
+        """Whether the function's first parameter is a constant of the module, and no argument."""
+        return self.function.weights is not None and self.options.weights is None
+
+    def as_own_arrays(self, tree: Expr) -> Expr:
+        """A container of NumPy's arrays as one of this target's."""
+        return tree
 
     def placement(self) -> Expr | None:
         """The function that turns NumPy's arrays into this target's, when weights are loaded."""
@@ -71,13 +107,20 @@ class Module(SourceFile):
     def require_dtypes(self, block: Block) -> None:
         """Imports what it takes to find the arguments' dtypes by name."""
 
-    def decorators(self, block: Block) -> list[Expr]:
+    @abstractmethod
+    def decorators(self, block: Block) -> Decorators:
         """Those of the main function. Asked after its body is written."""
-        return []
 
-    def results(self, writer: "Writer", block: Block) -> list[Expr]:
-        """What the main function returns, flat."""
-        return writer.values(block.results)
+    def unfinished(self, block: Block) -> Container[int]:
+        """The positions of the results that need the rule for "finish"."""
+        return ()
+
+    @abstractmethod
+    def tree_map(self) -> Expr:
+        """The function that applies another to the leaves of like containers."""
+
+    def tidy(self) -> None:
+        """Runs when all the functions have been written."""
 
     def managers(self, writer: "Writer", settings: Settings) -> list[Expr]:
         """The heads of the `with` statement that puts these settings in force."""
@@ -103,14 +146,16 @@ class Frame:
 class Writer:
     """Writes the body of one top-level function."""
 
-    def __init__(self, module: Module, namer: Namer) -> None:
-        self.module, self.namer = module, namer
+    def __init__(self, module: Module, namer: Namer, sections: bool = True) -> None:
+        """With `sections`, a comment says where each part of the model starts."""
+        self.module, self.namer, self._has_sections = module, namer, sections
         self.statements: list[Statement] = []
+        self.counters: list[Name] = []  # Those of its `for` statements so far.
         self.depth = 1  # Levels of indentation.
         self.frame = Frame(Block((), (), ()), {})
         self._context: Settings = {}
         self._section: tuple[Any, ...] = ((), False)
-        self._heading = "", 0
+        self._headings: dict[int, str] = {}  # The last one at each depth.
 
     def call(self, function: str | Expr, /, *args: Any, **keywords: Any) -> Expr:
         """A call such as `call("jnp.sum", x, axis=0)`. Keywords that are None are left out."""
@@ -122,9 +167,11 @@ class Writer:
         """An atom, an expression or a plain value, at any depth of tuples and lists."""
         if isinstance(value, Var | Const):
             return self.value(value)
-        if isinstance(value, tuple | list):
-            value = (list if isinstance(value, list) else tuple)(map(self.spell, value))
-        return self.module.literal(value)
+        if isinstance(value, list):
+            return arrays_of(list(map(self.spell, value)))
+        return self.module.literal(
+            tuple(map(self.spell, value)) if isinstance(value, tuple) else value
+        )
 
     def value(self, atom: Atom) -> Expr:
         """An expression of exactly the atom's type. Use it once, or else take `variable`."""
@@ -151,6 +198,13 @@ class Writer:
 
     def fresh(self, hint: str) -> Name:
         return Name(self.namer.fresh(hint))
+
+    def is_unused(self, name: str) -> bool:
+        return name not in self.namer
+
+    def tidied(self, body: Sequence[Statement], own: Mapping[str, str]) -> Sequence[Statement]:
+        """A function's body, given its own variables with their stems."""
+        return reuse_variables(body, own) if self.module.options.optimize else body
 
     def target(self, var: Var) -> Expr:
         """A new variable for a result of the current equation; `_` if nothing uses it."""
@@ -184,14 +238,15 @@ class Writer:
         self._mark_section([self.frame.eqn] if self.frame.eqn else [])
 
     @contextmanager
-    def indented(self) -> Iterator[list[Statement]]:
+    def indented(self, sections: bool = True) -> Iterator[list[Statement]]:
         """Collects what is written meanwhile as the body of a compound statement."""
         outer, self.statements = self.statements, []
+        had_sections, self._has_sections = self._has_sections, self._has_sections and sections
         self.depth += 1
         try:
             yield self.statements
         finally:
-            self.statements = outer
+            self.statements, self._has_sections = outer, had_sections
             self.depth -= 1
 
     def block(
@@ -236,8 +291,8 @@ class Writer:
 
     def _equation(self, eqn: Eqn) -> None:
         frame = self.frame
-        if frame.pending:
-            self._make_room(eqn.inputs)
+        if frame.pending and eqn.op not in ("finish", "pack"):
+            self._make_room(eqn.inputs, _columns_around(eqn, frame))
         frame.eqn = eqn
         try:
             rule = self.module.rules.get(eqn.op)
@@ -263,11 +318,13 @@ class Writer:
         frame = self.frame
         if isinstance(spelled, Expr):
             spelled = (spelled,) if len(eqn.outputs) == 1 else self.unpack(eqn.outputs, spelled)
-        may_wait = self.module.options.optimize and not has_effects(eqn)
+        may_wait = (self.module.options.optimize or eqn.op in _WRAPPINGS) and not has_effects(eqn)
         for var, expr in zip(eqn.outputs, spelled, strict=True):
             frame.values[var] = expr
             uses = frame.uses.get(var, 0)
             if type(expr) in (Name, Constant) or (may_wait and not uses):
+                continue
+            if may_wait and not var.chosen and _is_free(eqn, expr, uses, frame):
                 continue
             if may_wait and uses == 1 and not var.chosen:
                 frame.pending[var], frame.absorbed = [*frame.absorbed, eqn], []
@@ -275,11 +332,11 @@ class Writer:
                 name = frame.values[var] = self.target(var)
                 self.add(assign(name, expr) if uses else evaluate(expr))
 
-    def _make_room(self, atoms: Sequence[Atom]) -> None:
+    def _make_room(self, atoms: Sequence[Atom], around: int = _NAME_AND_CALL) -> None:
         """Gives the longest waiting operands a variable, until the rest fit in one line."""
         values, pending = self.frame.values, self.frame.pending
         widths = {x: len(values[x].text) for x in atoms if type(x) is Var and x in pending}
-        room = max(WIDTH - len(INDENT) * self.depth - _NAME_AND_CALL, _NAME_AND_CALL)
+        room = max(WIDTH - len(INDENT) * self.depth - around, _NAME_AND_CALL)
         excess = sum(widths.values()) - room
         if excess > 0:
             spilled = set()
@@ -302,18 +359,41 @@ class Writer:
         frame.values[var] = name
 
     def _mark_section(self, sources: Sequence[Eqn]) -> None:
-        if not sources:
+        if not sources or not self._has_sections or sources[-1].op in _WRAPPINGS:
             return
         origin = sources[-1].origin
-        scope, backward = origin.scope, origin.backward
+        scope, backward = origin.scope if self.module.marks_scopes else (), origin.backward
         # Only a new scope, or the start of the backward pass, opens a section.
         if (scope and (scope, backward) != self._section) or (backward and not self._section[1]):
             label = "/".join(scope)
             label = (f"{label}, backward" if scope else "Backward pass") if backward else label
             # The results of a block come after its end, and may go on in its last section.
-            if self._heading != (label, self.depth):
+            if self._headings.get(self.depth) != label:
                 self.statements.append(Comment(label, starts_section=True))
-            self._section, self._heading = (scope, backward), (label, self.depth)
+            self._section, self._headings[self.depth] = (scope, backward), label
+
+
+def _columns_around(eqn: Eqn, frame: Frame) -> int:
+    """About how many its statement takes, besides the operands that are waiting."""
+    paths = (frame.values[x] for x in eqn.inputs if type(x) is Var and x not in frame.pending)
+    if eqn.op in ("add", "sub") and eqn.output.chosen:
+        return len(f"{eqn.output.name} = () + ") + sum(len(x.text) for x in paths)
+    columns = _NAME_AND_CALL + sum(len(x.text) for x in paths if type(x) is Element)
+    numbers = (str(x.value) for x in eqn.inputs if type(x) is Const and not x.type.shape)
+    columns += sum(len(number) for number in numbers if len(number) > _SHORT_NUMBER)
+    return columns + len(str(eqn.attrs["labels"])) + 16 if eqn.op == "einsum" else columns
+
+
+def _is_free(eqn: Eqn, expr: Expr, uses: int, frame: Frame) -> bool:
+    """Whether it is better said again at each use than given a variable."""
+    if eqn.op == "item":
+        is_container = eqn.output.type == CONTAINER
+        is_long = len(expr.text) > _LONGEST_PATH
+        return uses == 1 or not (is_long or (is_container and uses > 2))
+    # `b[None, :]` loses its new axes wherever it is broadcast.
+    if eqn.op != "broadcast_in_dim" or frame.absorbed or type(eqn.inputs[0]) is not Var:
+        return False
+    return without_leading_axes(expr) is frame.values[eqn.inputs[0]]
 
 
 def pattern_of(variables: Sequence[Var]) -> Any:

@@ -2,7 +2,7 @@
 
 import importlib.metadata
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +26,7 @@ from unjax.source.statements import (
 )
 from unjax.targets.jax.dialect import JaxModule
 from unjax.targets.python.entry import write_entry
-from unjax.targets.python.writer import Module, Writer
+from unjax.targets.python.writer import Module
 from unjax.targets.record import Options
 from unjax.tools.minimize.case import Case, is_numeric
 
@@ -49,8 +49,8 @@ class _Script(JaxModule):
         element = super().constant(Const(first, Type(type.dtype)))
         return self.lib("jnp.full")(self.literal(type.shape), element)
 
-    def results(self, writer: Writer, block: Block) -> list[Expr]:
-        return writer.values(block.results)
+    def unfinished(self, block: Block) -> Container[int]:
+        return ()
 
 
 def script_files(case: Case, summary: str, ending: Ending, path: Path) -> dict[Path, str | bytes]:

@@ -41,7 +41,8 @@ def name_constants(
                 found += [(constant, same)] if same else []
     path_of = naming([x for _, x in found])
     for constant, x in found:
-        constant.name = "_".join(re.findall(r"\w+", dotted(path_of(x)))) or None
+        constant.path = path_of(x)
+        constant.name = "_".join(re.findall(r"\w+", dotted(constant.path))) or None
 
 
 def _is_held_by(constant: Const, array: Any) -> bool:

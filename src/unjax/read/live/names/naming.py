@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from unjax.ir import Atom, Parameter, Tree, Var
-from unjax.read.live.frames import HIDDEN, file_kind
+from unjax.ir import Atom, Frame, Parameter, Tree, Var
+from unjax.read.live.frames import HIDDEN, USER, file_kind
 from unjax.read.live.names import cotangents
+from unjax.read.live.names.calls import frames_of
 from unjax.read.live.names.flow import Flow, Role, Run, form
 from unjax.read.live.names.stacks import Stack, Stacks
 from unjax.read.live.names.values import Named, assigned
@@ -32,8 +33,8 @@ class Naming:
 
     def equations(
         self, jaxpr: Any, params: Sequence[Var], values: Mapping[Any, Atom]
-    ) -> Iterator[Any]:
-        """The equations of a jaxpr. After the last one, it names the `values` made of them."""
+    ) -> Iterator[tuple[Any, tuple[Frame, ...]]]:
+        """The equations with their frames. After the last, it names the `values` they made."""
         outer, caller, within = self._role, self._eqn, self._within_jax
         # JAX caches its own functions, at times with the traceback of whoever called them first.
         is_own = within or _is_jax_function(jaxpr, caller)
@@ -41,9 +42,9 @@ class Naming:
         stacks = list(map(self._stacks.of, tracebacks))
         roles = [outer.of(eqn) for eqn in jaxpr.eqns]
         self._name_params(jaxpr, params, stacks)
-        for eqn, role in zip(jaxpr.eqns, roles):
+        for eqn, role, frames in zip(jaxpr.eqns, roles, frames_of(stacks, roles, outer)):
             self._role, self._eqn, self._within_jax = role, eqn, is_own
-            yield eqn
+            yield eqn, frames
         self._role, self._eqn, self._within_jax = outer, caller, within
         self._name_values(jaxpr, set(params), values, stacks, roles)
 
@@ -88,9 +89,14 @@ class Naming:
         root = stacks[0].root if stacks else None
         is_own = root is not None and root.code.co_name == jaxpr.debug_info.func_name
         unpacked = root.unpacked_arguments if root and is_own else {}
+        is_users = file_kind(jaxpr.debug_info.func_filename or "<frozen>") == USER
         for param in params:
-            if param.name:
-                param.name = unpacked.get(param.name) or path_name(re.findall(r"\w+", param.name))
+            if param.name in unpacked:
+                param.name = unpacked[param.name]
+            elif param.name:
+                # A library's `carry[1][0]` says nothing.
+                is_vague = not is_users and re.search(r"\[\d+\]$", param.name)
+                param.name = None if is_vague else path_name(re.findall(r"\w+", param.name))
 
     def _assigned(self, flow: Flow) -> tuple[dict[Any, Named], dict[Any, Named]]:
         """The names of values and of gradients. A user's outermost wins, else the innermost."""

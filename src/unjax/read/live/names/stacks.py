@@ -1,7 +1,7 @@
-"""Finds the assignments in progress, such as `y = f(x)`, in the traceback of an equation."""
+"""Finds the calls and assignments in progress, such as `y = f(x)`, in an equation's traceback."""
 
 import os
-from functools import lru_cache
+from functools import cache, lru_cache
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -9,6 +9,8 @@ from unjax.read.live.frames import HIDDEN, USER, file_kind
 from unjax.read.live.names.bytecode import Bytecode, variables_of
 
 _DIFFERENTIATION = os.path.join("interpreters", "ad.py")
+# JAX's functions that say more by their names than by their equations.
+_FORMULAS = tuple(os.path.join("jax", "_src", name) for name in ("nn", "scipy", "ops"))
 # A library calls nearly anything by these names.
 _VAGUE = frozenset(
     (
@@ -29,10 +31,20 @@ class Assignment(NamedTuple):
     differentiated: bool  # It runs inside `grad` or the like.
 
 
+class Step(NamedTuple):
+    """One frame of a traceback."""
+
+    bytecode: Bytecode
+    position: int
+    place: int
+    differentiated: bool
+
+
 class Stack(NamedTuple):
     assignments: tuple[Assignment, ...] = ()  # From the outside in.
     place: int = -1  # Of the innermost frame that is not JAX's own.
     root: Bytecode | None = None  # The outermost such frame.
+    steps: tuple[Step, ...] = ()  # Those frames, and the ones of JAX's formulas.
 
 
 class Stacks:
@@ -51,24 +63,33 @@ class Stacks:
 
     def _read(self, codes: list[CodeType], offsets: list[int]) -> Stack:
         assignments: list[Assignment] = []
+        steps: list[Step] = []
         place, root, differentiated = -1, None, False
         for code, offset in zip(reversed(codes), reversed(offsets)):
             kind = file_kind(code.co_filename)
-            if kind == HIDDEN:
+            if kind == HIDDEN and not _is_formula(code.co_filename):
                 differentiated |= code.co_filename.endswith(_DIFFERENTIATION)
                 continue
             if id(code) not in self._bytecodes:
                 self._bytecodes[id(code)] = _bytecode(id(code), code)
             bytecode = self._bytecodes[id(code)]
-            root, position = root or bytecode, bytecode.position(offset)
-            key = place, id(code), position
+            position = bytecode.position(offset)
+            key = steps[-1].place if steps else -1, id(code), position
             if key not in self._places:
                 number = len(self._places)
                 found = _assignment(bytecode, position, number, kind == USER, differentiated)
                 self._places[key] = number, found
-            place, assignment = self._places[key]
-            assignments += [assignment] if assignment else []
-        return Stack(tuple(assignments), place, root)
+            number, assignment = self._places[key]
+            steps.append(Step(bytecode, position, number, differentiated))
+            if kind != HIDDEN:
+                root, place = root or bytecode, number
+                assignments += [assignment] if assignment else []
+        return Stack(tuple(assignments), place, root, tuple(steps))
+
+
+@cache
+def _is_formula(file: str) -> bool:
+    return any(folder + os.sep in file for folder in _FORMULAS)
 
 
 @lru_cache(maxsize=1024)

@@ -6,6 +6,7 @@ from unjax.ir import Atom, Const, Eqn, Var
 
 _LONGEST = 28
 _STACKED = "all_"
+_PLURALS = ("layers", "blocks", "rows", "keys", "stages", "heads", "experts", "caches", "xs", "ws")
 
 _BY_OPERATIONS = {
     "total": "add reduce_sum psum",
@@ -25,6 +26,11 @@ _BY_OPERATIONS = {
     "sine": "sin",
     "cosine": "cos",
     "gate": "logistic",
+    "real": "real",
+    "imag": "imag",
+    "slope": "one_minus_square",
+    "hidden": "relu gelu silu elu selu leaky_relu softplus",
+    "normalized": "layer_norm rms_norm batch_norm group_norm standardize",
     "mean": "mean pmean",
     "largest": "max reduce_max pmax",
     "smallest": "min reduce_min pmin",
@@ -56,7 +62,8 @@ _BY_OPERATIONS = {
     "spectrum": "fft",
     "probabilities": "softmax",
     "log_probabilities": "log_softmax",
-    "factor": "cholesky",
+    "factor": "cholesky cholesky_factor",
+    "triangle": "triangle tril triu",
     "inverse": "inv",
     "solution": "custom_linear_solve triangular_solve solve cho_solve solve_triangular lu_solve",
     "ref": "new_ref",
@@ -112,6 +119,8 @@ _BY_OP, _TEMPLATES = _by_op(_BY_OPERATIONS), _by_op(_FROM_OPERAND)
 def hint_for(var: Var, eqn: Eqn | None) -> str:
     if var.name or eqn is None:
         return var.name or "x"
+    if eqn.op == "finish":
+        return "result"
     if eqn.op in ("scan", "while", "call") and var in eqn.outputs:
         return _from_body(eqn, eqn.outputs.index(var))
     kind = eqn.attrs["call"].name if eqn.op == "jax_call" else eqn.op
@@ -133,13 +142,19 @@ def body_hint(eqn: Eqn, position: int, default: str) -> str:
 
 def item_hint(stack: str) -> str:
     """The name for one element of the variable that a loop runs over."""
-    return stack.removeprefix(_STACKED) if stack.startswith(_STACKED) else f"{stack}_i"
+    if stack.startswith(_STACKED):
+        return stack.removeprefix(_STACKED)
+    if stack.endswith("saved"):
+        return "residuals"
+    return stack[:-1] if stack in _PLURALS else f"{stack}_i"
 
 
 def carry_hints(params: Sequence[Var], results: Sequence[Atom]) -> dict[Var, str]:
     """What a loop carries is named after the value that replaces it."""
     pairs = ((x, y.name) for x, y in zip(params, results) if isinstance(y, Var) and y.chosen)
-    return {x: f"old_{name}" for x, name in pairs}
+    hints = {x: f"old_{name}" for x, name in pairs}
+    renewed = ((x, y.name) for x, y in zip(params, results) if (y.name or "").startswith("new_"))
+    return hints | {x: str(name).removeprefix("new_") for x, name in renewed}
 
 
 def _from_body(eqn: Eqn, position: int) -> str:
@@ -147,7 +162,14 @@ def _from_body(eqn: Eqn, position: int) -> str:
     value = body.results[position]
     result = value.name
     if eqn.op == "call":
-        return result or _called(eqn.attrs["name"])
+        name = eqn.attrs["name"].removesuffix("_forward")
+        if name.endswith("_backward"):
+            return result or "grad"
+        part = eqn.inputs[0].name if eqn.inputs else None
+        # `query = dense(params["query"], x)`
+        if part and part.endswith("_params") and len(part) <= len("longest_params"):
+            result = result or (None if part.startswith(name) else part.removesuffix("_params"))
+        return result or _BY_OP.get(name) or _called(name)
     carried = eqn.attrs.get("num_carry", len(eqn.outputs))
     if position >= carried:
         if isinstance(value, Var) and (source := body.producers().get(value)):

@@ -1,0 +1,141 @@
+"""Assigns to a variable again once its old value is done with, in place of numbering a new one.
+
+x2 = f(x); x3 = g(x2); return x3   ->   x = f(x); x = g(x); return x
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from unjax.source.expr import Expr, Name, packed
+from unjax.source.parts import (
+    assigned_by,
+    captured_variables,
+    expressions_of,
+    flattened,
+    items_of,
+    mentions,
+    replaced,
+    rewritten,
+)
+from unjax.source.statements import Compound, FunctionDef, Simple, Statement
+
+_MOST_TRIED = 8  # Of the variables with one stem, the latest.
+
+
+def reuse_variables(body: Sequence[Statement], stems: Mapping[str, str]) -> list[Statement]:
+    """`stems` has the function's own variables, each with the name that it was numbered from."""
+    captured = captured_variables(body)
+    movable = {name: stem for name, stem in stems.items() if name not in captured}
+    if not any(isinstance(x, Compound) for x in body) and all(x == y for x, y in movable.items()):
+        return list(body)
+    totals = Counter(name for statement in body for name in mentions(statement))
+    return _Sweep(body, movable, totals, is_outermost=True).run()
+
+
+def _pairs(statement: Statement) -> list[tuple[Expr, Expr]]:
+    """The targets of an assignment with their values, if it has one for each."""
+    if not assigned_by(statement):
+        return []
+    target, value = expressions_of(statement)
+    targets, values = items_of(target), items_of(value)
+    is_paired = len(targets) == len(values) > 1 and not any(x.text[0] == "*" for x in values)
+    return list(zip(targets, values)) if is_paired else [(target, value)]
+
+
+class _Sweep:
+    """Goes through a list of statements. A variable that lives only there may be renamed."""
+
+    def __init__(
+        self,
+        body: Sequence[Statement],
+        stems: Mapping[str, str],
+        totals: Counter[str],
+        is_outermost: bool = False,
+    ) -> None:
+        self._body, self._stems, self._totals = body, stems, totals
+        self._is_outermost = is_outermost
+        self._places: dict[str, list[int]] = {}  # A statement comes once for each mention.
+        for position, statement in enumerate(body):
+            for name in mentions(statement):
+                self._places.setdefault(name, []).append(position)
+        self._local = {x for x, places in self._places.items() if len(places) == totals[x]}
+        self._may_leave = any(getattr(x, "keyword", "") == "break" for x in flattened(body))
+        self._renamed: dict[str, str] = {}
+
+    def run(self) -> list[Statement]:
+        copies = {
+            value.text: target.text
+            for statement in self._body
+            for target, value in _pairs(statement)
+            if type(target) is Name and type(value) is Name
+        }
+        kin: dict[str, list[str]] = {}
+        for position, statement in enumerate(self._body):
+            for name in assigned_by(statement):
+                if (
+                    name in self._stems
+                    and name not in self._renamed
+                    and name in self._local
+                    and self._places[name][0] == position
+                ):
+                    stem = self._stems[name]
+                    others = kin.setdefault(stem, [])
+                    # A loop's body is in step with what it carries; elsewhere a copy is a new name.
+                    carried = None if self._is_outermost else copies.get(name)
+                    options = (carried, stem, *others[-_MOST_TRIED:])
+                    free = (x for x in options if x and self._is_free(x, name, position))
+                    if older := next(free, None):
+                        self._rename(name, older)
+                    else:
+                        others.append(name)
+        return [x for x in map(self._finished, self._body) if x is not None]
+
+    def _is_free(self, older: str, name: str, position: int) -> bool:
+        """Whether nothing needs the older variable for as long as the new one lives."""
+        places = self._places.get(older)
+        if not places or older == name or older not in self._stems:
+            return False
+        if older in map(self._current, assigned_by(self._body[position])):
+            return False
+        following = bisect_right(places, position)
+        if following == len(places):
+            return older in self._local and (
+                self._is_outermost or self._is_set_at(older, places[0])
+            )
+        end = places[following]
+        return not self._may_leave and end >= self._places[name][-1] and self._is_set_at(older, end)
+
+    def _is_set_at(self, name: str, position: int) -> bool:
+        """Whether this statement assigns to the variable, and does not read it."""
+        places = self._places[name]
+        once = bisect_right(places, position) - bisect_left(places, position) == 1
+        return once and name in map(self._current, assigned_by(self._body[position]))
+
+    def _current(self, name: str) -> str:
+        return self._renamed.get(name, name)
+
+    def _rename(self, name: str, older: str) -> None:
+        self._renamed[name] = older
+        moved, places = self._places.pop(name), self._places[older]
+        at = bisect_right(places, moved[0])
+        places[at:at] = moved
+        self._totals[older] += self._totals.pop(name)
+
+    def _finished(self, statement: Statement) -> Statement | None:
+        def change(expr: Expr) -> Expr | None:
+            return Name(self._renamed[expr.text]) if expr.text in self._renamed else None
+
+        if self._renamed and not isinstance(statement, FunctionDef):
+            statement = rewritten(statement, lambda expr: replaced(expr, change))
+        if isinstance(statement, Compound):
+            body = _Sweep(statement.body, self._stems, self._totals).run()
+            return Compound(statement.keyword, statement.heads, body, statement.sources)
+        pairs = _pairs(statement)
+        changes = [(target, value) for target, value in pairs if target.text != value.text]
+        if len(changes) == len(pairs) or not isinstance(statement, Simple):
+            return statement
+        if not changes:
+            return None
+        targets, values = zip(*changes)
+        return Simple("=", packed(targets), packed(values), statement.sources)
