@@ -17,7 +17,7 @@ _SIZES = frozenset(
     (
         *("shape", "new_sizes", "sizes", "slice_sizes", "start_indices", "limit_indices"),
         *("padding", "padding_config", "window_strides", "window_dimensions", "rhs_dilation"),
-        *("key", "length", "type", "types"),
+        *("key", "length", "type", "types", "y"),
     )
 )
 

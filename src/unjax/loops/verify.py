@@ -80,6 +80,12 @@ class _Prover:
             case Loop():
                 self._loop(s)
             case Repeat():
+                for chosen, options in s.choices.items():
+                    fits = all(x.role == "input" and x.nbytes == chosen.nbytes for x in options)
+                    is_whole = s.counter is not None and s.counter.extent == len(options)
+                    _require(
+                        fits and is_whole, chosen, "does not fit the inputs that it stands for"
+                    )
                 self.block(s.body, [s.counter] if s.counter else [])
             case Copy():
                 alike = s.target.dtype is s.source.dtype and s.target.size == s.source.size

@@ -131,6 +131,7 @@ OPS = [
             "num_carry": _COUNT,
             "reverse": spec.off,
             "unroll": Default(spec.natural, 1),
+            "function": Default(spec.text, ""),  # If it was rolled up from calls of one: its name.
         },
     ),
     # Operands: the condition's constants, the body's, carry. The condition is a scalar: the

@@ -65,6 +65,8 @@ OPS = [
             **_TYPES,
         },
     ),
+    # Arguments as the rows of an array, for a `scan` to read each where it lies.
+    Op("rows", _stated, _TYPES),
     # Applies its body to the leaves of like containers. Operands: the constants, the containers.
     Op("tree_map", _stated, {"body": spec.block, "num_consts": spec.natural, **_TYPES}),
     # container[key]. `length` is that of a tuple or a list.

@@ -14,6 +14,8 @@ from unjax.passes.algebra import is_plain, stretched
 from unjax.passes.dce import eliminate_dead_code
 from unjax.passes.idioms.arrays import with_new_axes
 
+_GIVING_BACK = ("broadcast_in_dim", "reshape")
+
 
 def keep_reduced_axes(block: Block) -> Block:
     lifted = {var: axes for inner in block.nested() for var, axes in _liftable(inner).items()}
@@ -34,7 +36,7 @@ def keep_reduced_axes(block: Block) -> Block:
                 ]
                 kept[output] = builder.emit(eqn.op, *operands, **eqn.attrs)
             pass_on_names(eqn, [kept[output]], builder.eqns[start:])
-        elif eqn.op == "broadcast_in_dim" and eqn.inputs[0] in kept:
+        elif eqn.op in _GIVING_BACK and eqn.inputs[0] in kept:
             return [stretched(builder, kept[eqn.inputs[0]], eqn.output.type.shape)]
         return None
 
@@ -70,9 +72,11 @@ def _liftable(block: Block) -> dict[Var, Shape]:
 
 def _gives_back(eqn: Eqn, made: dict[Atom, Shape]) -> bool:
     x = eqn.inputs[0]
-    if eqn.op != "broadcast_in_dim" or type(x) is not Var or x not in made or not is_plain(eqn):
+    if eqn.op not in _GIVING_BACK or type(x) is not Var or x not in made or not is_plain(eqn):
         return False
-    rank = x.type.ndim + len(made[x])
-    return eqn.output.type.ndim == rank and eqn.attrs["broadcast_dimensions"] == _others(
-        made[x], rank
-    )
+    shape, others = eqn.output.type.shape, _others(made[x], x.type.ndim + len(made[x]))
+    if len(shape) != x.type.ndim + len(made[x]):
+        return False
+    if eqn.op == "reshape":
+        return tuple(shape[axis] for axis in others) == x.type.shape and x.type.size > 0
+    return bool(eqn.attrs["broadcast_dimensions"] == others)

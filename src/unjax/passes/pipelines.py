@@ -26,6 +26,7 @@ from unjax.passes.structure.outline import as_plain_calls, outline
 from unjax.passes.structure.policies import reads_better
 from unjax.passes.structure.residuals import repeat_views_backward
 from unjax.passes.structure.roll import roll_loops
+from unjax.passes.structure.scans import roll_into_scans
 from unjax.passes.structure.worth import inline_minor_calls
 from unjax.passes.varying import mark_varying, settle_varying
 
@@ -39,7 +40,7 @@ def for_jax(function: Function, operations: Collection[str], optimize: bool) -> 
     block = pin_annotated(block)
     block = _with_functions(block, function)
     block = inline_minor_calls(block)
-    block = simplify(mark_varying(block), keep_calls=True)
+    block = simplify(mark_varying(block), keep_calls=True, keep_steps=True)
     block = settle_varying(block)
     block = recognize_means(block)
     block = keep_reduced_axes(block)
@@ -59,7 +60,7 @@ def for_numpy(
     block = _with_functions(block, function)
     block = lower(as_plain_calls(block), can_write)
     block = inline_minor_calls(block)
-    block = simplify(block, keep_calls=True, cpu=True)
+    block = simplify(block, keep_calls=True, keep_steps=True, cpu=True)
     block = keep_excess_precision(block)
     block = recognize_means(block)
     block = keep_reduced_axes(block)
@@ -72,8 +73,9 @@ def for_numpy(
 def for_c(function: Function, can_write: CanWrite) -> Block:
     """`loops.schedule` goes on from here."""
     block = select_by_masks(function.body)
-    block = simplify(block, cpu=True)
+    block = simplify(block, keep_steps=True, cpu=True)
     block = keep_excess_precision(block)
+    block = roll_into_scans(block)
     block = lower_for_loops(block, can_write)
     block = simplify(block, cpu=True)
     block = swap_products(block)

@@ -25,14 +25,34 @@ def simplify(
     block: Block,
     *,
     keep_calls: bool = False,
+    keep_steps: bool = False,
     fold_limit: int = 16,
     cpu: bool = False,
 ) -> Block:
     """Simplifies a block and all those inside it, and drops its dead code.
 
-    With `cpu`, platform-dependent code becomes its CPU branch.
+    With `keep_steps`, the iterations of an unrolled loop stay alike, though one of them multiplies
+    by 1. With `cpu`, platform-dependent code becomes its CPU branch.
     """
-    return eliminate_dead_code(_Simplifier(keep_calls, fold_limit, cpu).run(block))
+    simplifier = _Simplifier(keep_calls, fold_limit, cpu)
+    simplifier.varying = _varying_steps(block) if keep_steps else set()
+    return eliminate_dead_code(simplifier.run(block))
+
+
+def _step_of(eqn: Eqn) -> tuple[int, str] | None:
+    """Arithmetic on an array, by the instruction that made it."""
+    is_arithmetic = eqn.op in ("mul", "div", "add", "sub") and eqn.outputs[0].type.shape
+    return (eqn.origin.frames[-1].place, eqn.op) if is_arithmetic and eqn.origin.frames else None
+
+
+def _varying_steps(block: Block) -> set[object]:
+    """Those that a loop runs with several numbers."""
+    numbers: dict[tuple[object, bool], set[Const]] = {}
+    for eqn in block.walk():
+        for x in eqn.inputs:
+            if type(x) is Const and not x.type.shape and (step := _step_of(eqn)):
+                numbers.setdefault((step, eqn.origin.backward), set()).add(x)
+    return {step for (step, _), found in numbers.items() if len(found) > 2}
 
 
 def _may_merge(eqn: Eqn) -> bool:
@@ -45,6 +65,7 @@ class _Simplifier:
         self.keep_calls = keep_calls
         self.fold_limit = fold_limit
         self.cpu = cpu
+        self.varying: set[object] = set()
         self.fingerprints = Fingerprints()
         self._done: dict[Any, Block] = {}
 
@@ -91,11 +112,12 @@ class _Sweep(Builder):
     def add(self, eqn: Eqn) -> Sequence[Atom]:
         self.origin, start = eqn.origin, len(self.eqns)
         results: Sequence[Atom] | None = None
+        varying = self._simplifier.varying
         if eqn.op not in ARRAY_OPS:
             results = self._chosen_block(eqn)
             if results is None:
                 eqn = self._with_simple_blocks(eqn)
-        elif is_plain(eqn):
+        elif is_plain(eqn) and not (varying and _step_of(eqn) in varying):
             results = fold(eqn, self._simplifier.fold_limit) or apply_identities(self, eqn)
         if results is None:
             return self._merged(eqn)

@@ -5,7 +5,9 @@ x2 = f(x); x3 = g(x2); return x3   ->   x = f(x); x = g(x); return x
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import starmap
 
 from unjax.source.expr import Expr, Name, packed
 from unjax.source.parts import (
@@ -30,7 +32,7 @@ def reuse_variables(body: Sequence[Statement], stems: Mapping[str, str]) -> list
     if not any(isinstance(x, Compound) for x in body) and all(x == y for x, y in movable.items()):
         return list(body)
     totals = Counter(name for statement in body for name in mentions(statement))
-    return _Sweep(body, movable, totals, is_outermost=True).run()
+    return _Sweep(body, movable, totals).run()
 
 
 def _pairs(statement: Statement) -> list[tuple[Expr, Expr]]:
@@ -51,10 +53,11 @@ class _Sweep:
         body: Sequence[Statement],
         stems: Mapping[str, str],
         totals: Counter[str],
-        is_outermost: bool = False,
+        is_spare: Callable[[str], bool] | None = None,
     ) -> None:
+        """`is_spare` says if nothing outside needs a variable. The outermost list has none."""
         self._body, self._stems, self._totals = body, stems, totals
-        self._is_outermost = is_outermost
+        self._is_outermost, self._is_spare = is_spare is None, is_spare
         self._places: dict[str, list[int]] = {}  # A statement comes once for each mention.
         for position, statement in enumerate(body):
             for name in mentions(statement):
@@ -89,13 +92,15 @@ class _Sweep:
                         self._rename(name, older)
                     else:
                         others.append(name)
-        return [x for x in map(self._finished, self._body) if x is not None]
+        return [x for x in starmap(self._finished, enumerate(self._body)) if x is not None]
 
     def _is_free(self, older: str, name: str, position: int) -> bool:
         """Whether nothing needs the older variable for as long as the new one lives."""
         places = self._places.get(older)
-        if not places or older == name or older not in self._stems:
+        if older == name or older not in self._stems:
             return False
+        if not places:
+            return self._is_spare is not None and self._is_spare(older)
         if older in map(self._current, assigned_by(self._body[position])):
             return False
         following = bisect_right(places, position)
@@ -105,6 +110,14 @@ class _Sweep:
             )
         end = places[following]
         return not self._may_leave and end >= self._places[name][-1] and self._is_set_at(older, end)
+
+    def _is_idle(self, name: str, position: int) -> bool:
+        """Whether the variable holds nothing that is needed during or after this statement."""
+        places = self._places.get(name)
+        if not self._is_outermost or not places or position in places:
+            return False
+        following = bisect_right(places, position)
+        return following == len(places) or self._is_set_at(name, places[following])
 
     def _is_set_at(self, name: str, position: int) -> bool:
         """Whether this statement assigns to the variable, and does not read it."""
@@ -117,19 +130,22 @@ class _Sweep:
 
     def _rename(self, name: str, older: str) -> None:
         self._renamed[name] = older
-        moved, places = self._places.pop(name), self._places[older]
+        if older not in self._places:
+            self._local.add(older)
+        moved, places = self._places.pop(name), self._places.setdefault(older, [])
         at = bisect_right(places, moved[0])
         places[at:at] = moved
         self._totals[older] += self._totals.pop(name)
 
-    def _finished(self, statement: Statement) -> Statement | None:
+    def _finished(self, position: int, statement: Statement) -> Statement | None:
         def change(expr: Expr) -> Expr | None:
             return Name(self._renamed[expr.text]) if expr.text in self._renamed else None
 
         if self._renamed and not isinstance(statement, FunctionDef):
             statement = rewritten(statement, lambda expr: replaced(expr, change))
         if isinstance(statement, Compound):
-            body = _Sweep(statement.body, self._stems, self._totals).run()
+            is_spare = partial(self._is_idle, position=position)
+            body = _Sweep(statement.body, self._stems, self._totals, is_spare).run()
             return Compound(statement.keyword, statement.heads, body, statement.sources)
         pairs = _pairs(statement)
         changes = [(target, value) for target, value in pairs if target.text != value.text]

@@ -97,7 +97,15 @@ class Unknowns:
         )
 
     def _text(self, values: tuple[str, ...], hint: str) -> Expr:
-        if found := as_numbered(values):
+        before, after = _shared_steps(values)
+        middles = [Constant(x[len(before) : len(x) - len(after)]) for x in values]
+        found, is_known = as_numbered(values), tuple(x.text for x in middles) in self._known
+        # One name for a whole step is plainer than a test for the number that is left out.
+        if (
+            found
+            and not is_known
+            and not (found.unnumbered and (before or after) and not self.counters)
+        ):
             number = self._counted(found.numbers)
             if number is None:
                 number = variable = self._variable(list(map(Constant, found.numbers)), "i")
@@ -105,8 +113,6 @@ class Unknowns:
             text = Formatted(found.before, number, found.after)
             bare = found.unnumbered
             return text if bare is None else Conditional(number, text, Constant(bare))
-        before, after = _shared_steps(values)
-        middles = [Constant(x[len(before) : len(x) - len(after)]) for x in values]
         name = self._variable(middles, hint)
         return Formatted(before, name, after) if before or after else name
 

@@ -3,7 +3,7 @@
 The element that a statement writes is named by the `load` expression that would read it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Union
 
@@ -115,6 +115,9 @@ class Repeat:
 
     counter: Expr | None
     body: list["Statement"]
+    # Inputs that stand for another input in each iteration, as the weights of layers do.
+    choices: Mapping[Buffer, tuple[Buffer, ...]] = field(default_factory=dict)
+    function: str = ""  # What to call the body, if it is to be a function of its own.
 
 
 @dataclass(slots=True, eq=False)

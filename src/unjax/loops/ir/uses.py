@@ -14,6 +14,7 @@ from unjax.loops.ir.statements import (
     Leave,
     Let,
     Loop,
+    Repeat,
     Statement,
     Store,
     Switch,
@@ -73,6 +74,19 @@ def written(statement: Statement) -> list[Leaf]:
 def all_written(body: Iterable[Statement]) -> set[Leaf]:
     """The buffers and symbols that statements set, at any depth."""
     return {leaf for s in everything(body) for leaf in written(s)}
+
+
+def declared_in(body: Iterable[Statement]) -> set[Expr]:
+    """The symbols that come into being in these statements, at any depth."""
+    symbols: set[Expr] = set()
+    for s in everything(body):
+        if isinstance(s, Loop):
+            symbols.add(s.variable)
+        elif isinstance(s, Repeat) and s.counter is not None:
+            symbols.add(s.counter)
+        elif isinstance(s, Let) or (isinstance(s, Assign) and s.declares):
+            symbols.update(x for x in written(s) if isinstance(x, Expr))
+    return symbols
 
 
 def read(statement: Statement) -> set[Leaf]:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from unjax.loops import tuning
 from unjax.loops.ir.expr import Buffer, walk
-from unjax.loops.ir.statements import Call, Copy, Statement
+from unjax.loops.ir.statements import Call, Copy, Repeat, Statement
 from unjax.loops.ir.uses import operands, written
 from unjax.loops.ir.walks import blocks, everything, local_buffers, loops_in
 from unjax.loops.memory.liveness import Liveness, bits
@@ -81,6 +81,9 @@ def _buffers(body: list[Statement]) -> list[Buffer]:
         copied = [s.source] if isinstance(s, Copy) else []
         stored = [leaf for leaf in written(s) if isinstance(leaf, Buffer)]
         found.update(dict.fromkeys([*loaded, *given, *copied, *stored]))
+    for s in everything(body):
+        for chosen, options in s.choices.items() if isinstance(s, Repeat) else ():
+            found.update(dict.fromkeys(options if chosen in found else ()))
     return list(found)
 
 

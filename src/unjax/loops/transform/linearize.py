@@ -77,7 +77,7 @@ class _Linearizer:
                 span = s.span and (self._value(s.span[0]), self._value(s.span[1]))
                 return [replace(s, span=span, body=self.block(s.body, s.variable, True))]
             case Repeat():
-                return [Repeat(s.counter, self.block(s.body, s.counter, True))]
+                return [replace(s, body=self.block(s.body, s.counter, True))]
             case Switch():
                 choice = self._value(s.choice)
                 return [Switch(choice, [self.block(body, None, False) for body in s.branches])]

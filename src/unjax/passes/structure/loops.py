@@ -1,5 +1,6 @@
 """Makes a `repeat` of a run: finds its constants, its rows and what it must hand on."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
@@ -48,6 +49,25 @@ class Loop:
                 if any(self._last_use.get(x[step].outputs[output], 0) >= run.stop for x in rows):
                     found.append(Link(step, output, 0))
         return found
+
+    def odd_end(self, earlier: Sequence["Loop"]) -> int | None:
+        """The first or last iteration, if it alone has a value of a column from no earlier loop."""
+        for column, source in itertools.product(self.columns, earlier):
+            span, initial = range(source.run.start, source.run.stop), source.run.initial.values()
+            strays = [at for at, x in enumerate(column) if self._wiring.position(x) not in span]
+            if strays in ([0], [len(column) - 1]) and column[strays[0]] not in initial:
+                return strays[0]
+        return None
+
+    def without(self, iteration: int) -> "Loop | None":
+        """Without its first or its last iteration."""
+        period = len(self.run.iterations[0])
+        start, stop = (
+            self.run.start + period * (not iteration),
+            self.run.stop - period * bool(iteration),
+        )
+        run = self._wiring.longest(start, stop, period)
+        return None if run is None else Loop(run, self._wiring, self._last_use)
 
     def _as_parts(self, column: Column) -> tuple[Atom, list[list[Eqn]]] | None:
         """`for x in xs` makes all the parts first. Each iteration can take its own."""
@@ -115,10 +135,17 @@ class Loop:
 
     @cached_property
     def _names(self) -> list[tuple[str | None, bool]]:
-        """Those of the second iteration. What it carries on is assigned at its end anyway."""
+        """Those that the iterations share. What one carries on is assigned at its end anyway."""
         carried = {self.run.value(link._replace(distance=0), 1) for link in self.run.initial}
-        outputs = (x for eqn in self.run.iterations[1] for x in eqn.outputs)
-        return [(x.name, x.chosen and x not in carried) for x in outputs]
+        second, third = (
+            [x for eqn in eqns for x in eqn.outputs] for eqns in self.run.iterations[1:3]
+        )
+        return [
+            (x.name, x.chosen and x not in carried)
+            if x.name == y.name or x in carried
+            else (None, False)
+            for x, y in zip(second, third)
+        ]
 
     @cached_property
     def _replaced(self) -> list[list[tuple[int, object]]]:

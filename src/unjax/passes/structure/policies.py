@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from unjax.analysis.likeness import Likeness
-from unjax.ir import Eqn
+from unjax.ir import Eqn, Var
 from unjax.passes.structure.loops import Column, Loop
-from unjax.passes.structure.runs import source_of
+from unjax.passes.structure.runs import Link, source_of
 
 _CALL = 4  # What a call counts as, in steps: it mostly takes a line of its own.
 _LOOP = 4  # The same for the `for` statement, with what it carries.
@@ -20,7 +20,7 @@ def reads_better(loop: Loop, likeness: Likeness) -> bool:
     saved = (len(iterations) - 1) * steps - _LOOP - max(carried - 1, 0)
     if saved <= 0 or (not carried and len(iterations) < 4):
         return False
-    if any(len({x.name for x in loop.series(link) if _is_chosen(x)}) > 1 for link in loop.escaping):
+    if not iterations[0][0].origin.backward and any(_has_own_names(loop, x) for x in loop.escaping):
         return False
     lists = len({link.step for link in loop.escaping})
     spelled = sum(not _is_at_hand(loop, column) for column in loop.columns)
@@ -29,8 +29,9 @@ def reads_better(loop: Loop, likeness: Likeness) -> bool:
     return saved > cost and (not cost or _is_one_source(iterations))
 
 
-def _is_chosen(atom: object) -> bool:
-    return getattr(atom, "chosen", False)
+def _has_own_names(loop: Loop, link: Link) -> bool:
+    """As the stages `k1` to `k4` of a solver have, which a list would lose."""
+    return len({x.name for x in loop.series(link) if isinstance(x, Var) and x.chosen}) > 1
 
 
 def _is_at_hand(loop: Loop, column: Column) -> bool:

@@ -4,37 +4,49 @@ m = broadcast(mask); y = where(m, x, 0); dx = where(m, dy, 0)   ->   the same, w
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from unjax.analysis.likeness import Likeness
-from unjax.ir import Atom, Block, Const, Eqn, Var
+from unjax.ir import Atom, Block, Eqn, Frame, Invocation, Var
 from unjax.ops.builder import Builder
-from unjax.ops.elementwise import POINTWISE
 from unjax.ops.rewrite import rewrite
 from unjax.ops.spec import Trait
-from unjax.ops.table import having
+from unjax.ops.table import ARRAY_OPS, having
 from unjax.passes.algebra import is_plain
+from unjax.passes.fold import fold
 
 _VIEWS = having(Trait.REARRANGES) - {"transpose"} | {"iota"}
 _LONGEST_HELPER = 2  # In steps.
-_LONGEST_NUMBER = 4
 
 
 def repeat_views_backward(block: Block) -> Block:
     if not any(eqn.origin.backward for eqn in block.walk()):
         return block
-    likeness = Likeness()
+    opened = rewrite(block, partial(_opened, Likeness()))
+    return rewrite(opened, _with_own_views)
 
-    def without_helper(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
-        """Such as JAX's `_where`, which returns views."""
-        if eqn.op != "call" or likeness.weight(eqn) > _LONGEST_HELPER:
-            return None
-        body = eqn.attrs["body"]
-        return None if any(x.origin.frames for x in body.eqns) else builder.inline(body, eqn.inputs)
 
-    return rewrite(rewrite(block, without_helper), _with_own_views)
+def _opened(likeness: Likeness, builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
+    """The halves of JAX's own jitted functions hand each other many views and numbers.
+
+    So they are inlined here, with a frame by which `outline` can find them again.
+    """
+    if eqn.op != "call" or any(x.origin.frames for x in eqn.attrs["body"].eqns):
+        return None
+    origin = eqn.origin
+    if not (origin.backward or len(eqn.outputs) > 1 or likeness.weight(eqn) <= _LONGEST_HELPER):
+        return None
+    start, results = len(builder.eqns), builder.inline(eqn.attrs["body"], eqn.inputs)
+    call = Invocation(eqn.attrs["name"], "jax", "", backward=origin.backward)
+    for at, inner in enumerate(builder.eqns[start:]):
+        frame = Frame(call, hash((origin.frames[-1].place if origin.frames else 0, at)))
+        inner.origin = inner.origin._replace(frames=(*origin.frames, frame))
+    return results
 
 
 def _with_own_views(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
+    if eqn.op in ARRAY_OPS and is_plain(eqn) and (numbers := fold(eqn, 1)):
+        return numbers
     if not eqn.origin.backward or eqn.origin.tagged:
         return None
     inputs = tuple([_repeated(builder, x) for x in eqn.inputs])
@@ -44,7 +56,7 @@ def _with_own_views(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
 
 def _repeated(builder: Builder, atom: Atom) -> Atom:
     chain: list[Eqn] = []
-    while (source := builder.producer(atom)) and _is_free(builder, source):
+    while (source := builder.producer(atom)) and _is_free(source):
         chain.append(source)
         if not source.inputs:
             break
@@ -55,18 +67,6 @@ def _repeated(builder: Builder, atom: Atom) -> Atom:
     return atom
 
 
-def _is_free(builder: Builder, eqn: Eqn) -> bool:
-    if eqn.origin.backward or not is_plain(eqn) or len(eqn.outputs) != 1 or eqn.output.chosen:
-        return False
-    return (eqn.op in _VIEWS and len(eqn.inputs) <= 1) or _is_number(builder, eqn)
-
-
-def _is_number(builder: Builder, eqn: Eqn | None) -> bool:
-    """Whether it is a function of one constant, as `sqrt(8.0)` is."""
-    for _ in range(_LONGEST_NUMBER):
-        if eqn is None or eqn.op not in POINTWISE or len(eqn.inputs) != 1 or eqn.output.type.shape:
-            return False
-        if isinstance(eqn.inputs[0], Const):
-            return True
-        eqn = builder.producer(eqn.inputs[0])
-    return False
+def _is_free(eqn: Eqn) -> bool:
+    is_view = eqn.op in _VIEWS and len(eqn.inputs) <= 1 and is_plain(eqn)
+    return is_view and not eqn.origin.backward and not eqn.output.chosen

@@ -23,6 +23,7 @@ from unjax.passes.structure.runs import Run, Wiring, source_of
 # Whether a target wants this loop.
 Policy = Callable[[Loop, Likeness], bool]
 
+_MOST_SOURCES = 8  # Earlier loops whose results a loop is compared with.
 # Python writes the blocks of these as functions at the top of the module.
 _CALLS = ("call", "remat2", "custom_jvp_call", "custom_vjp_call", "custom_vmap_call")
 # And of these as closures that run at once. One that ran later would see later values.
@@ -32,16 +33,16 @@ _IMMEDIATE = ARRAY_OPS | {
 }
 
 
-def roll_loops(block: Block, wanted: Policy, nests: bool = True) -> Block:
-    """With `nests`, the body of a loop that was found is searched for more."""
-    roller = _Roller(wanted, nests)
+def roll_loops(block: Block, wanted: Policy, exact: bool = False) -> Block:
+    """`exact` is for where the iterations must be the very same code. It finds no nests."""
+    roller = _Roller(wanted, exact)
     rolled = roller.block(block)
     return block if rolled is block else eliminate_dead_code(rolled)
 
 
 class _Roller:
-    def __init__(self, wanted: Policy, nests: bool) -> None:
-        self._wanted, self._nests = wanted, nests
+    def __init__(self, wanted: Policy, exact: bool) -> None:
+        self._wanted, self._exact = wanted, exact
         self._likeness = Likeness()
         self._done: dict[Block, Block] = {}
         self._stretches = lru_cache(maxsize=64)(periodic_stretches)
@@ -56,7 +57,7 @@ class _Roller:
         return self._done[block]
 
     def _inside(self, eqn: Eqn) -> Eqn:
-        if eqn.op in ARRAY_OPS or (eqn.op == "repeat" and not self._nests):
+        if eqn.op in ARRAY_OPS or (eqn.op == "repeat" and self._exact):
             return eqn
         attrs = map_blocks(eqn.attrs, self.block)
         same = attrs is eqn.attrs
@@ -79,6 +80,9 @@ class _Roller:
     def _tokens(self, eqns: Sequence[Eqn], by_source: bool) -> tuple[int, ...]:
         """Small numbers, equal for equations that may be one step of a loop."""
         kinds: list[object] = [self._likeness.of(x) if _may_repeat(x) else x for x in eqns]
+        if self._exact:
+            shapes = ([x.type.shape for x in eqn.outputs] for eqn in eqns)
+            kinds = [x if x.op == "repeat" else (y, *z) for x, y, z in zip(eqns, kinds, shapes)]
         if by_source:
             kinds = [(kind, source_of(x) or x) for kind, x in zip(kinds, eqns)]
         numbers: dict[object, int] = {}
@@ -96,11 +100,22 @@ class _Roller:
         for stretch in sorted(self._stretches(tokens), key=lambda x: x.start - x.stop):
             for free in list(_free_parts(stretch, taken)):
                 for run in wiring.runs(free):
-                    loop = Loop(run, wiring, last_use)
-                    if self._wanted(loop, self._likeness):
+                    if loop := self._accepted(Loop(run, wiring, last_use)):
                         loops.append(loop)
-                        insort(taken, (run.start, run.stop))
-        return sorted(loops, key=lambda loop: loop.run.start)
+                        insort(taken, (loop.run.start, loop.run.stop))
+        settled: list[Loop] = []
+        for loop in sorted(loops, key=lambda loop: loop.run.start):
+            odd = loop.odd_end(settled[-_MOST_SOURCES:])
+            shorter = None if odd is None else loop.without(odd)
+            settled.append(shorter or loop)
+        return settled
+
+    def _accepted(self, loop: Loop) -> Loop | None:
+        """The first iteration may be the odd one, as where it starts from a number."""
+        if self._wanted(loop, self._likeness):
+            return loop
+        shorter = loop.without(0) if self._exact else None
+        return shorter if shorter and self._wanted(shorter, self._likeness) else None
 
 
 def _may_repeat(eqn: Eqn) -> bool:

@@ -72,7 +72,7 @@ class Wiring:
         first, period = stretch.start + self._best_shift(stretch), stretch.period
         stop = first + (stretch.stop - first) // period * period
         while stop - first >= FEWEST_ITERATIONS * period:
-            run = self._longest(first, stop, period)
+            run = self.longest(first, stop, period)
             if run is None:
                 stop -= period
             else:
@@ -80,7 +80,7 @@ class Wiring:
                 stop = run.start
 
     def _best_shift(self, stretch: Stretch) -> int:
-        """Where to cut: where few values are carried, and if possible after an assignment."""
+        """Where to cut: where few values are carried; then at an end, or after an assignment."""
         start, stop, period = stretch
         first_use = stop - period
         longest: dict[tuple[int, int], int] = {}
@@ -95,16 +95,22 @@ class Wiring:
             changes[made + distance + 1] -= 1
         alive, slack = list(accumulate(changes)), (stop - start) % period
 
-        def cost(shift: int) -> tuple[bool, int, bool, bool]:
+        def cost(shift: int) -> tuple[int, ...]:
             loses = shift > slack
             is_assigned = any(x.chosen for x in self.eqns[start + shift + period - 1].outputs)
             is_too_few = stretch.count - loses < FEWEST_ITERATIONS
             carried = sum(alive[shift::period])
-            return is_too_few, carried + loses, not is_assigned, shift not in (0, slack)
+            return (
+                is_too_few,
+                carried + loses,
+                shift not in (0, slack),
+                shift != slack,
+                not is_assigned,
+            )
 
         return min(range(period), key=cost)
 
-    def _longest(self, first: int, stop: int, period: int) -> Run | None:
+    def longest(self, first: int, stop: int, period: int) -> Run | None:
         """The run that ends at `stop`, and is wired as its last iteration is."""
         links: dict[Slot, Link] = {}
         others: list[Slot] = []

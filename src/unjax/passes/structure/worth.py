@@ -101,8 +101,8 @@ class _Judge:
         inputs, outputs = len(call.inputs), len(call.outputs)
         if count > 1:
             # With about one step for each result, as `where` has under `grad`, it is best in place.
-            for_results = 0 if role in ("module", "user") else 3 * outputs
-            is_private = role == "library" and call.attrs["name"].startswith("_")
+            is_private = role in ("library", "jax") and call.attrs["name"].startswith("_")
+            for_results = 3 * outputs if role in (None, "library") or is_private else 0
             return weight >= max(_PRIVATE if is_private else _REPEATED[role], for_results)
         if any(type(x) is Const and not x.type.shape for x in call.inputs):
             return False  # In place, what follows from that number can be worked out.

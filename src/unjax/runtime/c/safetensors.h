@@ -5,7 +5,7 @@
 typedef struct {
     const char *name, *type; /* Such as "dense.kernel" and "F32[4,8]". */
     uint64_t bytes;
-    size_t item_size;
+    size_t item_size, field; /* The second is the offset of its pointer in the struct. */
 } uj_weight;
 
 typedef struct {

@@ -1,16 +1,21 @@
 """Writes what a caller sees of generated C: the signature, and the header that documents it."""
 
 import textwrap
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from unjax.ir import Function, Type
 from unjax.loops.ir.expr import Buffer
+from unjax.loops.ir.statements import Repeat
+from unjax.loops.ir.walks import everything
 from unjax.loops.schedule import Schedule
-from unjax.targets.c.naming import Names, commentary, function_name
+from unjax.targets.c.macros import Macros, Numbered, layers_among
+from unjax.targets.c.naming import Names, commentary, function_name, is_cut
 from unjax.targets.c.runtime import c_type, typedefs
 from unjax.targets.c.weights import WeightsStruct
 from unjax.targets.c.wrapping import WIDTH, wrapped_call
+
+_WIDEST_COLUMN = 40
 
 
 class Argument(NamedTuple):
@@ -42,54 +47,73 @@ class Interface:
         self.workspace = self.names.fresh("workspace")
         labels = [b.name for b in passed] + function.leaf_labels() + function.result_labels("out")
         pairs = list(zip(labels, [*passed, *schedule.inputs, *schedule.outputs], strict=True))
+        given = pairs[function.weight_count :]
+        # The first release cut long names short. Its macros stay, beside those with whole names.
+        self._released = [self.names.fresh(label) for label, _ in given]
         self.arguments = [
-            Argument(self.names.fresh(label), buffer, label)
-            for label, buffer in pairs[function.weight_count :]
+            Argument(self.names.fresh(label, whole=True) if is_cut(label) else name, buffer, label)
+            for name, (label, buffer) in zip(self._released, given)
         ]
+        kinds = {x.name: (x.buffer.role, x.buffer.dtype, x.buffer.shape) for x in self.arguments}
+        self.layers = layers_among(dict(kinds))
+        loops = (s for s in everything(schedule.body) if isinstance(s, Repeat))
+        self._chosen = {x for loop in loops for options in loop.choices.values() for x in options}
         # The fields of the struct, as the variables that the function reads them into.
-        self._weights_name = self.names.fresh("weights") if self.struct else ""
+        self.weights_name = self.names.fresh("weights") if self.struct else ""
+        self.fields = dict(zip(schedule.inputs, self.struct.fields if self.struct else ()))
         self.weights = [
-            Argument(self.names.fresh(field, whole=True), buffer, field)
-            for field, (_, buffer) in zip(self.struct.fields if self.struct else (), pairs)
+            Argument(self.names.fresh(str(field), whole=True), buffer, label)
+            for field, (label, buffer) in zip(self.fields.values(), pairs)
         ]
 
-    def signature(self, prefix: str = "", qualifier: str = "") -> str:
-        parameters = [f"const {self.struct.name} *{self._weights_name}"] if self.struct else []
-        parameters += [argument.declaration(qualifier) for argument in self.arguments]
+    def signature(self, prefix: str = "", macros: Macros | None = None) -> str:
+        """That of the definition has `restrict`, and lists the arguments of a layer only once."""
+        qualifier = "restrict " if macros else ""
+        parameters = [f"const {self.struct.name} *{self.weights_name}"] if self.struct else []
+        if macros is None:
+            parameters += [argument.declaration() for argument in self.arguments]
+        else:
+            parameters += macros.by_layer(map(self._in_definition, self.arguments))
         parameters.append(f"void *{qualifier}{self.workspace}")
         return wrapped_call(f"{prefix}int {self.name}", parameters)
+
+    def _in_definition(self, argument: Argument) -> tuple[Numbered | None, str]:
+        layer = self.layers.get(argument.name) if argument.buffer in self._chosen else None
+        if layer is not None:
+            name = "##".join(filter(None, [layer.group.before, "N", layer.group.after]))
+            argument = argument._replace(name=name)
+        return layer, argument.declaration("restrict ")
 
     def unpacking(self, used: Container[Buffer]) -> list[str]:
         """The statements that give each weight a variable."""
         lines = [
             f"{'const ' * x.buffer.is_scalar_input}{x.declaration('restrict ')} = "
-            f"{'*' * x.buffer.is_scalar_input}{self._weights_name}->{x.label};"
+            f"{'*' * x.buffer.is_scalar_input}{self.weights_name}->{self.fields[x.buffer]};"
             for x in self.weights
             if x.buffer in used
         ]
-        return lines or [f"(void){self._weights_name};"] * bool(self.struct)
+        return lines or [f"(void){self.weights_name};"] * bool(self.struct)
 
     def declarations(self) -> str:
         """The documented prototype, with the macros that a caller needs."""
         prefix = self.name.upper().rstrip("_")
         macros = [f"#define {prefix}_WORKSPACE_SIZE {self.schedule.memory.workspace_bytes}"]
-        for name, buffer, _ in self.arguments:
-            if buffer.shape:
-                macro = f"#define {prefix}_{name.upper()}"
-                shape = ", ".join(map(str, buffer.shape))
+        for (name, buffer, _), released in zip(self.arguments, self._released):
+            shape = ", ".join(map(str, buffer.shape))
+            for spelling in dict.fromkeys((name, released)) if buffer.shape else ():
+                macro = f"#define {prefix}_{spelling.upper()}"
                 macros += [f"{macro}_SHAPE {{{shape}}}", f"{macro}_SIZE {buffer.size}"]
         struct = [self.struct.declarations()] if self.struct else []
         prototype = [self._documentation(prefix), f"{self.signature()};"]
         return "\n".join([*macros, "", *struct, *prototype, ""])
 
     def _documentation(self, prefix: str) -> str:
-        directions = {"output": "out", "reference": "both"}
-        width = max((len(argument.name) for argument in self.arguments), default=0)
         lines = ["Arrays are dense, in C order, and must not overlap an output.", ""]
-        for name, buffer, label in self.arguments:
-            type, direction = Type(buffer.dtype, buffer.shape), directions.get(buffer.role, "in")
-            note = "" if label == name else f"  {commentary(label)}"
-            lines.append(f"  {direction:<4} {name:<{width}}  {type}{note}")
+        described = list(self._described())
+        width = min(max((len(name) for _, name, _ in described), default=0), _WIDEST_COLUMN)
+        lines += [
+            f"  {direction:<4} {name:<{width}}  {rest}" for direction, name, rest in described
+        ]
         if self._has_state:
             lines += ["", "The original changes its arguments. Here the new_* results hold what it"]
             lines += ["would have written, so pass them to the next call."]
@@ -102,6 +126,19 @@ class Interface:
         for status, message in enumerate(self.schedule.messages, 1):
             lines += textwrap.wrap(f"Returns {status} for: {commentary(message)}", WIDTH - 6)
         return "/* " + "\n".join(f" * {line}".rstrip() for line in lines)[3:] + "\n */"
+
+    def _described(self) -> Iterator[tuple[str, str, str]]:
+        """The direction, name and type of each argument. Those of numbered layers come once."""
+        directions = {"output": "out", "reference": "both"}
+        for name, buffer, label in self.arguments:
+            type, direction = Type(buffer.dtype, buffer.shape), directions.get(buffer.role, "in")
+            group, number = self.layers.get(name) or (None, 0)
+            if group is None or max(group.keys) - min(group.keys) >= len(group.keys):
+                is_noted = label != name and len(name) <= _WIDEST_COLUMN
+                yield direction, name, f"{type}{f'  {commentary(label)}' * is_noted}"
+            elif number == min(group.keys):
+                span = f"i from {number} to {max(group.keys)}"
+                yield direction, f"{group.before}<i>{group.after}", f"{type}  {span}"
 
     def header(self) -> str:
         guard = f"UNJAX_{self.name.upper()}_H"

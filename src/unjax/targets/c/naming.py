@@ -42,19 +42,24 @@ _MACRO = re.compile(
     r"(FLT|L?DBL|FP|M|MATH|HUGE|SIG|WCHAR|WINT|PTRDIFF|DECIMAL)_\w+|\w+_(MAX|MIN|WIDTH|C)"
     r"|CMPLX[FL]?|HUGE|I|INFINITY|MAXFLOAT|NAN|NULL"
 )
+_LONGEST = 48
 _LINKED = frozenset(f"{name}{width}" for name in _LIBC.split() for width in ("", "f", "l"))
 
 
 def _plain(hint: str, default: str, whole: bool = False) -> str:
     """Lower case, as macros are not; and clear of what the runtime and the standard reserve."""
     name = (
-        "_".join(re.findall("[a-z0-9]+", hint.lower()))[: None if whole else 48].strip("_")
+        "_".join(re.findall("[a-z0-9]+", hint.lower()))[: None if whole else _LONGEST].strip("_")
         or default
     )
     if name[0].isdigit() or name.startswith(("uj_", "omp_", "cblas_", "scipy_")):
         name = f"{default}_{name}"
     is_type = re.fullmatch(r"(u?int\w*|size|ptrdiff|float|double|wchar|max_align|locale)_t", name)
     return f"{name}_" if name in _RESERVED or is_type else name
+
+
+def is_cut(hint: str) -> bool:
+    return _plain(hint, "x") != _plain(hint, "x", whole=True)
 
 
 def function_name(hint: str) -> str:

@@ -3,18 +3,22 @@
 In a large program each loop nest becomes a helper function, to keep the build short.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
 
 from unjax.ir import Origin, Var
 from unjax.loops.explain import computed_by, stored_buffers
 from unjax.loops.ir.expr import Buffer, Expr, walk
-from unjax.loops.ir.statements import Let, Loop
-from unjax.loops.ir.uses import all_written, expressions
-from unjax.loops.ir.walks import blocks, everything, local_buffers, loops_in
+from unjax.loops.ir.statements import Let, Loop, Repeat
+from unjax.loops.ir.uses import all_written, declared_in, expressions, touched
+from unjax.loops.ir.walks import blocks, everything, local_buffers
 from unjax.loops.schedule import Schedule
 from unjax.targets.c.conversions import literal
 from unjax.targets.c.expressions import is_long_math, math_apart
 from unjax.targets.c.interface import Interface
+from unjax.targets.c.layers import as_layers, short_names
+from unjax.targets.c.macros import Macros
 from unjax.targets.c.naming import Names
 from unjax.targets.c.runtime import c_type
 from unjax.targets.c.scalars import cost
@@ -54,17 +58,109 @@ class Printer(Writer):
         self._tables = {s.symbol for s in lets if s.value.op == "table"}
         self._inlined_math = 0
         self._helpers: dict[tuple[tuple[str, ...], tuple[str, ...]], str] = {}
+        self._layers = {} if self._outlines else as_layers(self._schedule)
+        self._functions: list[tuple[list[str], dict[int, Any]]] = []  # Lines, and their sources.
+        self._mentioned: dict[Expr | Buffer, None] = {}
+        homes = self.memory.home.values()
+        self._static = dict.fromkeys(b for b in homes if b.data is not None and b not in self.named)
+        self._macros = Macros(interface.name)
+        self._name_choices()
         # For a line of the text, counted from 0, the equations that its loop computes.
         self.sources: dict[int, list[tuple[Origin, Sequence[Var]]]] = {}
 
+    def _name_choices(self) -> None:
+        interface, body = self._interface, self._schedule.body
+        labels = {x.buffer: x.label for x in (*interface.weights, *interface.arguments)}
+        loops = [s for s in everything(body) if isinstance(s, Repeat) and s.choices]
+        listed = {x for loop in loops for options in loop.choices.values() for x in options}
+        self._only_listed = listed.difference(*map(touched, body if loops else ()))
+        for loop in loops:
+            self.named |= {x: self.names.fresh(y) for x, y in short_names(loop, labels).items()}
+
+    def name(self, thing: Expr | Buffer) -> str:
+        self._mentioned[self.memory.home[thing] if isinstance(thing, Buffer) else thing] = None
+        return super().name(thing)
+
+    def repeat(self, loop: Repeat, write: Callable[[], None] | None = None) -> None:
+        chosen = {x: self._choice(loop, x) for x in loop.choices if x in self.memory.home}
+
+        def as_call() -> None:
+            self._call_layer(loop, chosen)
+            self.statements(self._layers[loop].handing)
+
+        def in_place() -> None:
+            for buffer, value in chosen.items():
+                self.line(f"const {c_type(buffer.dtype)} *restrict {self.name(buffer)} = {value};")
+            self.statements(loop.body)
+
+        super().repeat(loop, as_call if loop in self._layers else in_place)
+
+    def _choice(self, loop: Repeat, buffer: Buffer) -> str:
+        """The pointer that the buffer is in an iteration. It may write a table of them first."""
+        assert loop.counter is not None
+        interface, options, step = self._interface, loop.choices[buffer], self.name(loop.counter)
+        fields = [interface.fields[x] for x in options if x in interface.fields]
+        numbers = [field.layer.number for field in fields if field.layer]
+        moves = {after - before for before, after in pairwise(numbers)}
+        if len(numbers) == len(options) and len({x.name for x in fields}) == len(moves) == 1:
+            move = moves.pop()
+            number = f"{move} * " * (move != 1) + step + f" + {numbers[0]}" * bool(numbers[0])
+            return f"{interface.weights_name}->{fields[0].name}[{number}]"
+        table = self.names.fresh(f"all_{self.name(buffer)}")
+        values = [
+            f"{interface.weights_name}->{interface.fields[x]}"
+            if x in interface.fields
+            else self.name(x)
+            for x in options
+        ]
+        layers = [interface.layers[x] for x in values if x in interface.layers]
+        if len(layers) == len(values) and len({id(x.group) for x in layers}) == 1:
+            values = [self._macros.across_layers(layers)]
+        self.line(f"const {c_type(buffer.dtype)} *const {table}[] = {{{', '.join(values)}}};")
+        return f"{table}[{step}]"
+
+    def _call_layer(self, loop: Repeat, chosen: Mapping[Buffer, str]) -> None:
+        """Writes the function. Whatever it mentions from outside becomes a parameter."""
+        work, _, own = self._layers[loop]
+        outer = self.lines, self.sources, self.depth
+        self.lines, self.sources, self.depth, self._mentioned = [], {}, 1, {}
+        local = set(local_buffers(work))
+        self.statements(work, [x for x in own if x not in local])
+        (body, sources), (self.lines, self.sources, self.depth) = (self.lines, self.sources), outer
+        inner = {*own, *local, *declared_in(work)}
+        given = [x for x in self._mentioned if x not in inner and x not in self._static]
+        parameters = list(map(self._parameter, given))
+        values = [
+            chosen.get(x) or self.name(x) if isinstance(x, Buffer) else self.name(x) for x in given
+        ]
+        if any(x in self.memory.offsets for x in (*own, *local)):
+            parameters.append(f"void *{self._interface.workspace}")
+            values.append(self._interface.workspace)
+        name = self.names.fresh(f"{self._interface.name}_{loop.function}")
+        head = f"{wrapped_call(f'static void {name}', parameters or ['void'])} {{".split("\n")
+        self._functions.append(
+            ([*head, *body, "}\n"], {len(head) + at: x for at, x in sources.items()})
+        )
+        self.line(f"{name}({', '.join(values)});")
+
+    def _parameter(self, thing: Expr | Buffer) -> str:
+        type, name = self.text.type(thing.dtype), self.name(thing)
+        if thing in self._tables:
+            return f"const {type} *{name}"
+        if not isinstance(thing, Buffer) or self.is_scalar(thing):
+            return f"{type} {name}"
+        # Temporaries that are needed at different times may share their place.
+        return f"const {type} *restrict {name}" if thing.role == "input" else f"{type} *{name}"
+
     def definitions(self, prefix: str = "") -> str:
         homes = dict.fromkeys(self.memory.home.values())
-        constants = [self._constant(b) for b in homes if b.data is not None and b not in self.named]
+        constants = list(map(self._constant, self._static))
         local = set(local_buffers(self._schedule.body))
-        unused = [a.name for a in self._interface.arguments if a.buffer not in homes]
+        local.update(x for layer in self._layers.values() for x in layer.own)
+        unused = [x.name for x in self._interface.arguments if x.buffer not in homes]
         for name in unused + [self._interface.workspace] * (not self.memory.offsets):
             self.line(f"(void){name};")
-        for line in self._interface.unpacking(homes):
+        for line in self._interface.unpacking(homes.keys() - self._only_listed):
             self.line(line)
         with self.flushing_subnormals("mode"):
             temporaries = (b for b in homes if b.role == "temporary" and b not in local)
@@ -74,11 +170,20 @@ class Printer(Writer):
             "\n".join([f"{wrapped_call(f'UJ_APART void {name}', parameters)} {{", *body, "}\n"])
             for (parameters, body), name in self._helpers.items()
         ]
-        helpers[:0] = math_apart("\n".join([*helpers, *self.lines]))
-        signature = self._interface.signature(prefix, "restrict ")
-        head = "\n".join([*constants, *[_NOINLINE] * bool(helpers), *helpers, f"{signature} {{\n"])
-        self.sources = {line + head.count("\n"): found for line, found in self.sources.items()}
-        return head + "\n".join([*self.lines, "}\n"])
+        functions = [line for lines, _ in self._functions for line in lines]
+        helpers[:0] = math_apart("\n".join([*helpers, *functions, *self.lines]))
+        signature = self._interface.signature(prefix, self._macros)
+        parts = [*constants, *[_NOINLINE] * bool(helpers), *helpers]
+        head = "\n".join([*self._macros.definitions(), f"{signature} {{"])
+        main = [*head.split("\n"), *self.lines, "}\n"]
+        first = len(main) - len(self.lines) - 1
+        pieces = [*self._functions, (main, {first + at: x for at, x in self.sources.items()})]
+        self.sources = {}
+        for lines, sources in pieces:
+            start = sum(part.count("\n") + 1 for part in parts)
+            self.sources |= {start + at: found for at, found in sources.items()}
+            parts += lines
+        return "\n".join(parts)
 
     def _constant(self, buffer: Buffer) -> str:
         assert buffer.data is not None
@@ -139,8 +244,7 @@ class _Helper(Writer):
     def __init__(self, schedule: Schedule, loop: Loop, tables: set[Expr]) -> None:
         super().__init__(schedule, Names("nest"))
         home = self.memory.home
-        self._own = {x for s in loops_in([loop]) for x in (s.variable, *s.locals)}
-        self._own |= {s.symbol for s in everything([loop]) if isinstance(s, Let)}
+        self._own = {*declared_in([loop]), *local_buffers([loop])}
         self._written = {home[x] for x in all_written([loop]) if isinstance(x, Buffer)}
         self._tables = tables
         self.parameters: dict[Expr | Buffer, str] = {}

@@ -1,18 +1,22 @@
 """Writes the struct of a program's weights, and the function that fills it from a file's bytes."""
 
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from unjax.errors import UnjaxError
 from unjax.ir import Const, Weights
 from unjax.read.weights import stored_type
+from unjax.targets.c.macros import Macros, Numbered, layers_among
 from unjax.targets.c.naming import Names, string_literal
 from unjax.targets.c.runtime import c_type
-from unjax.targets.c.wrapping import wrapped_call
+from unjax.targets.c.wrapping import wrapped_call, wrapped_items
 
+_SPARSEST = 16  # A layer has an entry for each number up to its own, so there may be gaps.
 _MESSAGE_SIZE = 256  # UJ_TEXT_SIZE of the runtime, which a name must not fill.
 
 _DECLARATIONS = """\
-/* The weights. Each field is named after its key in the file. */
+/* The weights. Each field is named after its key in the file; that of a layer is an array. */
 typedef struct {{
 {fields}
 }} {struct};
@@ -29,7 +33,7 @@ typedef struct {{
 {signature};
 """
 _DEFINITION = """\
-{signature} {{
+{macros}{signature} {{
     static const uj_weight expected[] = {{
 {table}
     }};
@@ -40,18 +44,44 @@ _DEFINITION = """\
     const void *found[{count}];
     const int status = uj_find_weights(&model, bytes, size, found, message);
     if (status != 0) return status;
-{assignments}
+    for (size_t i = 0; i < {count}; i++)
+        memcpy((char *)weights + expected[i].field, &found[i], sizeof found[i]);
     return 0;
 }}
 """
+
+
+class Field(NamedTuple):
+    """Where a weight is in the struct. That of a numbered layer is in an array."""
+
+    name: str
+    layer: Numbered | None = None
+
+    def __str__(self) -> str:
+        return self.name if self.layer is None else f"{self.name}[{self.layer.number}]"
+
+
+def _fields(weights: Sequence[Const]) -> list[Field]:
+    names, arrays = Names(), dict[int, str]()
+    layers = layers_among({x.name or "": x.type.plain() for x in weights})
+
+    def field(key: str) -> Field:
+        layer = layers.get(key)
+        if layer is None or max(layer.group.keys) > _SPARSEST * len(layer.group.keys):
+            return Field(names.fresh(key, "weight", whole=True))
+        if id(layer.group) not in arrays:
+            hint = f"{layer.group.before}_{layer.group.after}"
+            arrays[id(layer.group)] = names.fresh(hint, "weight", whole=True)
+        return Field(arrays[id(layer.group)], layer)
+
+    return [field(x.name or "") for x in weights]
 
 
 class WeightsStruct:
     def __init__(self, weights: Weights, function: str) -> None:
         self._weights, self._function = weights, function.rstrip("_")
         self.name, self.loader = f"{self._function}_weights", f"{self._function}_load_weights"
-        names = Names()
-        self.fields = [names.fresh(x.name or "", "weight", whole=True) for x in weights.arrays]
+        self.fields = _fields(weights.arrays)
         for name in (*(x.name or "" for x in weights.arrays), *weights.unused):
             if len(name.encode()) >= _MESSAGE_SIZE - 1 or re.search("[\0\1]", name):
                 raise UnjaxError(
@@ -64,12 +94,13 @@ class WeightsStruct:
         return wrapped_call(f"int {self.loader}", parameters)
 
     def declarations(self) -> str:
-        fields = (
-            f"    const {c_type(x.type.dtype)} *{field}; /* {x.type} */"
-            for field, x in zip(self.fields, self._weights.arrays)
-        )
+        fields: dict[str, str] = {}
+        for field, weight in zip(self.fields, self._weights.arrays):
+            length = f"[{max(field.layer.group.keys) + 1}]" if field.layer else ""
+            declared = f"const {c_type(weight.type.dtype)} *{field.name}{length}"
+            fields[field.name] = f"    {declared}; /* {weight.type} */"
         return _DECLARATIONS.format(
-            fields="\n".join(fields),
+            fields="\n".join(fields.values()),
             struct=self.name,
             macro=f"{self._function.upper()}_MESSAGE_SIZE",
             message_size=_MESSAGE_SIZE,
@@ -80,18 +111,20 @@ class WeightsStruct:
         pairs = zip(self._weights.arrays, self.fields)
         ordered = sorted(pairs, key=lambda pair: (pair[0].name or "").encode())
         unused = (f"        {string_literal(x)}," for x in self._weights.unused)
+        macros = Macros(self.name)
+        rows = macros.by_layer((field.layer, self._row(weight, field)) for weight, field in ordered)
         return _DEFINITION.format(
+            macros="".join(f"{x}\n" for x in macros.definitions()),
             signature=self._signature(),
-            table="\n".join(f"        {{{_row(x)}}}," for x, _ in ordered),
+            table="\n".join(wrapped_items(rows, " " * 8)),
             unused="\n".join([*unused, "        NULL,"]),
             count=len(ordered),
-            assignments="\n".join(
-                f"    weights->{field} = (const {c_type(x.type.dtype)} *)found[{at}];"
-                for at, (x, field) in enumerate(ordered)
-            ),
         )
 
-
-def _row(weight: Const) -> str:
-    name, type = string_literal(weight.name or ""), weight.type
-    return f'{name}, "{stored_type(type)}", {type.nbytes}, {type.dtype.numpy.alignment}'
+    def _row(self, weight: Const, field: Field) -> str:
+        name, place, type = string_literal(weight.name or ""), field.name, weight.type
+        if field.layer is not None:
+            before, after = map(string_literal, field.layer.group[:2])
+            name, place = f"{before} #N {after}", f"{place}[N]"
+        sizes = f"{type.nbytes}, {type.dtype.numpy.alignment}, offsetof({self.name}, {place})"
+        return f'{{{name}, "{stored_type(type)}", {sizes}}}'

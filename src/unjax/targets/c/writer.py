@@ -2,8 +2,9 @@
 
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 
 from unjax.ir import dtypes
 from unjax.loops.ir.expr import Buffer, Expr
@@ -41,7 +42,7 @@ class Writer:
         self.lines: list[str] = []
         self.text = Expressions(self.name, self.is_scalar, schedule.wide_indices)
         self.in_time_loop = False
-        self._depth = 1
+        self.depth = 1
         self._chunk: Expr | None = None
         self._temporaries = 0
 
@@ -87,7 +88,7 @@ class Writer:
     # Layout.
 
     def line(self, text: str) -> None:
-        margin = INDENT * self._depth
+        margin = INDENT * self.depth
         if len(margin) + len(text) <= WIDTH:
             self.lines.append(margin + text)
             return
@@ -105,7 +106,7 @@ class Writer:
         self.lines += [part.replace(_UNBROKEN, " ") for part in wrapper.wrap(text)]
 
     def comment(self, text: str) -> None:
-        margin = INDENT * self._depth
+        margin = INDENT * self.depth
         parts = textwrap.wrap(commentary(text), max(WIDTH - len(margin) - 6, 40))
         self.lines += (f"{margin}/* " + f"\n{margin}   ".join(parts) + " */").split("\n")
 
@@ -115,9 +116,9 @@ class Writer:
             self.lines[-1] += f" {head} {{"
         else:
             self.line(f"{head} {{".lstrip())
-        self._depth += 1
+        self.depth += 1
         yield
-        self._depth -= 1
+        self.depth -= 1
         self.line("}")
 
     @contextmanager
@@ -153,6 +154,13 @@ class Writer:
         """Writes a loop that is inside no other."""
         self._loop(loop)
 
+    def repeat(self, loop: Repeat, write: Callable[[], None] | None = None) -> None:
+        """`write` writes the body, in place of its statements."""
+        outer, self.in_time_loop = self.in_time_loop, True
+        with self._braces("for (;;)" if loop.counter is None else self._for(loop.counter)):
+            (write or partial(self.statements, loop.body))()
+        self.in_time_loop = outer
+
     def _statement(self, s: Statement) -> None:
         text = self.text
         match s:
@@ -168,10 +176,7 @@ class Writer:
             case Loop():
                 self._loop(s)
             case Repeat():
-                outer, self.in_time_loop = self.in_time_loop, True
-                with self._braces("for (;;)" if s.counter is None else self._for(s.counter)):
-                    self.statements(s.body)
-                self.in_time_loop = outer
+                self.repeat(s)
             case Leave():
                 self.line(f"if (!{text.operand(s.unless)}) break;")
             case Switch():

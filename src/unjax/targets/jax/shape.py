@@ -121,7 +121,10 @@ def _parts(writer: Writer, eqn: Eqn, parts: Expr) -> Expr:
     return parts.index(Constant(0)) if len(eqn.outputs) == 1 else parts
 
 
-def _unstack(writer: Writer, eqn: Eqn) -> Expr:
+def _unstack(writer: Writer, eqn: Eqn) -> Expr | list[Expr]:
+    if 3 * sum(x in writer.frame.uses for x in eqn.outputs) < len(eqn.outputs) - 1:
+        whole, before = writer.variable(eqn.inputs[0]), [WHOLE] * eqn.attrs["axis"]
+        return [whole.index(*before, Constant(at)) for at in range(len(eqn.outputs))]
     if eqn.attrs["axis"] == 0 and len(eqn.outputs) > 1:
         return writer.value(eqn.inputs[0])  # `a, b = x` is that already.
     parts = writer.call("jnp.unstack", *eqn.inputs, axis=unless(eqn.attrs["axis"], 0))

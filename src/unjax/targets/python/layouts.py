@@ -1,10 +1,9 @@
 """Writes the table of a program's containers and types. A layer that repeats is described once."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from unjax.ir import Baked, is_literal
 from unjax.passes.structure.periods import periodic_stretches
@@ -17,7 +16,6 @@ from unjax.source.expr import (
     Formatted,
     Name,
     Prefixed,
-    dict_of,
     entry,
     keyword,
     list_of,
@@ -26,6 +24,7 @@ from unjax.source.expr import (
 )
 from unjax.source.hints import item_hint
 from unjax.source.names import identifier, is_identifier, snake_case
+from unjax.source.numbering import numberings
 from unjax.source.statements import assign
 from unjax.targets.arguments import Special
 from unjax.targets.python.writer import Module
@@ -33,6 +32,7 @@ from unjax.targets.python.writer import Module
 _LONGEST_REPEATED = 60  # A longer part gets a name, so that its repetition can be seen.
 _LONGEST_ALONE = 90
 _MOST_INTERLEAVED = 16  # Layers of one class in a block, where they are numbered throughout.
+_FEWEST_IN_A_NODE = 3
 _COUNTER = Name("i")
 
 
@@ -57,10 +57,11 @@ def spelled_layout(module: Module, layout: Any, hint: str = "layer") -> Expr:
     if isinstance(layout, Special):
         return _special(module, layout, hint)
     if isinstance(layout, dict):
-        return _as_dictionary(_entries(module, layout, hint))
+        values = _values(module, layout, hint)
+        return _as_dictionary(_entries(module, values, _progressions(values), hint))
     if isinstance(layout, tuple | list):
-        items = [spelled_layout(module, x, item_hint(hint).removesuffix("_i")) for x in layout]
-        return _sequence(module, items, isinstance(layout, list), item_hint(hint))
+        items = [spelled_layout(module, x, _hint(0, hint)) for x in layout]
+        return _sequence(module, items, isinstance(layout, list), _hint(0, hint))
     return baked_value(module, layout) if isinstance(layout, Baked) else module.literal(layout)
 
 
@@ -82,17 +83,22 @@ def _special(module: Module, special: Special, hint: str) -> Expr:
     node = module.helper(special.name)(*args)
     is_box = list(fields) == ["value"]
     return (
-        named_layout(module, node, special.args[0]) if len(node.text) > 200 and not is_box else node
+        named_layout(module, node, special.args[0].rpartition(".")[2])
+        if len(node.text) > 200 and not is_box
+        else node
     )
 
 
 def _in_order(module: Module, parts: Mapping[Any, Any], hint: str) -> Expr:
-    if len({type(key) for key in parts}) == 1 and list(parts) == sorted(parts):
-        entries = _entries(module, parts, hint)
-        if len(entries) < len(parts):
-            items = _as_dictionary(entries).attr("items")()
-            return module.lib("dict")(module.lib("sorted")(items))
-    return dict_of((Constant(key), spelled_layout(module, x, str(key))) for key, x in parts.items())
+    values = _values(module, parts, hint)
+    groups = _progressions(values, _FEWEST_IN_A_NODE)
+    ranks = {key: at for at, key in enumerate(parts)}
+    in_order = [x for x in groups if all(ranks[b] == ranks[a] + 1 for a, b in pairwise(x.keys))]
+    is_sorted = len({type(key) for key in parts}) == 1 and list(parts) == sorted(parts)
+    if len(in_order) == len(groups) or not is_sorted:
+        return _as_dictionary(_entries(module, values, in_order, hint))
+    items = _as_dictionary(_entries(module, values, groups, hint)).attr("items")()
+    return module.lib("dict")(module.lib("sorted")(items))
 
 
 def _as_dictionary(entries: Sequence[Expr]) -> Expr:
@@ -101,55 +107,54 @@ def _as_dictionary(entries: Sequence[Expr]) -> Expr:
     return Bracketed(None, "{}", entries)
 
 
-def _entries(module: Module, parts: Mapping[Any, Any], hint: str) -> list[Expr]:
-    hints = {key: key if isinstance(key, str) else item_hint(hint) for key in parts}
-    values = {key: spelled_layout(module, part, hints[key]) for key, part in parts.items()}
-    groups = _progressions(parts, {key: value.text for key, value in values.items()})
+class _Progression(NamedTuple):
+    """Numbered keys with equal values."""
+
+    keys: Sequence[Any]
+    pattern: Expr
+    numbers: range
+
+
+def _hint(key: Any, outer: str) -> str:
+    return key if isinstance(key, str) else item_hint(outer).removesuffix("_i")
+
+
+def _values(module: Module, parts: Mapping[Any, Any], hint: str) -> dict[Any, Expr]:
+    return {key: spelled_layout(module, part, _hint(key, hint)) for key, part in parts.items()}
+
+
+def _entries(
+    module: Module, values: Mapping[Any, Expr], groups: Sequence[_Progression], hint: str
+) -> list[Expr]:
+    group_of = {key: group for group in groups for key in group.keys}
     entries = []
     for key, value in values.items():
-        if key not in groups:
-            is_alone = len(parts) == 1 and len(value.text) > _LONGEST_ALONE
-            named = named_layout(module, value, hints[key]) if is_alone else value
+        if key not in group_of:
+            is_alone = len(values) == 1 and len(value.text) > _LONGEST_ALONE
+            named = named_layout(module, value, _hint(key, hint)) if is_alone else value
             entries.append(entry(Constant(key), named))
-        elif (found := groups[key]) is not None:
-            pattern, numbers = found
+        elif key == group_of[key].keys[0]:
+            _, pattern, numbers = group_of[key]
             if len(value.text) > _LONGEST_REPEATED:
-                value = named_layout(module, value, hints[key])
+                value = named_layout(module, value, _hint(key, hint))
             bounds = numbers.start, numbers.stop, numbers.step
-            given = bounds if numbers.step > 1 else bounds[numbers.start == 0 : 2]
-            each = Comprehension(
-                entry(pattern, value), _COUNTER, module.lib("range")(*map(Constant, given))
-            )
+            given = map(Constant, bounds if numbers.step > 1 else bounds[numbers.start == 0 : 2])
+            each = Comprehension(entry(pattern, value), _COUNTER, module.lib("range")(*given))
             entries.append(starred(Bracketed(None, "{}", [each]), double=True))
     return entries
 
 
-def _progressions(
-    keys: Mapping[Any, Any], texts: Mapping[Any, str]
-) -> dict[Any, tuple[Expr, range] | None]:
-    """The numbered keys with equal values. The first of each group says what its keys are."""
-    sizes = Counter((x[:2], texts[key]) for key in keys for x in _numberings(key))
-    groups: dict[Any, dict[int, Any]] = {}
-    for key in keys:
-        options = list(_numberings(key))
-        if options:
-            before, after, number = max(options, key=lambda x: sizes[x[:2], texts[key]])
-            groups.setdefault((before, after, texts[key]), {})[number] = key
-    found: dict[Any, tuple[Expr, range] | None] = {}
-    for (before, after, _), members in groups.items():
-        pattern = _COUNTER if before is None else Formatted(before, _COUNTER, after)
-        for numbers in _as_ranges(sorted(members)):
-            found |= dict.fromkeys(members[number] for number in numbers)
-            found[members[numbers[0]]] = pattern, numbers
-    return found
-
-
-def _numberings(key: Any) -> Iterator[tuple[Any, Any, int]]:
-    """The ways to see a number in a key, each with the text before and after it."""
-    if type(key) is int and key >= 0:
-        yield None, None, key
-    for match in re.finditer(r"(?<!\d)(0|[1-9][0-9]{0,8})(?!\d)", key if type(key) is str else ""):
-        yield key[: match.start()], key[match.end() :], int(match[0])
+def _progressions(values: Mapping[Any, Expr], fewest: int = 2) -> list[_Progression]:
+    return [
+        _Progression(
+            [members[number] for number in numbers],
+            _COUNTER if before is None else Formatted(before, _COUNTER, after),
+            numbers,
+        )
+        for before, after, members in numberings({key: x.text for key, x in values.items()})
+        for numbers in _as_ranges(sorted(members))
+        if len(numbers) >= fewest
+    ]
 
 
 def _as_ranges(numbers: Sequence[int]) -> list[range]:
@@ -169,7 +174,7 @@ def _sequence(module: Module, items: Sequence[Expr], is_list: bool, hint: str) -
     longest = max(stretches, key=lambda x: (x.count - 1) * x.period)
     start, period = longest.start, longest.period
     layers = [
-        named_layout(module, x, hint.removesuffix("_i")) if len(x.text) > _LONGEST_REPEATED else x
+        named_layout(module, x, hint) if len(x.text) > _LONGEST_REPEATED else x
         for x in items[start : start + period]
     ]
     total: Expr = Binary(display(layers), "*", Constant(longest.count))

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from functools import cache
 from itertools import groupby
+from typing import Any
 
 from unjax.ir import Block, Eqn, Var
 from unjax.ops.control import split_at
 from unjax.source.expr import (
     UNUSED,
     Bracketed,
-    Constant,
     Element,
     Expr,
     Name,
-    Window,
     packed,
     tuple_of,
 )
@@ -96,7 +95,8 @@ class _Loop:
     def _counting(self) -> range:
         """It follows the first keys or indices that go up or down by one."""
         length, step = len(self._iterations), 1
-        for numbers in filter(None, map(_as_positions, self._columns)):
+        columns = sorted(self._columns, key=lambda x: getattr(x[0].parent, "brackets", "") != "[]")
+        for numbers in filter(None, map(_as_positions, columns)):
             step = -1 if numbers[1] < numbers[0] else step
             counts = range(numbers[0], numbers[0] + step * length, step)
             if numbers == tuple(counts):
@@ -157,18 +157,12 @@ class _Loop:
 
 
 def _as_positions(column: Column) -> tuple[int, ...] | None:
-    """The numbers in keys or indices."""
-    literals, is_key = (
-        [x.literal for x in column],
-        getattr(column[0].parent, "brackets", "") == "[]",
-    )
-    if isinstance(literals[0], Window):
-        return None
-    values = tuple(x.value for x in literals if isinstance(x, Constant))
-    if values and isinstance(values[0], str):
-        numbered = as_numbered(list(map(str, values)))
-        return numbered and numbered.numbers
-    return values if is_key and values and type(values[0]) is int else None  # type: ignore[return-value]
+    """The integers, or the numbers in the keys."""
+    values: list[Any] = [getattr(hole.literal, "value", None) for hole in column]
+    if type(values[0]) is str:
+        numbered = as_numbered(values)
+        return numbered.numbers if numbered else None
+    return tuple(values) if type(values[0]) is int else None
 
 
 def _pattern(body: list[Statement], item: Name) -> Expr:

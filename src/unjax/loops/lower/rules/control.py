@@ -4,15 +4,18 @@ c, ys = scan(f, c0, xs)   ->   c = c0; for step: c, ys[step] = f(c, xs[step])
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from unjax.analysis.counters import Counter, loop_counters
-from unjax.ir import Eqn, Type, Var, dtypes
+from unjax.ir import Atom, Eqn, Type, Var, dtypes
 from unjax.loops.ir import scalar
 from unjax.loops.ir.expr import INDEX, Buffer, Expr
 from unjax.loops.ir.statements import Assign, Copy, Fail, Leave, Repeat, Switch
 from unjax.loops.lower.context import Context, Rule
 from unjax.loops.lower.view import View, points
 from unjax.ops.control import split_at
+
+_STEPWISE = "a loop reads it step by step"
 
 
 class _State:
@@ -65,7 +68,8 @@ def _scan(context: Context, eqn: Eqn) -> list[View]:
     if not length:
         return initial + [context.zeros(var.type) for var in eqn.outputs[count:]]
     fixed = [context.reread(x, length) for x in consts]
-    scanned = [context.precomputed(x, "a loop reads it step by step") for x in xs]
+    choices: dict[Buffer, tuple[Buffer, ...]] = {}
+    scanned = [_chosen(context, x, choices) or context.precomputed(x, _STEPWISE) for x in xs]
     state = _State(context, eqn.outputs[:count], "a loop carries it")
     state.set(initial, declares=True)
     stacks = [context.dense_buffer(var, "a loop stacks it") for var in eqn.outputs[count:]]
@@ -79,7 +83,9 @@ def _scan(context: Context, eqn: Eqn) -> list[View]:
             return carried
         return View((), scalar.from_index(first + counter * found.step, carried.dtype))
 
-    def row(x: View) -> View:
+    def row(x: View | Buffer) -> View:
+        if isinstance(x, Buffer):
+            return View.of_buffer(context.pool, x)
         if not x.size:
             return View(x.shape[1:], x.element)
         return context.tabulate(x.shape[1:], lambda at: x.at([position, *at]))
@@ -90,8 +96,19 @@ def _scan(context: Context, eqn: Eqn) -> list[View]:
         for var, stack, y in zip(eqn.outputs[count:], stacks, results[count:]):
             context.write(stack, [position, *y.axes], y, var)
         state.set(results[:count])
-    context.body.append(Repeat(counter, statements))
+    context.body.append(Repeat(counter, statements, choices, eqn.attrs["function"]))
     return state.views() + [View.of_buffer(context.pool, stack) for stack in stacks]
+
+
+def _chosen(context: Context, x: Atom, choices: dict[Buffer, tuple[Buffer, ...]]) -> Buffer | None:
+    """For the "rows" of several arguments, a buffer that stands for each of them in turn."""
+    source = context.producers.get(x) if isinstance(x, Var) else None
+    if source is None or source.op != "rows":
+        return None
+    options = tuple(context.view(row).element.buffer for row in source.inputs)
+    buffer = replace(options[0])
+    choices[buffer] = options
+    return buffer
 
 
 def _while(context: Context, eqn: Eqn) -> list[View]:
@@ -149,6 +166,7 @@ def _swap(context: Context, eqn: Eqn) -> list[View]:
 
 RULES: dict[str, Rule] = {
     "scan": _scan,
+    "rows": lambda context, eqn: [context.zeros(eqn.output.type)],  # Only `_chosen` reads it.
     "while": _while,
     "cond": _cond,
     "raise_error": _raise_error,
