@@ -58,7 +58,7 @@ CASES = [
     (lambda x, i: jax.grad(lambda b: jnp.sin(x + b).sum())(x[0]), "), axis=0)"),
     (
         lambda x, i: x - lax.stop_gradient(x.max(1, keepdims=True, initial=-jnp.inf)),
-        "lax.stop_gradient(jnp.max(x, axis=1, keepdims=True))",
+        "lax.stop_gradient(jnp.max(x, axis=-1, keepdims=True))",
     ),
     (lambda x, i: x.max(1, initial=-jnp.inf), "jnp.maximum(-jnp.inf"),
     (lambda x, i: counted(lambda j, y: y * 0.5 + j, 2, 5, x), "lax.fori_loop(2, 5"),

@@ -76,7 +76,7 @@ def test_the_builder_and_the_checker_refuse_ill_typed_code():
         (lambda x, i: x[1:-1, 0], "x[1:-1, 0]"),
         (lambda x, i: x.at[i].add(1.0), "x.at[i].add(1.0)"),
         (lambda x, i: jnp.where(x > 0, x, 0), "jnp.where(x > 0.0, x, 0.0)"),
-        (lambda x, i: x.mean(1, keepdims=True), "jnp.mean(x, axis=1, keepdims=True)"),
+        (lambda x, i: x.mean(1, keepdims=True), "jnp.mean(x, axis=-1, keepdims=True)"),
         (
             lambda x, i: jax.grad(lambda w: (x @ w).sum())(x.T),
             "x.T @ jnp.ones((6, 6), jnp.float32)",

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 from unjax.errors import InternalError
 from unjax.loops.ir.expr import INDEX, Bounds, Buffer, Expr, Leaf, walk
 from unjax.loops.ir.statements import Accumulate, Call, Copy, Let, Loop, Repeat, Statement
-from unjax.loops.ir.uses import operands, read, targets, written
+from unjax.loops.ir.uses import operands, read, targets, touched, written
 from unjax.loops.ir.walks import bodies, everything, local_buffers
 from unjax.loops.memory.plan import Memory, padded_bytes
 
@@ -34,6 +34,10 @@ def verify_memory(body: list[Statement], memory: Memory) -> None:
     for home, offset in memory.offsets.items():
         end = offset + padded_bytes(home) * (memory.copies(home) - 1) + home.nbytes
         _require(offset >= 0 and end <= memory.workspace_bytes, home, "leaves the workspace")
+    chosen = {x: s for s in everything(body) if isinstance(s, Repeat) for x in s.choices}
+    for s in body if chosen else ():
+        for buffer in touched(s) & chosen.keys():
+            _require(chosen[buffer] is s, buffer, "is used outside its loop")
     for s in everything(body):
         if isinstance(s, Copy) and s.swap:
             a, b = memory.home[s.target], memory.home[s.source]

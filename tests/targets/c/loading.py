@@ -18,7 +18,8 @@ class Library:
         subprocess.run(command, check=True)
         library, header = ctypes.CDLL(str(built)), source.with_suffix(".h").read_text()
         self._function, self._loader = library[name], library[f"{name}_load_weights"]
-        self._weights = (ctypes.c_void_p * header.count("    const "))()
+        fields = re.findall(r"^    const \w+ \*\w+(?:\[(\d+)\])?;", header, re.M)
+        self._weights = (ctypes.c_void_p * sum(int(length or 1) for length in fields))()
         self._workspace = np.empty(int(re.search(r"WORKSPACE_SIZE (\d+)", header)[1]) // 8 + 1)
         shape = re.search(r"OUT_SHAPE \{(.*)\}", header)
         self._shape = tuple(map(int, shape[1].split(","))) if shape else ()

@@ -127,11 +127,12 @@ def test_large_constants_are_embedded_in_source_but_not_compiled_for_a_call():
     assert "[2000] = {" in program.source("c")
 
 
-def test_the_layers_of_a_deep_network_share_their_functions():
+def test_like_nests_that_make_no_loop_share_their_functions():
     def network(x, weights):
+        states = [x]
         for w in weights:
-            x = jnp.tanh(x[::-1] @ w)
-        return x
+            states.append(jnp.tanh(states[-1][::-1] @ w))
+        return states
 
     weights = list(np.random.default_rng(0).normal(0, 0.1, (50, 20, 20)).astype(np.float32))
     source = assert_matches(network, weights[0][0], weights, target="c").source("c")
@@ -147,7 +148,9 @@ def test_a_long_chain_of_functions_is_cut_and_calls_them(monkeypatch):
     monkeypatch.setattr(tuning, "MOST_WORK", 100)
     monkeypatch.setattr(tuning, "LARGEST_FUSED_BODY", 200)
     monkeypatch.setattr(printer, "_MOST_INLINED_MATH", 100)
-    source = assert_matches(chain, np.linspace(0, 3, 50, dtype=np.float32), target="c").source("c")
+    source = assert_matches(chain, np.linspace(0, 3, 5000, dtype=np.float32), target="c").source(
+        "c"
+    )
     assert source.count("uj_apart_tanh_f32(") > 10
 
 

@@ -6,6 +6,7 @@ Afterwards no accumulations are left, and a `load` has become a `read` at a flat
 store wrote is reused by later loads of that element, which empties most buffers of fused loops.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from unjax.loops.ir import index, scalar
@@ -48,8 +49,12 @@ class _Linearizer:
         self._scopes: list[_Scope] = []
         self._known: dict[Expr, tuple[Expr, int]] = {}  # What stands for a value, and its level.
 
-    def block(self, body: list[Statement], variable: Expr | None, loop: bool) -> list[Statement]:
+    def block(
+        self, body: list[Statement], variable: Expr | None, loop: bool, chosen: Iterable[Leaf] = ()
+    ) -> list[Statement]:
+        """`chosen` are the buffers that stand for another one in each iteration."""
         changes = {leaf for s in everything(body) if not isinstance(s, Let) for leaf in written(s)}
+        changes.update(chosen)
         level = len(self._scopes)
         self._scopes.append(_Scope(changes, self._scopes[-1].floor if loop else level))
         if variable is not None and variable.op == "symbol":
@@ -77,7 +82,7 @@ class _Linearizer:
                 span = s.span and (self._value(s.span[0]), self._value(s.span[1]))
                 return [replace(s, span=span, body=self.block(s.body, s.variable, True))]
             case Repeat():
-                return [replace(s, body=self.block(s.body, s.counter, True))]
+                return [replace(s, body=self.block(s.body, s.counter, True, s.choices))]
             case Switch():
                 choice = self._value(s.choice)
                 return [Switch(choice, [self.block(body, None, False) for body in s.branches])]

@@ -39,7 +39,7 @@ def checked(value: Any, wanted: Any, path: str) -> Any:
         x = value if isinstance(value, jax.Array) else (jnp if is_traced else np).asarray(value)
     except (TypeError, ValueError):
         x, is_traced = np.asarray(None), False
-    name, given = wanted.split("[")[0], "int" if type(value) is int else str(x.dtype)
+    name, given = wanted.split("[")[0], "int" if type(value) is int else x.dtype.name
     old, new = ([kind in y for kind in ("bool", "int", "float", "complex")] for y in (given, name))
     may_lose = is_traced and not x.weak_type and name not in (given, "float32", "complex64")
     if name + (shape := f"[{','.join(map(str, x.shape))}]") != wanted or old < new or may_lose:
@@ -76,6 +76,8 @@ class Key:
     def conform(self, value: Any, path: str, as_array: AsArray) -> Any:
         if not str(getattr(value, "dtype", "")).startswith("key<"):
             data = jnp.asarray(as_array(value, self.data, path))
+            if (given := f"{data.dtype}[{','.join(map(str, data.shape))}]") != self.data:
+                raise TypeError(f"{path}: expected {self.data}, got {given}")
             return jax.random.wrap_key_data(data, impl=self.impl)
         shape = "".join(f"{size}," for size in value.shape)
         fits = self.data.rstrip("0123456789]") == f"uint32[{shape}"

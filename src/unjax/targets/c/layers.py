@@ -48,7 +48,7 @@ def as_layers(schedule: Schedule) -> dict[Repeat, Layer]:
         inside = Counter(home[x] for x in touched(loop))
         own = [x for x in dict.fromkeys(home.values()) if x.role == "temporary" and x not in later]
         own = [x for x in own if 0 < inside[x] == users[x]]
-        if work and _is_closed(work, handing, own, schedule):
+        if work and later.isdisjoint(loop.choices) and _is_closed(work, handing, own, schedule):
             layers[loop] = Layer(work, handing, own)
     return layers
 

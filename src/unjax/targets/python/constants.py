@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from unjax.files import archive_bytes
 from unjax.ir import Const, DType, Tree, Weights, dtypes
 from unjax.source import literals
-from unjax.source.expr import UNUSED, Constant, Expr, Name
+from unjax.source.expr import Constant, Expr, Name
 from unjax.source.names import identifier
 from unjax.source.statements import Comment, Statement, assign
 from unjax.targets.python.namespace import Namespace
@@ -23,7 +23,8 @@ class Constants:
         self._module = module
         # Two weights may well be equal, as fresh biases are, and each keeps its own name.
         self._names: dict[tuple[Const, str | None], Name] = {}
-        self._tree: tuple[Name, Tree, Sequence[Const]] | None = None
+        self._tree: tuple[Name, Tree] | None = None
+        self._weights: Sequence[Const] = ()  # Its leaves.
         self.names: set[str] = set()
         self._bare: dict[Const, Expr | None] = {}
         self.archive: bytes | None = None  # The .npz, once the module is rendered for a file.
@@ -56,36 +57,39 @@ class Constants:
 
     def stored_tree(self, tree: Tree, weights: Weights) -> Name:
         """Nested dictionaries of NumPy arrays, at the top of the module."""
-        self._tree = self._module.global_name("WEIGHTS"), tree, weights.arrays
+        self._tree, self._weights = (self._module.global_name("WEIGHTS"), tree), weights.arrays
         return self._tree[0]
 
     def statements(self) -> list[Statement]:
+        module = self._module
+        sizes = (x.type.nbytes for x in (*self._weights, *(x for x, _ in self._names)))
+        is_large = any(self._spelled(x) is None for x in self._weights)
+        is_filed = module.options.stem is not None or sum(sizes) > _MOST_EMBEDDED_BYTES
+        filed, tree = {}, []
+        if self._tree and is_large and is_filed:
+            filed = {f"{self._tree[0].text}.{x.name}": x for x in self._weights}
+        elif self._tree:
+            leaves = self._tree[1].build(map(self.stored, self._weights))
+            tree = [assign(self._tree[0], module.literal(leaves))]
         held = {name.text: constant for (constant, _), name in self._names.items()}
-        root, _, weights = self._tree or (UNUSED, None, ())
-        leaves = {f"{root.text}.{x.name}": x for x in weights}
-        spelled = {name: self._spelled(constant) for name, constant in (held | leaves).items()}
-        large = {name: (held.get(name) or leaves[name]) for name, x in spelled.items() if x is None}
+        spelled = {name: self._spelled(constant) for name, constant in held.items()}
+        large = {name: held[name] for name, expr in spelled.items() if expr is None}
         loading: list[Statement] = []
-        if self._module.in_memory:
+        if module.in_memory:
             self.preset = {name: _read_only(x.value) for name, x in large.items()}
-        elif self._module.options.stem is None and _size(large) <= _MOST_EMBEDDED_BYTES:
+        elif not filed and module.options.stem is None and _size(large) <= _MOST_EMBEDDED_BYTES:
             spelled |= {name: self._embedded(x) for name, x in large.items()}
-        elif large:
-            archive, has_tree = self._module.global_name("ARRAYS"), not large.keys() <= held.keys()
-            loading = self._load(archive, large | leaves if has_tree else large)
-            for name in large.keys() & held.keys():
-                spelled[name] = self._restored(archive.index(Constant(name)), held[name])
-            if has_tree:
-                loading.append(assign(root, self._nested(archive, root, weights)))
-                leaves = {}
-        if leaves and self._tree:
-            loading.append(
-                assign(root, self._module.literal(self._tree[1].build(map(spelled.get, leaves))))
-            )
-        return loading + [assign(Name(name), x) for name in held if (x := spelled[name])]
+        elif large or filed:
+            archive = module.global_name("ARRAYS")
+            loading = self._load(archive, large | filed)
+            for name, constant in large.items():
+                spelled[name] = self._restored(archive.index(Constant(name)), constant)
+            if self._tree and filed:
+                tree = [assign(self._tree[0], self._nested(archive, self._tree[0]))]
+        return [*loading, *(assign(Name(x), expr) for x, expr in spelled.items() if expr), *tree]
 
-    def _nested(self, archive: Name, root: Name, weights: Sequence[Const]) -> Expr:
-        narrow = {x.type.dtype for x in weights if not x.type.dtype.is_native}
+    def _nested(self, archive: Name, root: Name) -> Expr:
+        narrow = {x.type.dtype for x in self._weights if not x.type.dtype.is_native}
         return self._module.helper("nested")(
             archive, Constant(root.text), *map(self._storage, narrow)
         )

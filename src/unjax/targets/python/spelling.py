@@ -56,7 +56,7 @@ def new_axes(x: Expr, rank: int, kept: Shape) -> Expr:
     if len(kept) > 1 and kept == tuple(range(len(kept))):
         return x.index(ELLIPSIS, *items[len(kept) :])
     last = max(at for at, item in enumerate(items) if item is NONE) if NONE in items else rank
-    return x.index(*(items[: last + 1] if rank - last > 2 else items))
+    return x.index(*(items[: last + 1] if rank - last > 2 and rank > 3 else items))
 
 
 def broadcasting(exprs: Sequence[Expr], atoms: Sequence[Atom]) -> list[Expr]:
