@@ -37,8 +37,15 @@ def test_a_task_page_works_as_written(name, tmp_path):
     assert re.search(r"\d\.\d", printed)
 
 
-def test_the_readme_shows_real_output():
+def test_the_readme_shows_the_real_output_for_a_model(tmp_path):
     (_, before), (_, after) = code_blocks(ROOT / "README.md")[1:3]
+    (tmp_path / "net.py").write_text(before)
+    net, x = import_file(tmp_path / "net.py").Net(), jax.numpy.ones((8, 64))
+    assert after in unjax.trace(net.apply, net.init(jax.random.key(0), x), x).source()
+
+
+def test_the_readme_shows_the_real_output_for_a_text():
+    (_, before), (_, after) = code_blocks(ROOT / "README.md")[3:5]
     lines = unjax.parse(before).source().splitlines()
     assert [line for line in after.splitlines() if line not in lines] == []
 

@@ -10,6 +10,7 @@ import numpy as np
 from unjax.errors import UnjaxError
 from unjax.evaluate import evaluate_eqn
 from unjax.ir import Const, Eqn
+from unjax.ops.jax_call import JaxCall, Operand
 
 # Operations with one right answer. An approximated function is left for the target's own library,
 # and an iota or a broadcast stays one, for the index analysis to see.
@@ -29,10 +30,12 @@ _EXACT = frozenset(
 def fold(eqn: Eqn, limit: int) -> Sequence[Const] | None:
     """The results of an equation on constants, if none of its arrays has over `limit` elements."""
     constants = [x for x in eqn.inputs if type(x) is Const]
-    if len(constants) < len(eqn.inputs) or eqn.op not in _EXACT:
+    if len(constants) < len(eqn.inputs) or (eqn.op not in _EXACT and eqn.op != "jax_call"):
         return None
     if any(x.type.size > limit for x in (*eqn.inputs, *eqn.outputs)):
         return None
+    if eqn.op == "jax_call":
+        return _remainder_of_indices(eqn.attrs["call"], constants, eqn)
     # Scalars never turn into an array of data, which a Pallas kernel could not close over.
     if any(x.type.shape for x in eqn.outputs) and not any(x.type.shape for x in constants):
         return None
@@ -42,6 +45,20 @@ def fold(eqn: Eqn, limit: int) -> Sequence[Const] | None:
         return None
     results = [Const(np.asarray(x), var.type.plain()) for x, var in zip(values, eqn.outputs)]
     return None if any(map(_has_subnormals, (*constants, *results))) else results
+
+
+def _remainder_of_indices(
+    call: JaxCall, constants: Sequence[Const], eqn: Eqn
+) -> list[Const] | None:
+    """Indexing with `mode="wrap"` has one, which would hide the indices from the idioms."""
+    if call.function != "%" or call.mapped or not eqn.output.type.dtype.is_integer:
+        return None
+    atoms = (constants[x.position] if isinstance(x, Operand) else x for x in call.args)
+    x, y = (np.asarray(atom.value if isinstance(atom, Const) else atom) for atom in atoms)
+    result = eqn.output.type.plain()
+    if x.dtype != result.dtype.numpy or not result.dtype.is_native or y.shape or y <= 0:
+        return None
+    return [Const(np.asarray(x % int(y)), result)]
 
 
 def _has_subnormals(constant: Const) -> bool:

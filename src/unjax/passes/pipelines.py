@@ -28,7 +28,7 @@ from unjax.passes.structure.residuals import repeat_views_backward
 from unjax.passes.structure.roll import roll_loops
 from unjax.passes.structure.scans import roll_into_scans
 from unjax.passes.structure.worth import inline_minor_calls
-from unjax.passes.varying import mark_varying, settle_varying
+from unjax.passes.varying import has_named_axes, mark_varying, settle_varying
 
 
 def for_jax(function: Function, operations: Collection[str], optimize: bool) -> Block:
@@ -42,10 +42,7 @@ def for_jax(function: Function, operations: Collection[str], optimize: bool) -> 
     block = inline_minor_calls(block)
     block = simplify(mark_varying(block), keep_calls=True, keep_steps=True)
     block = settle_varying(block)
-    block = recognize_means(block)
-    block = keep_reduced_axes(block)
-    block = apply_idioms(block, operations, narrows_indices=True)
-    block = inline_minor_calls(block)  # Again, now that the idioms have shortened some.
+    block = _with_idioms(block, operations, for_jax=True)
     return roll_loops(block, reads_better)
 
 
@@ -62,10 +59,7 @@ def for_numpy(
     block = inline_minor_calls(block)
     block = simplify(block, keep_calls=True, keep_steps=True, cpu=True)
     block = keep_excess_precision(block)
-    block = recognize_means(block)
-    block = keep_reduced_axes(block)
-    block = apply_idioms(block, operations)
-    block = inline_minor_calls(block)  # Again, now that the idioms have shortened some.
+    block = _with_idioms(block, operations, for_jax=False)
     block = roll_loops(block, reads_better)
     return plan_updates(block)
 
@@ -86,6 +80,21 @@ def for_c(function: Function, can_write: CanWrite) -> Block:
 def for_nan_search(block: Block) -> Block:
     """The arithmetic that XLA really does, in the user's own calls. Nothing is simplified."""
     return keep_excess_precision(select_by_masks(block))
+
+
+def _with_idioms(block: Block, operations: Collection[str], for_jax: bool) -> Block:
+    """They leave some functions too short for a `def`. Inlined, those may simplify further."""
+
+    def condensed(block: Block) -> Block:
+        block = recognize_means(block)
+        block = keep_reduced_axes(block)
+        return apply_idioms(block, operations, narrows_indices=for_jax)
+
+    block = condensed(block)
+    inlined = inline_minor_calls(block)
+    if inlined is block or has_named_axes(inlined):  # Their types are settled by now.
+        return inlined
+    return condensed(simplify(inlined, keep_calls=True, keep_steps=True, cpu=not for_jax))
 
 
 def _with_functions(block: Block, function: Function) -> Block:

@@ -113,7 +113,9 @@ class _Sweep(Builder):
         self.origin, start = eqn.origin, len(self.eqns)
         results: Sequence[Atom] | None = None
         varying = self._simplifier.varying
-        if eqn.op not in ARRAY_OPS:
+        if eqn.op == "jax_call" and is_plain(eqn):
+            results = fold(eqn, self._simplifier.fold_limit)
+        elif eqn.op not in ARRAY_OPS:
             results = self._chosen_block(eqn)
             if results is None:
                 eqn = self._with_simple_blocks(eqn)

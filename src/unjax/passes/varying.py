@@ -34,7 +34,7 @@ _SELF_CASTING = POINTWISE | {
 
 def mark_varying(block: Block) -> Block:
     """For a block as it was read, whose types are exact."""
-    if not _has_named_axes(block):
+    if not has_named_axes(block):
         return block
 
     @cache
@@ -48,10 +48,10 @@ def mark_varying(block: Block) -> Block:
 
 
 def settle_varying(block: Block) -> Block:
-    return _Settler().block(block, None, True)[0] if _has_named_axes(block) else block
+    return _Settler().block(block, None, True)[0] if has_named_axes(block) else block
 
 
-def _has_named_axes(block: Block) -> bool:
+def has_named_axes(block: Block) -> bool:
     return any(eqn.op in ("shard_map", "pcast") for eqn in block.walk())
 
 

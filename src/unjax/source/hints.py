@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from unjax.ir import Atom, Const, Eqn, Var
+from unjax.ops.idioms import Span
 
 _LONGEST = 28
 _STACKED = "all_"
@@ -65,7 +66,7 @@ _BY_OPERATIONS = {
     "factor": "cholesky cholesky_factor",
     "triangle": "triangle tril triu",
     "inverse": "inv",
-    "solution": "custom_linear_solve triangular_solve solve cho_solve solve_triangular lu_solve",
+    "solution": "custom_linear_solve solve cho_solve solve_triangular lu_solve",
     "ref": "new_ref",
     "step": "program_id",
     "out": "pallas_call remat2 pure_callback io_callback ffi_call",
@@ -132,6 +133,10 @@ def hint_for(var: Var, eqn: Eqn | None) -> str:
     if len(several := _SEVERAL.get(kind, "").split()) == len(eqn.outputs) and var in eqn.outputs:
         return several[eqn.outputs.index(var)]
     is_gradient = eqn.origin.backward and var.type.dtype.is_inexact and kind in _LINEAR
+    if kind == "triangular_solve":
+        goes_down = eqn.attrs["lower"] != eqn.attrs["transpose_a"]
+        way = "forward" if goes_down == eqn.attrs["left_side"] else "back"
+        return f"{way}_{'grad' if eqn.origin.backward else 'solved'}"
     return _from_operand(kind, eqn) or ("grad" if is_gradient else _by_kind(kind, eqn))
 
 
@@ -192,10 +197,17 @@ def _from_operand(kind: str, eqn: Eqn) -> str | None:
         template = "{}_" + eqn.outputs[0].type.dtype.short
     elif kind == "broadcast_in_dim" and eqn.outputs[0].type.shape == (*operand.type.shape, 1):
         template = "{}_column"
-    elif kind == "index" and all(type(entry) is int for entry in eqn.attrs["key"]):
-        template = "_".join(["{}", *map(str, eqn.attrs["key"])])
+    elif kind == "index" and (positions := _positions(eqn.attrs["key"], operand.type.shape)):
+        template = "_".join(["{}", *map(str, positions)])
     name = template and template.format(operand.name)
     return name if name and len(name) <= _LONGEST else None
+
+
+def _positions(key: Sequence[object], shape: Sequence[int]) -> list[int]:
+    """The numbers of a key such as `[:, 1, 2]`, whose other entries take whole axes."""
+    numbers = [entry for entry in key if type(entry) is int]
+    whole = sum(entry == Span(0, size) for entry, size in zip(key, shape))
+    return numbers if len(numbers) + whole == len(key) else []
 
 
 def _by_kind(kind: str, eqn: Eqn) -> str:

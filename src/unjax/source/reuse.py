@@ -4,8 +4,8 @@ x2 = f(x); x3 = g(x2); return x3   ->   x = f(x); x = g(x); return x
 """
 
 from bisect import bisect_left, bisect_right
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Mapping, Sequence, Set
 from functools import partial
 from itertools import starmap
 
@@ -19,6 +19,7 @@ from unjax.source.parts import (
     mentions,
     replaced,
     rewritten,
+    variables_in,
 )
 from unjax.source.statements import Compound, FunctionDef, Simple, Statement
 
@@ -32,7 +33,32 @@ def reuse_variables(body: Sequence[Statement], stems: Mapping[str, str]) -> list
     if not any(isinstance(x, Compound) for x in body) and all(x == y for x, y in movable.items()):
         return list(body)
     totals = Counter(name for statement in body for name in mentions(statement))
-    return _Sweep(body, movable, totals).run()
+    before = set(totals)
+    swept = _Sweep(body, movable, totals).run()
+    return _without_gaps(swept, movable, before - totals.keys())
+
+
+def _without_gaps(
+    body: list[Statement], stems: Mapping[str, str], vacated: Set[str]
+) -> list[Statement]:
+    """`x` and `x4` become `x` and `x2`, if that name has come free."""
+    gapped = {stems[name] for name in vacated}
+    seen, defined = set[str](), set[str]()
+    for statement in flattened(body) if gapped else ():
+        names = [name for expr in expressions_of(statement) for name in variables_in(expr)]
+        # What is read first is a parameter, and keeps its name.
+        defined.update(x for x in assigned_by(statement) if x not in seen and names.count(x) == 1)
+        seen.update(names)
+    free: dict[str, deque[str]] = {stem: deque() for stem in gapped}
+    renamed: dict[str, Expr] = {}
+    for name, stem in stems.items():
+        if name in defined and free.get(stem):
+            renamed[name] = Name(free[stem].popleft())
+        if name in vacated or name in renamed:
+            free[stem].append(name)
+    if not renamed:
+        return body
+    return [rewritten(x, lambda expr: replaced(expr, lambda y: renamed.get(y.text))) for x in body]
 
 
 def _pairs(statement: Statement) -> list[tuple[Expr, Expr]]:

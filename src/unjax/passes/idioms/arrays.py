@@ -62,6 +62,8 @@ def implicit_broadcast(matcher: Matcher, eqn: Eqn) -> Atom | None:
 
 def late_leading_axes(matcher: Matcher, eqn: Eqn) -> Atom | None:
     """`rsqrt(v[None, :] + 1)` is `rsqrt(v + 1)[None, :]`, whose new axis a broadcast drops."""
+    if eqn.output.type.ndim < 2:
+        return None
     arrays, builder = [x for x in eqn.inputs if x.type.shape], matcher.builder
     sources = [matcher.made_by(x, "broadcast_in_dim") for x in arrays]
     views = [x for x in sources if x and x.inputs[0].type.size == x.output.type.size]

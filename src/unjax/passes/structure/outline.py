@@ -5,11 +5,14 @@ t = x @ w; u = t + b; y = tanh(u)   ->   u = dense(x, w, b); y = tanh(u)
 
 from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import groupby
+from typing import Any
 
 from unjax.ir import Atom, Block, Context, Eqn, Invocation, Origin, Var, shared_length
 from unjax.ops.builder import Builder
 from unjax.ops.rewrite import map_blocks, rewrite, substituted
 from unjax.passes.structure.parameters import Signatures, operand_name
+
+_LONG_PROGRAM = 100  # Equations.
 
 
 def outline(block: Block, leaves: Set[Var]) -> Block:
@@ -19,11 +22,13 @@ def outline(block: Block, leaves: Set[Var]) -> Block:
     known = set(leaves)
     signatures = Signatures(known)
 
-    def visit(block: Block) -> Block:
+    bodies = _Bodies()
+
+    def visit(block: Block, depth: int = 0) -> Block:
         if block not in done:
             producers = block.producers()
             eqns = [inside(eqn, producers) if eqn.attrs else eqn for eqn in block.eqns]
-            outlined = _Outliner(eqns, block.results, signatures).level(0, len(eqns), 0)
+            outlined = _Outliner(eqns, block.results, signatures, bodies).level(0, len(eqns), depth)
             done[block] = Block(block.params, tuple(outlined), block.results)
         return done[block]
 
@@ -40,7 +45,23 @@ def outline(block: Block, leaves: Set[Var]) -> Block:
         same = attrs is eqn.attrs
         return eqn if same else Eqn(eqn.op, eqn.inputs, eqn.outputs, attrs, eqn.origin)
 
-    return visit(block)
+    return visit(block, _depth_of_program(block))
+
+
+def _depth_of_program(block: Block) -> int:
+    """The number of calls that are around all of it. They are the program itself."""
+    if len(block.eqns) < _LONG_PROGRAM:
+        return 0  # It may be one formula, such as `softmax`, which keeps its name.
+    calls = [frame.call for frame in block.eqns[0].origin.frames]
+    depth = len(calls)
+    while depth and not all(_call_at(x, depth - 1) is calls[depth - 1] for x in block.eqns):
+        depth -= 1
+    return depth
+
+
+def _call_at(eqn: Eqn, depth: int) -> Invocation | None:
+    frames = eqn.origin.frames
+    return frames[depth].call if depth < len(frames) else None
 
 
 def _with_parameter_names(body: Block, call: Eqn, producers: Mapping[Var, Eqn]) -> Block:
@@ -72,11 +93,49 @@ def as_plain_calls(block: Block) -> Block:
     return rewrite(block, rule)
 
 
+class _Bodies:
+    """Calls that did the very same share one block, which later passes then visit once."""
+
+    def __init__(self) -> None:
+        self._known: dict[Any, Block] = {}
+
+    def of(
+        self, named: Sequence[tuple[Var, str]], eqns: Sequence[Eqn], outputs: Sequence[Var]
+    ) -> Block:
+        numbers: dict[Atom, Any] = {x: at for at, (x, _) in enumerate(named)}
+        key: list[Any] = [(x.type, name) for x, name in named]
+        for eqn in eqns:
+            origin = eqn.origin
+            made = [(x.type, x.name, x.chosen) for x in eqn.outputs]
+            operands = tuple([numbers.get(x, x) for x in eqn.inputs])
+            # `explain` gives each equation a line of its own, and must find them all again.
+            place = id(origin.line), origin.frames[-1].place, origin._replace(frames=())
+            key.append((eqn.op, operands, *eqn.attrs.values(), place, *made))
+            numbers.update([(x, len(numbers) + at) for at, x in enumerate(eqn.outputs)])
+        whole = *key, *[numbers[x] for x in outputs]
+        if whole not in self._known:
+            self._known[whole] = _body(named, eqns, outputs)
+        return self._known[whole]
+
+
+def _body(named: Sequence[tuple[Var, str]], eqns: Sequence[Eqn], outputs: Sequence[Var]) -> Block:
+    read = {x for eqn in eqns for x in eqn.inputs if type(x) is Var}
+    # A name that the caller gave to a result is not the function's own.
+    renamed = {x: Var(x.type, x.name) for x in outputs if x not in read}
+    renamed |= {x: Var(x.type, name) for x, name in named}
+    scopes = len(_shared_scopes(eqns))
+    return Block(
+        tuple(renamed[x] for x, _ in named),
+        tuple(substituted(_without_scopes(eqn, scopes), renamed) for eqn in eqns),
+        tuple(renamed.get(x, x) for x in outputs),
+    )
+
+
 class _Outliner:
     def __init__(
-        self, eqns: Sequence[Eqn], results: Sequence[Atom], signatures: Signatures
+        self, eqns: Sequence[Eqn], results: Sequence[Atom], signatures: Signatures, bodies: _Bodies
     ) -> None:
-        self._eqns, self._signatures = eqns, signatures
+        self._eqns, self._signatures, self._bodies = eqns, signatures, bodies
         self._producers = {x: eqn for eqn in eqns for x in eqn.outputs}
         uses = [*(eqn.inputs for eqn in eqns), results]
         self._last_use = {x: at for at, atoms in enumerate(uses) for x in atoms if type(x) is Var}
@@ -88,12 +147,7 @@ class _Outliner:
 
         A `wrapper` does all its work in one call. It lends its name to a callee that has none.
         """
-
-        def call_at(position: int) -> Invocation | None:
-            frames = self._eqns[position].origin.frames
-            return frames[depth].call if depth < len(frames) else None
-
-        for call, group in groupby(range(start, stop), call_at):
+        for call, group in groupby(range(start, stop), lambda at: _call_at(self._eqns[at], depth)):
             positions = list(group)
             first, end = positions[0], positions[-1] + 1
             eqns = self._eqns[first:end]
@@ -114,26 +168,16 @@ class _Outliner:
         made = [x for eqn in eqns for x in eqn.outputs]
         read = dict.fromkeys(x for eqn in eqns for x in eqn.inputs if type(x) is Var)
         outputs = [x for x in made if self._last_use.get(x, 0) >= end]
-        # A name that the caller gave to a result is not the function's own.
-        renamed = {x: Var(x.type, x.name) for x in outputs if x not in read}
         own = set(made)
         named = self._signatures.of(eqns, [x for x in read if x not in own], depth, self._producers)
-        operands = [x for x, _ in named]
-        renamed |= {x: Var(x.type, name) for x, name in named}
-        scopes = _shared_scopes(eqns)
-        body = Block(
-            tuple(renamed[x] for x in operands),
-            tuple(substituted(_without_scopes(eqn, len(scopes)), renamed) for eqn in eqns),
-            tuple(renamed.get(x, x) for x in outputs),
-        )
         attrs = {
-            "body": body,
+            "body": self._bodies.of(named, eqns, outputs),
             "name": call.name + "_backward" * backward,
             "jitted": False,
             "role": "module" if call.is_module else call.owner,
         }
-        site = _site(eqns[-1].origin, depth, backward, scopes)
-        return Eqn("call", tuple(operands), tuple(outputs), attrs, site)
+        site = _site(eqns[-1].origin, depth, backward, _shared_scopes(eqns))
+        return Eqn("call", tuple(x for x, _ in named), tuple(outputs), attrs, site)
 
 
 def _site(inner: Origin, depth: int, backward: bool, scopes: tuple[str, ...]) -> Origin:

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from unjax.analysis.likeness import Likeness
-from unjax.ir import Atom, Block, Eqn, Frame, Invocation, Var
+from unjax.ir import Atom, Block, Eqn, Frame, Invocation, Origin, Var
 from unjax.ops.builder import Builder
-from unjax.ops.rewrite import rewrite
+from unjax.ops.elementwise import POINTWISE
+from unjax.ops.rewrite import rewrite, substituted
 from unjax.ops.spec import Trait
 from unjax.ops.table import ARRAY_OPS, having
 from unjax.passes.algebra import is_plain
@@ -17,6 +18,7 @@ from unjax.passes.fold import fold
 
 _VIEWS = having(Trait.REARRANGES) - {"transpose"} | {"iota"}
 _LONGEST_HELPER = 2  # In steps.
+_LONGEST_REBUILT = 8
 
 
 def repeat_views_backward(block: Block) -> Block:
@@ -31,7 +33,9 @@ def _opened(likeness: Likeness, builder: Builder, eqn: Eqn) -> Sequence[Atom] | 
 
     So they are inlined here, with a frame by which `outline` can find them again.
     """
-    if eqn.op != "call" or any(x.origin.frames for x in eqn.attrs["body"].eqns):
+    if eqn.op != "call":
+        return None
+    if any(frame.call.file for x in eqn.attrs["body"].eqns for frame in x.origin.frames):
         return None
     origin = eqn.origin
     if not (origin.backward or len(eqn.outputs) > 1 or likeness.weight(eqn) <= _LONGEST_HELPER):
@@ -55,6 +59,8 @@ def _with_own_views(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
 
 
 def _repeated(builder: Builder, atom: Atom) -> Atom:
+    if (constant := _rebuilt(builder, atom)) is not None:
+        return constant
     chain: list[Eqn] = []
     while (source := builder.producer(atom)) and _is_free(source):
         chain.append(source)
@@ -65,6 +71,31 @@ def _repeated(builder: Builder, atom: Atom) -> Atom:
         operands, atom = (atom,) * len(eqn.inputs), Var(eqn.output.type)
         builder.append(Eqn(eqn.op, operands, (atom,), eqn.attrs, builder.origin))
     return atom
+
+
+def _rebuilt(builder: Builder, atom: Atom) -> Atom | None:
+    """A copy of a value that a function of JAX makes from nothing, as `tril` does its mask."""
+    site, steps, pending = _site(builder.origin), dict[Eqn, None](), [atom]
+    while pending:
+        eqn = builder.producer(pending.pop())
+        if eqn is None or eqn.origin.backward or len(steps) == _LONGEST_REBUILT:
+            return None
+        is_cheap = (eqn.op in _VIEWS or eqn.op in POINTWISE) and is_plain(eqn)
+        if not is_cheap or eqn.output.chosen or _site(eqn.origin) != site:
+            return None
+        steps.pop(eqn, None)  # It must come before this reader too.
+        steps[eqn] = None
+        pending += [x for x in eqn.inputs if type(x) is Var]
+    copies = {eqn.output: Var(eqn.output.type) for eqn in steps}
+    for eqn in reversed(steps):
+        copy = substituted(eqn, copies)
+        builder.append(Eqn(eqn.op, copy.inputs, copy.outputs, eqn.attrs, builder.origin))
+    return copies[next(iter(steps)).output]
+
+
+def _site(origin: Origin) -> int | None:
+    """The instruction that called JAX."""
+    return next((x.place for x in reversed(origin.frames) if x.call.owner != "jax"), None)
 
 
 def _is_free(eqn: Eqn) -> bool:

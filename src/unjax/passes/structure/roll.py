@@ -67,7 +67,9 @@ class _Roller:
         self, eqns: Sequence[Eqn], results: Sequence[Atom], by_source: bool
     ) -> tuple[Sequence[Eqn], Sequence[Atom]]:
         """`by_source` looks only for steps that come from one instruction, as a loop's do."""
-        tokens = self._tokens(eqns, by_source) if len(eqns) >= FEWEST_ITERATIONS else ()
+        if len({eqn.op for eqn in eqns}) > len(eqns) - FEWEST_ITERATIONS + 1:
+            return eqns, results
+        tokens = self._tokens(eqns, by_source)
         if not self._stretches(tokens):
             return eqns, results
         loops = self._loops(eqns, results, tokens)

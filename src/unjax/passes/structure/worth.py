@@ -24,8 +24,9 @@ _MOST_OF_PROGRAM = 0.7  # A function with a greater share is the program itself.
 def inline_minor_calls(block: Block) -> Block:
     if not any(eqn.op == "call" for eqn in block.walk()):
         return block
-    judge = _Judge(block)
-    return _Inliner(judge).block(block)
+    inliner = _Inliner(_Judge(block))
+    inlined = inliner.block(block)
+    return inlined if inliner.has_inlined else block
 
 
 class _Judge:
@@ -125,7 +126,7 @@ class _Inliner:
     """Goes from the outside in, since a call is judged as it was found."""
 
     def __init__(self, judge: _Judge) -> None:
-        self._judge = judge
+        self._judge, self.has_inlined = judge, False
         self._done: dict[Block, Block] = {}
 
     def block(self, block: Block) -> Block:
@@ -135,6 +136,7 @@ class _Inliner:
 
     def _equation(self, builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
         if eqn.op == "call" and not self._judge.keeps(eqn):
+            self.has_inlined = True
             return builder.inline(self.block(eqn.attrs["body"]), eqn.inputs)
         attrs = map_blocks(eqn.attrs, self.block) if eqn.attrs else eqn.attrs
         if attrs is eqn.attrs:

@@ -14,6 +14,7 @@ from unjax.source.names import identifier
 from unjax.source.statements import Comment, Statement, assign
 from unjax.targets.python.namespace import Namespace
 
+_MOST_BEFORE_PATTERN = 4  # Elements. More are written as `zeros` or `arange`, if they are that.
 _MOST_NUMBERS = 64  # In an array that is written out as numbers.
 _MOST_EMBEDDED_BYTES = 1 << 18  # In a text that has no file beside it.
 
@@ -96,9 +97,16 @@ class Constants:
 
     def _spelled(self, constant: Const) -> Expr | None:
         module, dtype = self._module, self._storage(constant.type.dtype)
-        if constant.value.size == 0:
-            return module.lib("np.zeros")(module.literal(constant.value.shape), dtype)
+        value = constant.value
+        if value.size == 0:
+            return module.lib("np.zeros")(module.literal(value.shape), dtype)
         lists = self.numbers(constant, _MOST_NUMBERS)
+        if lists and value.size > _MOST_BEFORE_PATTERN:
+            if not any(value.tobytes()):
+                shape = module.literal(value.shape if value.ndim > 1 else value.size)
+                return module.lib("np.zeros")(shape, dtype)
+            if value.dtype.kind in "iu" and value.tolist() == list(range(value.size)):
+                return module.lib("np.arange")(module.literal(value.size), dtype=dtype)
         return lists and module.lib("np.array")(lists, dtype)
 
     def _storage(self, dtype: DType) -> Expr:

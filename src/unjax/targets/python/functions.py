@@ -77,7 +77,7 @@ def add_function(writer: Writer, hint: str, definition: FunctionDef) -> Name:
     module, template = writer.module, Template([definition], writer.namer.stems)
 
     def add() -> Name:
-        name = module.global_name(hint.strip("_<>"))
+        name = module.function_name(hint.strip("_<>"))
         body = writer.tidied(definition.body, writer.namer.stems)
         module.definitions.append(FunctionDef(name, definition.params, body))
         return name

@@ -60,6 +60,10 @@ class Namespace(ABC):
         self._scopes.append(Namer([*_RESERVED, *taken], outer=self._globals))
         return self._scopes[-1]
 
+    def function_name(self, hint: str) -> Name:
+        """For one of the program's functions, which may call a helper of its own name."""
+        return self.global_name(f"apply_{hint}" if hint in self._helpers else hint)
+
     def global_name(self, hint: str, default: str = "function") -> Name:
         """A new name at the top of the module, which hides nothing and which nothing hides."""
         namer = Namer([*_RESERVED, *_BUILTINS], outer=self._globals)
