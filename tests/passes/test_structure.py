@@ -5,6 +5,7 @@ import re
 
 import equinox as eqx
 import jax
+import jax.extend.core
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -184,6 +185,21 @@ def test_the_users_einsum_letters_are_kept(target):
 
     q = X.reshape(12, 2, 8)
     assert '"qhd,khd->hqk"' in assert_matches(fn, q, q[:5], target=target).source(target)
+
+
+def test_a_sum_over_several_axes_keeps_the_order_of_its_operands():
+    def products(jaxpr):
+        for eqn in jaxpr.eqns:
+            if eqn.primitive.name == "dot_general":
+                yield [x.aval.shape for x in eqn.invars]
+            for inner in jax.extend.core.jaxprs_in_params(eqn.params):
+                yield from products(inner)
+
+    gradient = jax.grad(lambda w, x: jnp.sin(x @ w).sum())
+    args = X.T[:, :5], X.reshape(3, 4, 16)
+    output = saved_function(assert_matches(gradient, *args))
+    ours, theirs = (list(products(jax.make_jaxpr(x)(*args).jaxpr)) for x in (output, gradient))
+    assert ours == theirs
 
 
 def test_the_gradient_of_a_cholesky_factor_is_on_the_public_api():

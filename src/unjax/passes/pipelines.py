@@ -88,7 +88,7 @@ def _with_idioms(block: Block, operations: Collection[str], for_jax: bool) -> Bl
     def condensed(block: Block) -> Block:
         block = recognize_means(block)
         block = keep_reduced_axes(block)
-        return apply_idioms(block, operations, narrows_indices=for_jax)
+        return apply_idioms(block, operations, for_jax)
 
     block = condensed(block)
     inlined = inline_minor_calls(block)

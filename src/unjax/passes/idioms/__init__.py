@@ -52,10 +52,10 @@ _IDIOMS: dict[str, dict[str, Idiom]] = {
 }
 
 
-def apply_idioms(block: Block, wanted: Collection[str], narrows_indices: bool = False) -> Block:
+def apply_idioms(block: Block, wanted: Collection[str], for_jax: bool = False) -> Block:
     """Applies the idioms that give one of the `wanted` operations, such as a target's rules.
 
-    `narrows_indices` says that the target's indexing converts indices to int32, as JAX's does.
+    `for_jax` says that indexing converts indices to int32, and that XLA will run the products.
     """
     by_op: dict[str, list[Idiom]] = {}
     for name, idioms in _IDIOMS.items():
@@ -63,7 +63,7 @@ def apply_idioms(block: Block, wanted: Collection[str], narrows_indices: bool = 
             by_op.setdefault(op, []).append(idiom)
     if "stop_gradient" not in wanted:  # Then there are no gradients to keep.
         by_op.setdefault("max", []).append(leftovers.needless_maximum)
-    matcher = Matcher(block, narrows_indices)
+    matcher = Matcher(block, for_jax)
 
     def improved(eqn: Eqn) -> Atom | None:
         """What an idiom gives may suit another one. None of them undoes another's work."""

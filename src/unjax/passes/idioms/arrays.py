@@ -132,7 +132,11 @@ def stack(matcher: Matcher, eqn: Eqn) -> Atom | None:
 def swapped_product(matcher: Matcher, eqn: Eqn) -> Atom | None:
     """The transpose of a product is the product of its operands the other way round."""
     product = matcher.absorbable(eqn.inputs[0], "dot_general")
-    if product is None or product.attrs["precision"] is not None:
+    if (
+        product is None
+        or product.attrs["precision"] is not None
+        or matcher.must_keep_order(product)
+    ):
         return None
     return swapped(matcher.builder, eqn, product)
 

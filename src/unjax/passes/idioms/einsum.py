@@ -55,6 +55,8 @@ def _transposed(matcher: Matcher, eqn: Eqn) -> Atom | None:
         labels, letters = _labels(product), product.origin.subscripts
     if not product or labels is None or eqn.output.type.ndim <= 2 - bool(letters):
         return None
+    if matcher.must_keep_order(product):
+        return None
     if not letters and matcher.uses(eqn.output) > 1:
         return None  # Its users may be products with letters, which it would put out of order.
     out = "".join(labels.out[axis] for axis in eqn.attrs["permutation"])

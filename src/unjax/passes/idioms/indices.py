@@ -73,7 +73,7 @@ def recover(matcher: Matcher, start: Atom, size: int, window: int = 1) -> Index 
     convert = matcher.made_by(core, "convert_element_type")
     if convert and core.type.dtype is dtypes.I32 and convert.inputs[0].type.dtype is dtypes.I64:
         lossless = ranges.within(convert.inputs[0], *dtypes.I32.limits)
-        if lossless or (matcher.narrows_indices and _unwrapped(matcher, convert.inputs[0], size)):
+        if lossless or (matcher.for_jax and _unwrapped(matcher, convert.inputs[0], size)):
             written = convert.inputs[0]
     if not ranges.within(written, 0, written.type.dtype.limits[1]):
         unwrapped = _unwrapped(matcher, written, size)

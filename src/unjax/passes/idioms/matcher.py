@@ -9,9 +9,9 @@ from unjax.passes.algebra import made_by
 
 
 class Matcher:
-    def __init__(self, block: Block, narrows_indices: bool) -> None:
+    def __init__(self, block: Block, for_jax: bool) -> None:
         self.builder = Builder()
-        self.narrows_indices = narrows_indices
+        self.for_jax = for_jax
         self.ranges = Ranges()
         self._uses: dict[Atom, int] = {}
         for inner in block.nested():
@@ -30,6 +30,11 @@ class Matcher:
         self._uses[new] = self._uses.get(new, 0) + self._uses.get(old, 0)
         if old.type.dtype.is_integer:
             self.ranges.assume(new, self.ranges.of(old))
+
+    def must_keep_order(self, product: Eqn) -> bool:
+        """In a sum over several axes, the order of the operands decides which one XLA copies."""
+        is_plain_product = product.op == "dot_general" and not product.origin.subscripts
+        return self.for_jax and is_plain_product and len(product.attrs["lhs_contracting"]) > 1
 
     def uses(self, atom: Atom) -> int:
         return self._uses.get(atom, 1)
