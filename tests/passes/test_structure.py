@@ -21,6 +21,10 @@ from tests.support import (
     saved_function,
 )
 from unjax.passes.structure.periods import Stretch, periodic_stretches
+from unjax.program import loaded_of
+from unjax.targets.record import find_target
+from unjax.tools.explain.numbering import Numbering
+from unjax.tools.explain.panes import generated_code
 
 python_targets = pytest.mark.parametrize("target", ["jax", "numpy"])
 
@@ -243,6 +247,24 @@ def test_a_nan_is_found_in_a_late_layer():
     layers[2]["up"] = np.full_like(layers[2]["up"], np.inf)
     report = str(unjax.find_nan(unjax.trace(fn, layers, X), layers, X))
     assert "deep_models.py" in report and "dot_general" in report
+
+
+@every_target
+def test_explain_links_the_products_of_every_layer(target):
+    fn, variables = MODELS["linen"](4)
+    loaded = loaded_of(unjax.trace(fn, variables, X))
+    listed = Numbering(loaded.function())
+    lines = generated_code(loaded, listed, find_target(target))["lines"]
+    products = {at for at, eqn in enumerate(listed.eqns) if eqn.op == "dot_general"}
+    assert len(products) == 33 and products <= {at for _, links in lines for at in links}
+
+
+def test_a_nan_in_a_late_layer_is_minimized():
+    fn, layers = plain(4)
+    layers[2]["up"] = np.full_like(layers[2]["up"], np.inf)
+    shrunk = unjax.minimize(unjax.trace(fn, layers, X), layers, X, progress=False)
+    assert np.isnan(jax.tree.leaves(shrunk.program.compile("numpy")(*shrunk.args))[0]).any()
+    assert "block" not in functions_of(shrunk.program.source())
 
 
 def test_c_has_one_function_for_a_layer_and_whole_names_for_its_arguments():

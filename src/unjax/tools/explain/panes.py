@@ -76,11 +76,24 @@ def generated_code(loaded: Loaded, listed: Numbering, target: Target) -> dict[st
     except UnjaxError as error:
         return {"error": str(error), "lines": []}
     numbers = _translation(own, listed)
-    lines = []
-    for at, spans in enumerate(coloured(output.text, target.language), 1):
-        found = (own.find(*source) for source in output.lines.get(at, ()))
-        lines.append([spans, sorted({numbers[x] for x in found if x in numbers})])
-    return {"error": "", "lines": lines}
+    spans = coloured(output.text, target.language)
+    found = ((own.find(*x) for x in output.lines.get(at + 1, ())) for at in range(len(spans)))
+    links = _with_iterations([{numbers[x] for x in row if x in numbers} for row in found], listed)
+    return {"error": "", "lines": [[text, sorted(row)] for text, row in zip(spans, links)]}
+
+
+def _with_iterations(links: list[set[int]], listed: Numbering) -> list[set[int]]:
+    """A loop in C is written from one iteration. The same step of the others has its lines."""
+
+    def step(number: int) -> object:
+        eqn = listed.eqns[number]
+        frames = eqn.origin.frames
+        return (frames[-1].place, eqn.op, eqn.origin.backward) if frames else number
+
+    unlinked: dict[object, list[int]] = {}
+    for number in set(range(len(listed.eqns))).difference(*links):
+        unlinked.setdefault(step(number), []).append(number)
+    return [row.union(*(unlinked.get(x, ()) for x in set(map(step, row)))) for row in links]
 
 
 def _translation(own: Numbering, listed: Numbering) -> dict[Any, int]:
