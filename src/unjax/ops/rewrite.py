@@ -51,6 +51,18 @@ def _sweep(block: Block, rule: Rule, inner: Callable[[Block], Block] | None) -> 
     )
 
 
+def with_blocks(eqn: Eqn, change: Callable[[Block], Block]) -> Eqn:
+    """The equation with its blocks changed; the same object if none of them is."""
+    attrs = map_blocks(eqn.attrs, change)
+    return eqn if attrs is eqn.attrs else Eqn(eqn.op, eqn.inputs, eqn.outputs, attrs, eqn.origin)
+
+
+def last_uses(eqns: Sequence[Eqn], results: Sequence[Atom]) -> dict[Var, int]:
+    """The position of each variable's last reader. The results come after the last equation."""
+    uses = [*(eqn.inputs for eqn in eqns), results]
+    return {x: at for at, atoms in enumerate(uses) for x in atoms if type(x) is Var}
+
+
 def substituted(eqn: Eqn, replaced: Mapping[Var, Any]) -> Eqn:
     """The equation with other operands, and with other variables for its results."""
     inputs = tuple([replaced.get(x, x) if type(x) is Var else x for x in eqn.inputs])

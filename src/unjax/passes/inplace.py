@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from unjax.evaluate.rules.idioms import term_for
 from unjax.evaluate.views import overwrites_operand, sharing_of
 from unjax.ir import Atom, Block, Eqn, Var
-from unjax.ops.rewrite import map_blocks
+from unjax.ops.rewrite import last_uses, map_blocks
 from unjax.ops.structure import operands_of, results_of
 
 OVERWRITES = "overwrites"  # True: some operand is taken over.
@@ -76,8 +76,7 @@ class _Planner:
 class _Sweep:
     def __init__(self, planner: _Planner, block: Block, offered: range) -> None:
         self._planner, self._block, self._offered = planner, block, offered
-        uses = [*(eqn.inputs for eqn in block.eqns), block.results]
-        self._last_use = {x: at for at, atoms in enumerate(uses) for x in atoms if type(x) is Var}
+        self._last_use = last_uses(block.eqns, block.results)
         self._position = 0
         self._buffers: dict[Var, Buffers] = {}
         self._residents: dict[Hashable, list[Var]] = {}

@@ -9,7 +9,7 @@ and after the passes `settle_varying` keeps only the casts that are still needed
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -17,7 +17,7 @@ from unjax.ir import Atom, Block, Eqn, Var
 from unjax.ops.builder import Builder
 from unjax.ops.collective import COLLECTIVES
 from unjax.ops.elementwise import POINTWISE
-from unjax.ops.rewrite import map_blocks, rewrite
+from unjax.ops.rewrite import rewrite, with_blocks
 from unjax.ops.table import ARRAY_OPS
 
 Axes = frozenset[str]
@@ -40,7 +40,7 @@ def mark_varying(block: Block) -> Block:
     @cache
     def visit(block: Block, exact_results: bool) -> Block:
         eqns = [
-            _with_blocks(eqn, partial(visit, exact_results=eqn.op != "call")) for eqn in block.eqns
+            with_blocks(eqn, partial(visit, exact_results=eqn.op != "call")) for eqn in block.eqns
         ]
         return _mark(Block(block.params, tuple(eqns), block.results), exact_results)
 
@@ -53,10 +53,6 @@ def settle_varying(block: Block) -> Block:
 
 def has_named_axes(block: Block) -> bool:
     return any(eqn.op in ("shard_map", "pcast") for eqn in block.walk())
-
-
-def _with_blocks(eqn: Eqn, change: Callable[[Block], Block]) -> Eqn:
-    return Eqn(eqn.op, eqn.inputs, eqn.outputs, map_blocks(eqn.attrs, change), eqn.origin)
 
 
 def _is_cast(eqn: Eqn) -> bool:
@@ -144,10 +140,10 @@ class _Settler:
             return [cast]
         if eqn.op == "call":
             body, results = self.block(eqn.attrs["body"], given, checked)
-            builder.append(_with_blocks(eqn, lambda _: body))
+            builder.append(with_blocks(eqn, lambda _: body))
         else:
             inside = eqn.attrs["check_vma"] if eqn.op == "shard_map" else checked
-            builder.append(_with_blocks(eqn, lambda inner: self.block(inner, None, inside)[0]))
+            builder.append(with_blocks(eqn, lambda inner: self.block(inner, None, inside)[0]))
             results = [_varies_along(eqn, x, frozenset[str]().union(*given)) for x in eqn.outputs]
         varying.update(zip(eqn.outputs, results))
         return eqn.outputs

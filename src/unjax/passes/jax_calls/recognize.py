@@ -11,7 +11,7 @@ from unjax.analysis.modes import needs_x64, threefry_modes
 from unjax.ir import Block, Const, Eqn
 from unjax.ir.compare import Fingerprints
 from unjax.ops.jax_call import JaxCall, Operand
-from unjax.ops.rewrite import map_blocks
+from unjax.ops.rewrite import with_blocks
 from unjax.ops.table import ARRAY_OPS
 from unjax.passes.jax_calls.calls import is_scalar_constant, operands_of, substituted
 from unjax.passes.jax_calls.sites import Chains, Site, label_of
@@ -59,18 +59,14 @@ class _Recognizer:
                     eqns.append(_replacement(site, call))
                     break
             else:
-                eqns.append(eqn if eqn.op in ARRAY_OPS or eqn in covered else self._inside(eqn))
+                is_done = eqn.op in ARRAY_OPS or eqn in covered
+                eqns.append(eqn if is_done else with_blocks(eqn, self.block))
         eqns.reverse()
         same = tuple(eqns) == block.eqns
         return block if same else Block(block.params, tuple(eqns), block.results)
 
     def _whole(self, eqn: Eqn) -> Site:
         return Site((eqn,), eqn.inputs, self._x64)
-
-    def _inside(self, eqn: Eqn) -> Eqn:
-        attrs = map_blocks(eqn.attrs, self.block)
-        same = attrs is eqn.attrs
-        return eqn if same else Eqn(eqn.op, eqn.inputs, eqn.outputs, attrs, eqn.origin)
 
     def _call_for(self, site: Site, row: Row) -> JaxCall | None:
         if len(site.eqns[-1].outputs) > row.most_results or not site.is_movable():

@@ -11,7 +11,7 @@ from typing import Any
 
 from unjax.analysis.likeness import Likeness
 from unjax.ir import Atom, Block, Eqn, Parameter, Tree, Var
-from unjax.ops.rewrite import map_blocks
+from unjax.ops.rewrite import with_blocks
 from unjax.ops.structure import CONTAINER
 from unjax.ops.table import ARRAY_OPS
 from unjax.passes.structure import calls, closures, maps, repeats
@@ -100,8 +100,7 @@ class _Rewriter:
             elif eqn.op in closures.OPS:
                 closures.rewrite_closure(self, scope, eqn)
             else:
-                attrs = map_blocks(eqn.attrs, self.plain)
-                scope.add(Eqn(eqn.op, eqn.inputs, eqn.outputs, attrs, eqn.origin))
+                scope.add(with_blocks(eqn, self.plain))
         results, bundle = [], None
         scope.origin = scope.origin._replace(context=None, frames=())
         for goal in goals:

@@ -9,7 +9,7 @@ from typing import Any
 
 from unjax.ir import Atom, Block, Context, Eqn, Invocation, Origin, Var, shared_length
 from unjax.ops.builder import Builder
-from unjax.ops.rewrite import map_blocks, rewrite, substituted
+from unjax.ops.rewrite import last_uses, map_blocks, rewrite, substituted
 from unjax.passes.structure.parameters import Signatures, operand_name
 
 _LONG_PROGRAM = 100  # Equations.
@@ -137,8 +137,7 @@ class _Outliner:
     ) -> None:
         self._eqns, self._signatures, self._bodies = eqns, signatures, bodies
         self._producers = {x: eqn for eqn in eqns for x in eqn.outputs}
-        uses = [*(eqn.inputs for eqn in eqns), results]
-        self._last_use = {x: at for at, atoms in enumerate(uses) for x in atoms if type(x) is Var}
+        self._last_use = last_uses(eqns, results)
 
     def level(
         self, start: int, stop: int, depth: int, wrapper: Invocation | None = None

@@ -13,7 +13,7 @@ from unjax.analysis.likeness import Likeness
 from unjax.ir import Atom, Block, Eqn, Var
 from unjax.ops.collective import COLLECTIVES
 from unjax.ops.idioms import OPS as IDIOMS
-from unjax.ops.rewrite import map_blocks
+from unjax.ops.rewrite import last_uses, with_blocks
 from unjax.ops.table import ARRAY_OPS, has_effects
 from unjax.passes.dce import eliminate_dead_code
 from unjax.passes.structure.loops import Loop, build_loops
@@ -59,9 +59,7 @@ class _Roller:
     def _inside(self, eqn: Eqn) -> Eqn:
         if eqn.op in ARRAY_OPS or (eqn.op == "repeat" and self._exact):
             return eqn
-        attrs = map_blocks(eqn.attrs, self.block)
-        same = attrs is eqn.attrs
-        return eqn if same else Eqn(eqn.op, eqn.inputs, eqn.outputs, attrs, eqn.origin)
+        return with_blocks(eqn, self.block)
 
     def _rolled(
         self, eqns: Sequence[Eqn], results: Sequence[Atom], by_source: bool
@@ -95,8 +93,7 @@ class _Roller:
     ) -> list[Loop]:
         """The longest ones that do not overlap, in order."""
         wiring = Wiring(eqns)
-        uses = [*(eqn.inputs for eqn in eqns), results]
-        last_use = {x: at for at, atoms in enumerate(uses) for x in atoms if type(x) is Var}
+        last_use = last_uses(eqns, results)
         taken: list[tuple[int, int]] = []
         loops = []
         for stretch in sorted(self._stretches(tokens), key=lambda x: x.start - x.stop):
