@@ -41,9 +41,9 @@ class CompiledC(Compiled):
         return self._pointers.general
 
     @property
-    def workspace_size(self) -> int:
-        """The bytes of scratch memory that `pointer` takes as its last argument."""
-        return self._pointers.workspace_size  # type: ignore[no-any-return]
+    def workspace_size(self) -> Any:
+        """The bytes of scratch memory that `pointer` takes last; a function of any symbolic sizes."""
+        return self._pointers.workspace_size
 
     @property
     def scalar_pointer(self) -> Any:

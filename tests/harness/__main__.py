@@ -26,11 +26,12 @@ _CASES_BETWEEN_CLEARS = 200
     help="Repeatable. `text` goes through the printed jaxpr to the JAX target.",
 )
 @click.option("--x64", is_flag=True, help="Turn on 64-bit mode, which adds cases.")
+@click.option("--symbolic", is_flag=True, help="Map each case over a batch of symbolic size.")
 @click.option("--sample", type=int, help="Only this many cases, spread over the groups.")
 @click.option("--seed", default=0)
 @click.option("--match", default="", help="Only cases whose name this expression finds.")
 @click.option("--names", type=click.File(), help="Only the cases that an earlier output names.")
-def main(routes, x64, sample, seed, match, names):
+def main(routes, x64, symbolic, sample, seed, match, names):
     """Prints each case that does not match, and the totals. Fails if any is wrong."""
     os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
     jax.config.update("jax_enable_x64", x64)
@@ -43,8 +44,9 @@ def main(routes, x64, sample, seed, match, names):
     totals = {route: collections.Counter() for route in routes}
     for position, (name, harness) in enumerate(chosen, 1):
         case = cases.build(name, harness)
+        rows = cases.batch_of(case, harness, 3) if case and symbolic else None
         for route in routes if case else ():
-            status, detail = judge(case, "jax" if route == "text" else route, route == "text")
+            status, detail = judge(case, "jax" if route == "text" else route, route == "text", rows)
             totals[route][status] += 1
             if status != "match":
                 print(f"{route} {status}", name, detail, sep="\t", flush=True)

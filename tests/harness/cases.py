@@ -80,6 +80,14 @@ def build(name: str, harness: Any) -> Case | None:
     return Case(name, harness.group_name, fn, args)
 
 
+def batch_of(case: Case, harness: Any, count: int) -> list[tuple[Any, ...]]:
+    """The case's arguments, and others from the same harness."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        states = (np.random.RandomState(_hash(f"{n}:{case.name}")) for n in range(1, count))
+        return [case.args, *(tuple(harness.dyn_args_maker(state)) for state in states)]
+
+
 def _hash(text: str) -> int:
     """A hash that is the same in every process, unlike ``hash``."""
     return zlib.crc32(text.encode())

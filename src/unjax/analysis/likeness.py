@@ -3,6 +3,7 @@
 from typing import Any
 
 from unjax.ir import Block, Const, Eqn, Opaque, Type, Var
+from unjax.ir.sizes import Size
 from unjax.ops.elementwise import POINTWISE
 from unjax.ops.spec import Trait
 from unjax.ops.table import having
@@ -78,7 +79,7 @@ class Likeness:
             # The arguments of a call of JAX's function are its sizes and constants.
             is_size |= hasattr(value, "function")
             return tuple([self._attr(x, is_size) for x in value])
-        return int if is_size and type(value) is int else value
+        return int if is_size and type(value) in (int, Size) else value
 
     def _number(self, structure: Any) -> int:
         return self._numbers.setdefault(structure, len(self._numbers))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from unjax.analysis.counters import loop_counters
 from unjax.ir import Atom, Block, Eqn, Var
+from unjax.ir.sizes import at_most, in_order, is_fixed, maximum, may_be_empty, minimum
 from unjax.ops.spec import Trait
 from unjax.ops.table import having
 
@@ -16,12 +17,12 @@ Range = tuple[int, int]  # Both ends included.
 _KEEP_BOUNDS = having(Trait.REARRANGES | Trait.SELECTS) | {"reduce_max", "reduce_min"}
 _JOINS = having(Trait.JOINS)
 _MONOTONE_BETWEEN_CORNERS: dict[str, Callable[[int, int], int]] = {
-    "add": operator.add,
-    "sub": operator.sub,
     "mul": operator.mul,
-    "max": max,
-    "min": min,
+    "max": maximum,
+    "min": minimum,
 }
+_LANDMARKS = (-(2**31), -1, 0, 1, 2**31 - 1)
+_UNBOUNDED = 2**64
 
 
 class Ranges:
@@ -51,13 +52,19 @@ class Ranges:
 
     def within(self, atom: Atom, low: int, high: int) -> bool:
         least, greatest = self.of(atom)
-        return low <= least and greatest <= high
+        return at_most(low, least) and at_most(greatest, high)
+
+    def exactly(self, atom: Atom) -> int | None:
+        """The value of all its elements, if that is known."""
+        low, high = self.of(atom)
+        return low if low == high else None
 
     def visit(self, eqn: Eqn) -> None:
         for position, output in enumerate(eqn.outputs):
             if output.type.dtype.kind in "iu" and (bounds := self._bounds(eqn, position)):
                 low, high = output.type.dtype.limits
-                if low <= bounds[0] <= bounds[1] <= high:  # Otherwise it may have wrapped.
+                fits = at_most(low, bounds[0]) and at_most(bounds[1], high)  # Or it may wrap.
+                if eqn.op == "dim_as_value" or (fits and not at_most(bounds[1] + 1, bounds[0])):
                     self._known[output] = bounds
 
     def decide(self, comparison: str, x: Atom, y: Atom) -> bool | None:
@@ -66,14 +73,17 @@ class Ranges:
             return self.decide("l" + comparison[1], y, x)
         (x_low, x_high), (y_low, y_high) = self.of(x), self.of(y)
         if comparison in ("eq", "ne"):
-            return comparison == "ne" if x_high < y_low or y_high < x_low else None
-        compare = operator.lt if comparison == "lt" else operator.le
-        if compare(x_high, y_low):
+            is_apart = at_most(x_high + 1, y_low) or at_most(y_high + 1, x_low)
+            return comparison == "ne" if is_apart else None
+        gap = int(comparison == "lt")
+        if at_most(x_high + gap, y_low):
             return True
-        return None if compare(x_low, y_high) else False
+        return False if at_most(y_high + 1, x_low + gap) else None
 
     def _bounds(self, eqn: Eqn, position: int) -> Range | None:
         op, inputs, attrs = eqn.op, eqn.inputs, eqn.attrs
+        if op == "dim_as_value":
+            return attrs["dim"], attrs["dim"]
         if op == "iota":
             return 0, attrs["shape"][attrs["dimension"]] - 1
         if op in ("argmax", "argmin"):
@@ -84,7 +94,9 @@ class Ranges:
             return 0, inputs[0].type.shape[-2] - 1
         if op == "sort":
             return self.of(inputs[position])
-        if not inputs or any(x.type.dtype.kind not in "biu" or not x.type.size for x in inputs):
+        if not inputs or any(x.type.dtype.kind not in "biu" or 0 in x.type.shape for x in inputs):
+            return None
+        if op in ("reduce_max", "reduce_min") and may_be_empty(inputs[0].type.shape):
             return None
         if op in _KEEP_BOUNDS or op == "convert_element_type":
             return self.of(inputs[0])
@@ -96,24 +108,36 @@ class Ranges:
         return _arithmetic(op, [self.of(x) for x in inputs])
 
     def _union(self, atoms: Sequence[Atom]) -> Range:
-        lows, highs = zip(*map(self.of, atoms))
-        return min(lows), max(highs)
+        return _hull([end for atom in atoms for end in self.of(atom)])
+
+
+def _hull(values: Sequence[int]) -> Range:
+    """Where sizes leave open which value is the least or the greatest, it takes a plain number."""
+    if is_fixed(*values):
+        return min(values), max(values)
+    lows = (x for x in (*values, *_LANDMARKS[::-1]) if all(at_most(x, y) for y in values))
+    highs = (x for x in (*values, *_LANDMARKS) if all(at_most(y, x) for y in values))
+    return next(lows, -_UNBOUNDED), next(highs, _UNBOUNDED)
 
 
 def _arithmetic(op: str, operands: list[Range]) -> Range | None:
+    if op in ("add", "sub"):
+        (low, high), (least, greatest) = operands
+        return (low + least, high + greatest) if op == "add" else (low - greatest, high - least)
     if op in _MONOTONE_BETWEEN_CORNERS:
-        corners = [_MONOTONE_BETWEEN_CORNERS[op](a, b) for a in operands[0] for b in operands[1]]
-        return min(corners), max(corners)
+        return _hull(
+            [_MONOTONE_BETWEEN_CORNERS[op](a, b) for a in operands[0] for b in operands[1]]
+        )
     if op == "neg":
         return -operands[0][1], -operands[0][0]
     if op == "clamp":
-        floor, x, ceiling = operands
-        return min(max(floor[0], x[0]), ceiling[0]), min(max(floor[1], x[1]), ceiling[1])
-    if op == "and" and (masks := [high for low, high in operands if low >= 0]):
-        return 0, min(masks)
-    if op in ("div", "rem") and operands[0][0] >= 0 and operands[1][0] > 0:
+        low, high = (minimum(maximum(floor, x), ceiling) for floor, x, ceiling in zip(*operands))
+        return low, high
+    if op == "and" and (masks := [high for low, high in operands if at_most(0, low)]):
+        return 0, minimum(*masks)
+    if op in ("div", "rem") and at_most(0, operands[0][0]) and in_order(1, *operands[1]):
         (low, high), (least, greatest) = operands
-        return (low // greatest, high // least) if op == "div" else (0, min(high, greatest - 1))
+        return (low // greatest, high // least) if op == "div" else (0, minimum(high, greatest - 1))
     return None
 
 
@@ -129,9 +153,10 @@ def scan_ranges(eqn: Eqn, outer: Ranges) -> dict[Var, Range]:
         if first <= position < first + count:
             if position - first not in counters:
                 continue
-            travel = counters[position - first].step * (length - 1)
-            low, high = low + min(travel, 0), high + max(travel, 0)
-        if param.type.dtype.limits[0] <= low <= high <= param.type.dtype.limits[1]:
+            step = counters[position - first].step
+            low, high = low + min(step, 0) * (length - 1), high + max(step, 0) * (length - 1)
+        least, greatest = param.type.dtype.limits
+        if length != 0 and at_most(least, low) and at_most(high, greatest):
             known[param] = low, high
     return known
 
@@ -146,6 +171,5 @@ def parameter_ranges(block: Block) -> dict[Var, Range]:
             here = scan_ranges(eqn, ranges) if eqn.op == "scan" else {}
             unbounded.update(x for body in eqn.blocks() for x in body.params if x not in here)
             for param, (low, high) in here.items():
-                least, greatest = known.get(param, (low, high))
-                known[param] = min(low, least), max(high, greatest)
+                known[param] = _hull([*known[param], low, high]) if param in known else (low, high)
     return {param: bounds for param, bounds in known.items() if param not in unbounded}

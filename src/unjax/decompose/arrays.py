@@ -3,10 +3,10 @@
 import functools
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from unjax.decompose.value import Operand, Value, apply, constant, emit, typed
-from unjax.ir import DType, dtypes
+from unjax.ir import DType, Type, dtypes
+from unjax.ops.elementwise import broadcast_shape
+from unjax.ops.shape import pads_nothing
 
 
 def _elementwise(op: str) -> Callable[..., Value]:
@@ -53,7 +53,8 @@ def polyval(coefficients: Sequence[Operand], x: Value) -> Value:
 
 
 def broadcast_arrays(*values: Value) -> list[Value]:
-    shape = np.broadcast_shapes(*(x.shape for x in values))
+    ndim = max(x.ndim for x in values)
+    shape = broadcast_shape([Type(x.dtype, (1,) * (ndim - x.ndim) + x.shape) for x in values])
     return [x.broadcast_to(shape) for x in values]
 
 
@@ -93,7 +94,7 @@ def flip(x: Value, *axes: int) -> Value:
 
 def pad(x: Value, fill: Operand, config: Sequence[tuple[int, int, int]]) -> Value:
     """`config` has the padding before, after and between the elements of each axis."""
-    if not any(map(any, config)):
+    if pads_nothing(config):
         return x
     return emit("pad", *typed(x, fill), padding_config=tuple(config))
 

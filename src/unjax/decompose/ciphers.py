@@ -13,6 +13,7 @@ from unjax.decompose import arrays as xp
 from unjax.decompose.value import Value, apply, emit_all
 from unjax.ir import DType, Shape
 from unjax.ir.dtypes import U32, U64
+from unjax.ir.sizes import at_most
 
 Words = Sequence[Value]
 
@@ -76,7 +77,7 @@ def positions(shape: Shape, dtype: DType) -> Value:
 
 def counters(shape: Shape) -> list[Value]:
     """The high and the low word of each element's position."""
-    if math.prod(shape) > 2**32:
+    if not at_most(math.prod(shape), 2**32):
         return halves(positions(shape, U64))[::-1]
     return [xp.full((), 0, U32), positions(shape, U32)]
 
@@ -112,7 +113,8 @@ def _threefry_stream(key: Value, start: Value, shape: Shape, wide: bool) -> tupl
         return join(high, low), math.prod(shape)
     # Each counter gives two neighbours along the first even axis, or else along the longest.
     sizes = list(shape or (1,))
-    axis = next((i for i, size in enumerate(sizes) if size % 2 == 0), sizes.index(max(sizes)))
+    axis = next((i for i, size in enumerate(sizes) if not size % 2), None)
+    axis = sizes.index(max(sizes)) if axis is None else axis
     length = sizes[axis]
     sizes[axis] = -(-length // 2)
     used = math.prod(sizes)

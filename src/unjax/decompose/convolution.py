@@ -8,6 +8,7 @@ from typing import Any
 from unjax.decompose import arrays as xp
 from unjax.decompose.value import Value, emit, formula
 from unjax.ir import Eqn, Shape, dtypes
+from unjax.ir.sizes import likely, may_be_empty
 from unjax.ops.reduce import Padding
 
 _FEWEST_FEATURES = 8  # With fewer, most lanes of a matrix product would be idle.
@@ -32,13 +33,14 @@ def is_large(eqn: Eqn) -> bool:
     if eqn.op != "conv_general_dilated":
         return False
     (image, kernel), result, attrs = (x.type for x in eqn.inputs), eqn.output.type, eqn.attrs
-    features = kernel.shape[attrs["rhs_spec"][0]]
+    features = likely(kernel.shape[attrs["rhs_spec"][0]])
     return (
         image.dtype in (dtypes.F32, dtypes.F64)
         and image.dtype is kernel.dtype is result.dtype
         and attrs["feature_group_count"] == attrs["batch_group_count"] == 1
         and features >= _FEWEST_FEATURES
-        and result.size * kernel.size // features >= _FEWEST_PRODUCTS
+        and not may_be_empty(kernel.shape)
+        and likely(result.size) * likely(kernel.size) // features >= _FEWEST_PRODUCTS
     )
 
 

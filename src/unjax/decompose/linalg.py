@@ -12,6 +12,7 @@ from unjax.decompose.products import matmul
 from unjax.decompose.value import Value, emit, emit_all, formulas
 from unjax.errors import CannotExpress
 from unjax.ir import Shape
+from unjax.ir.sizes import minimum
 
 
 def magnitude(x: Value) -> Value:
@@ -52,7 +53,7 @@ def _pivots_to_permutation(pivots: Value, *, permutation_size: int) -> Value:
         first, second = (where(at, order, 0).reduce("sum", -1)[..., None] for at in (here, there))
         return [where(here, second, where(there, first, order))]
 
-    return fori_loop(pivots.shape[-1], swap, [places])[0] if pivots.size else places
+    return fori_loop(pivots.shape[-1], swap, [places])[0] if pivots.size != 0 else places
 
 
 def _reflected(a: Value, taus: Value, columns: int) -> Value:
@@ -87,7 +88,7 @@ def _eigh(a: Value, *, lower: bool, subset_by_index: Shape | None, **_: Any) -> 
 def _svd(a: Value, *, subset_by_index: Shape | None, **attrs: Any) -> list[Value] | None:
     """Transposes a matrix that is wider than it is tall."""
     rows, columns = a.shape[-2:]
-    if subset_by_index not in (None, (0, min(rows, columns))):
+    if subset_by_index not in (None, (0, minimum(rows, columns))):
         raise CannotExpress("JAX has no partial SVD on a CPU", "Leave out `subset_by_index`.")
     if rows >= columns:
         return None

@@ -10,6 +10,7 @@ from unjax.decompose.state import Replay, uses_references
 from unjax.decompose.table import DECOMPOSITIONS
 from unjax.errors import CannotExpress, IllTypedError
 from unjax.ir import Atom, Block, Eqn, Var
+from unjax.ir.sizes import Undecided
 from unjax.ops.builder import Builder
 from unjax.ops.rewrite import map_blocks, rewrite
 from unjax.ops.spec import require_types
@@ -35,9 +36,16 @@ def lower(block: Block, keep: Keep, rules: Mapping[str, Decomposition] = DECOMPO
     """
     block = _Expander(keep, rules).block(block)
     # No rule for one equation can remove a reference: that takes the whole program.
-    if any(uses_references(eqn) and not keep(eqn) for eqn in block.walk()):
+    if any(uses_references(eqn) and not _is_kept(keep, eqn) for eqn in block.walk()):
         block = _Expander(keep, rules).block(Replay().discharge(block))
     return block
+
+
+def _is_kept(keep: Keep, eqn: Eqn) -> bool:
+    try:
+        return keep(eqn)
+    except Undecided:
+        return False  # If no decomposition helps, the target refuses it and gives its place.
 
 
 def why_not(eqn: Eqn) -> CannotExpress:
@@ -67,7 +75,7 @@ class _Expander:
         return self._done[block]
 
     def _equation(self, builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
-        expansion = None if self._keep(eqn) else self._attempt(eqn)
+        expansion = None if _is_kept(self._keep, eqn) else self._attempt(eqn)
         if expansion is not None:
             lowered = rewrite(expansion, self._equation, nested=False)
             for inner in lowered.eqns:

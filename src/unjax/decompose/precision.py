@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from unjax.ir import DType, Eqn, dtypes
+from unjax.ir.sizes import at_most
 
 # XLA combines elements in a tree. One after another, their rounding errors pile up: beyond this
 # many elements they would show in single precision.
@@ -23,7 +24,7 @@ def accumulator_type(op: str, dtype: DType, count: int, cumulative: bool = False
     single = at_least_single(dtype)
     longest = LONG_SUM if op == "add" and not cumulative else LONG_RUN
     rounds = op in ("add", "mul", "logaddexp")
-    return _DOUBLE.get(single, single) if rounds and count > longest else dtype
+    return _DOUBLE.get(single, single) if rounds and not at_most(count, longest) else dtype
 
 
 class ProductTypes(NamedTuple):

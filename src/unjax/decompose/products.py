@@ -62,7 +62,7 @@ def _transform(x: Value, axis: int, fft_type: str) -> Value:
 
 def is_plain_fft(fft_type: str, lengths: Shape) -> bool:
     """Whether it is along one axis, whose length must be even for a real transform."""
-    return len(lengths) == 1 and ("r" not in fft_type or (lengths[0] > 0 and lengths[0] % 2 == 0))
+    return len(lengths) == 1 and ("r" not in fft_type or (lengths[0] != 0 and lengths[0] % 2 == 0))
 
 
 def _last_transform(x: Value, fft_type: str, length: int) -> Value:

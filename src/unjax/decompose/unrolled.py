@@ -14,6 +14,7 @@ from unjax.decompose.arrays import where
 from unjax.decompose.linalg import magnitude
 from unjax.decompose.value import Value, constant, formulas
 from unjax.ir import Eqn, dtypes
+from unjax.ir.sizes import is_fixed
 
 _LARGEST = 4
 
@@ -22,7 +23,7 @@ def is_tiny(eqn: Eqn) -> bool:
     """Whether this module has a rule for the equation, and its matrices are small enough."""
     if eqn.op not in DECOMPOSITIONS:
         return False
-    return all(0 < size <= _LARGEST for size in eqn.inputs[0].type.shape[-2:])
+    return all(is_fixed(size) and 0 < size <= _LARGEST for size in eqn.inputs[0].type.shape[-2:])
 
 
 def _elements(a: Value) -> list[list[Value]]:

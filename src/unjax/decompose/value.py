@@ -14,6 +14,7 @@ import numpy as np
 
 from unjax.decompose.rule import Decomposition
 from unjax.ir import Atom, Const, DType, Eqn, Shape, Type, Var, dtypes
+from unjax.ir.sizes import Size, count_of, maximum, minimum
 from unjax.ops.builder import Builder
 
 Operand = Union["Value", bool, int, float, complex]
@@ -84,6 +85,8 @@ def emit(op: str, /, *inputs: "Value", **attrs: Any) -> "Value":
 
 
 def constant(value: Any, dtype: DType) -> "Value":
+    if isinstance(value, Size):
+        return Value(current_scope().builder.number(value, dtype))
     with np.errstate(over="ignore"):
         return Value(Const.of(value, dtype))
 
@@ -103,6 +106,22 @@ def apply(op: str, /, *operands: Operand, **attrs: Any) -> "Value":
 
 def _operator(op: str, flipped: bool = False) -> Callable[["Value", Operand], "Value"]:
     return lambda x, y: apply(op, y, x) if flipped else apply(op, x, y)
+
+
+def _span(item: int | slice, size: int) -> Shape:
+    """The start, the stop and the step of an index. The stop follows the last element."""
+
+    def position(index: int) -> int:
+        return index if index >= 0 else index + size
+
+    if not isinstance(item, slice):
+        return position(item), position(item) + 1, 1
+    start, stop = (
+        end if x is None else minimum(maximum(position(x), 0), size)
+        for x, end in ((item.start, 0), (item.stop, size))
+    )
+    step = item.step or 1
+    return start, start + maximum((count_of(start, stop, step) - 1) * step + 1, 0), step
 
 
 class Value:
@@ -177,25 +196,19 @@ class Value:
         at = items.index(...) if ... in items else len(items)
         items[at : at + 1] = [slice(None)] * missing
         sizes = iter(self.shape)
-        ranges, shape = [], []
+        spans, shape = [], []
         for item in items:
-            chosen = range(1) if item is None else range(next(sizes))[item]
             if item is not None:
-                ranges.append(range(chosen, chosen + 1) if isinstance(chosen, int) else chosen)
-            if not isinstance(chosen, int):
-                shape.append(len(chosen))
-        return self._slice(ranges).reshape(shape)
+                spans.append(_span(item, next(sizes)))
+            if item is None or isinstance(item, slice):
+                shape.append(1 if item is None else count_of(*spans[-1]))
+        return self._slice(spans).reshape(shape)
 
-    def _slice(self, ranges: Sequence[range]) -> "Value":
-        if tuple(map(len, ranges)) == self.shape:
+    def _slice(self, spans: Sequence[Shape]) -> "Value":
+        if tuple(count_of(*span) for span in spans) == self.shape:
             return self
-        return emit(
-            "slice",
-            self,
-            start_indices=[r.start for r in ranges],
-            limit_indices=[r[-1] + 1 if r else r.start for r in ranges],
-            strides=[r.step for r in ranges],
-        )
+        starts, stops, steps = zip(*spans)
+        return emit("slice", self, start_indices=starts, limit_indices=stops, strides=steps)
 
     def along(self, axis: int, index: int | slice) -> "Value":
         """Indexes one axis."""

@@ -62,10 +62,15 @@ class Store:
     value: Term
 
 
-class Stop(int):
+@dataclass(frozen=True, slots=True)
+class Stop:
     """Where a slice stops, in an axis whose `size` lets the text leave that out."""
 
+    position: int
     size: int
+
+    def __index__(self) -> int:
+        return self.position
 
 
 def call(function: Callable[..., Any], /, *args: Term, **kwargs: Term) -> Call:

@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any, Literal, NamedTuple
 
 from unjax.ir.nodes import Block, Const, Var
+from unjax.ir.sizes import NamedSizes
 
 TreeKind = Literal["leaf", "none", "static", "same", "tuple", "list", "dict", "object"]
 Path = tuple[Any, ...]  # Keys, field names or positions, from the outside in.
@@ -178,6 +179,11 @@ class Function:
             required |= by_position and parameter.default is None
             defaults.append(None if required and by_position else parameter.default)
         return defaults[::-1]
+
+    def named_sizes(self) -> NamedSizes:
+        shapes = [x.shape for x in self.body.param_types]
+        is_needed = not all(x.is_fixed for x in self.body.param_types)
+        return NamedSizes(shapes, self.leaf_labels()) if is_needed else NamedSizes((), ())
 
     def leaves_in_containers(self) -> set[Var]:
         inside = (x.tree.kind != "leaf" for x in self.parameters for _ in range(x.tree.leaf_count))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from unjax.errors import CannotExpress
 from unjax.ir import dtypes
 from unjax.ir.dtypes import DType
+from unjax.ir.sizes import Size
 from unjax.ir.types import Type
 
 # An attribute is None, a bool, an int, a float, a str, a DType, a Type, a Const, a Block, an
@@ -42,7 +43,7 @@ class Const:
     @staticmethod
     def of(value: Any, dtype: DType) -> "Const":
         try:
-            array = np.asarray(value, dtype.numpy)
+            array = np.asarray(int(value) if type(value) is Size else value, dtype.numpy)
         except OverflowError:
             raise CannotExpress(
                 f"a size or a position of {value} does not fit in {dtype.name}",

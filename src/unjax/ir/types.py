@@ -4,8 +4,9 @@ import math
 from typing import Any, NamedTuple
 
 from unjax.ir.dtypes import DType
+from unjax.ir.sizes import Size
 
-Shape = tuple[int, ...]
+Shape = tuple[int, ...]  # Any of them may be a `Size`.
 
 
 class Type(NamedTuple):
@@ -29,6 +30,10 @@ class Type(NamedTuple):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def is_fixed(self) -> bool:
+        return Size not in map(type, self.shape)
 
     @property
     def storage_shape(self) -> Shape:

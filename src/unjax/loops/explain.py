@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from unjax.ir import Eqn, Origin, Type, Var
+from unjax.ir.sizes import likely
 from unjax.loops import tuning
 from unjax.loops.ir.expr import Buffer
 from unjax.loops.ir.statements import Loop
@@ -54,7 +55,7 @@ def computed_by(schedule: Schedule, loop: Loop) -> tuple[Eqn, ...]:
 def _extents(loop: Loop) -> tuple[int, ...]:
     inner = [_extents(s) for s in loop.body if isinstance(s, Loop)]
     own = () if loop.threads else (loop.variable.extent,)
-    return own + max(inner, key=math.prod, default=())
+    return own + max(inner, key=lambda x: likely(math.prod(x)), default=())
 
 
 def stored_buffers(schedule: Schedule) -> dict[Buffer, StoredBuffer]:
@@ -65,14 +66,14 @@ def stored_buffers(schedule: Schedule) -> dict[Buffer, StoredBuffer]:
         return buffer.nbytes * (memory.copies(buffer) if buffer in memory.offsets else 1)
 
     homes = dict.fromkeys(memory.home.values())
-    arrays = [b for b in homes if b.role == "temporary" and b.size > tuning.LANES]
+    arrays = [b for b in homes if b.role == "temporary" and likely(b.size) > tuning.LANES]
     return {
         b: StoredBuffer(Type(b.dtype, b.shape), nbytes(b), _reason(b), b.origin)
-        for b in sorted(arrays, key=nbytes, reverse=True)
+        for b in sorted(arrays, key=lambda b: likely(nbytes(b)), reverse=True)
     }
 
 
 def _reason(buffer: Buffer) -> str:
-    if buffer.size < math.prod(buffer.shape):
+    if buffer.size != math.prod(buffer.shape):
         return f"{buffer.reason}; its users share a loop, so only {buffer.size} elements are kept"
     return buffer.reason

@@ -5,8 +5,10 @@ buffer.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from unjax.ir import Block, Eqn, Var
+from unjax.ir.sizes import is_fixed
 from unjax.loops.ir.expr import Buffer
 from unjax.loops.ir.statements import Statement
 from unjax.loops.ir.walks import blocks
@@ -14,6 +16,7 @@ from unjax.loops.lower.context import Backend
 from unjax.loops.lower.program import lower_program
 from unjax.loops.memory.plan import Memory, plan_memory
 from unjax.loops.transform.cut import cut_loops
+from unjax.loops.transform.distribute import distribute_loops
 from unjax.loops.transform.fuse import fuse
 from unjax.loops.transform.join import join_loops
 from unjax.loops.transform.lanes import mark_vector_loops, spread_reductions
@@ -26,6 +29,13 @@ from unjax.loops.transform.tile import tile_loops
 from unjax.loops.verify import verify_accesses, verify_memory
 
 
+class Limits(NamedTuple):
+    """The symbolic sizes that a call must test before it starts."""
+
+    reaches: tuple[int, ...]  # Of indices and of memory. Sums of a few must fit in 64 bits.
+    narrow: tuple[int, ...]  # Each must fit in 32 bits.
+
+
 @dataclass(frozen=True)
 class Schedule:
     inputs: tuple[Buffer, ...]
@@ -34,6 +44,7 @@ class Schedule:
     memory: Memory
     messages: tuple[str, ...]  # For each status of failure, counted from 1.
     wide_indices: bool  # Some index does not fit in 32 bits.
+    limits: Limits
     producers: dict[Var, Eqn]
     stored: set[Var]  # The values that a loop or a routine writes.
 
@@ -44,6 +55,8 @@ def schedule(block: Block, backend: Backend) -> Schedule:
     for recompute in (False, True):
         context, inputs, outputs = lower_program(block, backend, recompute)
         body = fuse(context.body, backend.cost)
+        for statements, _ in blocks(body):
+            statements[:] = distribute_loops(statements, backend.cost)
         if shrink_buffers(body) >= context.expanded:
             break
     for statements, repeated in blocks(body):
@@ -52,6 +65,7 @@ def schedule(block: Block, backend: Backend) -> Schedule:
         statements[:] = batch_rows(statements, backend.cost)
         statements[:] = tile_loops(statements)
         statements[:] = spread_reductions(statements)
+        statements[:] = distribute_loops(statements, backend.cost)
         statements[:] = add_threads(statements, backend.cost, repeated)
     mark_vector_loops(body)
     verify_accesses(body)
@@ -59,9 +73,12 @@ def schedule(block: Block, backend: Backend) -> Schedule:
     body = nest_expressions(drop_unused(body))
     memory = plan_memory(body)
     verify_memory(body, memory)
-    largest = max((buffer.size * memory.copies(buffer) for buffer in memory.home), default=0)
-    wide = max(context.pool.magnitude, largest) >= (1 << 31) - 1
+    counts = [buffer.size * memory.copies(buffer) for buffer in memory.home]
+    reaches = {*context.pool.symbolic_bounds, *counts, memory.workspace_bytes}
+    symbolic = tuple(x for x in reaches if not is_fixed(x))
+    wide = bool(symbolic) or max(context.pool.magnitude, *counts, 0) >= (1 << 31) - 1
+    limits = Limits(symbolic, tuple(context.narrow_sizes))
     messages = tuple(context.messages)
     return Schedule(
-        inputs, outputs, body, memory, messages, wide, context.producers, context.stored
+        inputs, outputs, body, memory, messages, wide, limits, context.producers, context.stored
     )

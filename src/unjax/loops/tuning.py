@@ -2,7 +2,7 @@
 
 None is a limit that correctness needs; those stay beside their code. Work and cost are counted in
 additions, and sizes in elements unless the name says bytes. Read them as `tuning.NAME`, so that a
-test can change one.
+test can change one. A symbolic size counts as its `likely` value.
 """
 
 # The machine and the loop IR.
@@ -84,6 +84,9 @@ SHORTEST_VECTOR_LOOP = 4  # A shorter loop is not vectorised.
 # Threads.
 THREADED_WORK = 1 << 21  # Enough for threads: about 100 µs, against some 10 to wake one.
 THREADED_WORK_IF_REPEATED = 1 << 24  # More inside a scan, where barriers stall a busy machine.
+HEAVY_ITERATION = 1 << 19  # From this much, threads share the inside of a symbolic loop too.
+UNLIKELY_WORK = 1 << 12  # Symbolic sizes may give a loop this many times its likely work.
+SHORTEST_SHARED_ROW = 1 << 12  # A shorter innermost loop is not divided among chunks.
 MOST_CHUNKS = 32  # And so the most threads that one loop can use.
 MOST_PRIVATE_BYTES = 1 << 22  # Fewer chunks, if their own buffers would together exceed this.
 WORK_PER_PARTIAL = 256  # Fewer, too, unless each does this much per element of its partial result.

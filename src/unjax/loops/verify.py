@@ -5,19 +5,30 @@ With `x` of shape [17, 9], this is refused, since `i + 1` reaches 17:
     for i in 0..16, for j in 0..8: y[i, j] = x[i + 1, j]
 
 The bounds of every index are worked out afresh, from the loops and the clamps that the code holds.
-Each expression is visited once.
+Each expression is visited once. With symbolic sizes a bound may be true and not be provable; then
+the program is refused. The memory plan, which rests on proofs, is only tested at some sizes.
 """
 
 from collections.abc import Iterable, Sequence
 
-from unjax.errors import InternalError
+from unjax.errors import InternalError, Problem, UnsupportedPrimitiveError
+from unjax.ir import DType
+from unjax.ir.sizes import (
+    Undecided,
+    at_most,
+    is_fixed,
+    maximum,
+    minimum,
+    scaled_range,
+    seems_at_most,
+)
 from unjax.loops.ir.expr import INDEX, Bounds, Buffer, Expr, Leaf, walk
 from unjax.loops.ir.statements import Accumulate, Call, Copy, Let, Loop, Repeat, Statement
 from unjax.loops.ir.uses import operands, read, targets, touched, written
 from unjax.loops.ir.walks import bodies, everything, local_buffers
 from unjax.loops.memory.plan import Memory, padded_bytes
 
-_EXTREMES = {"least": min, "min": min, "greatest": max, "max": max}
+_EXTREMES = {"least": minimum, "min": minimum, "greatest": maximum, "max": maximum}
 
 
 def verify_accesses(body: list[Statement]) -> None:
@@ -29,11 +40,15 @@ def verify_memory(body: list[Statement], memory: Memory) -> None:
     """Each buffer fits the place that the plan gives it, and that place is in the workspace."""
     for buffer, home in memory.home.items():
         _verify_layout(buffer)
-        fits = buffer.dtype is home.dtype and buffer.size <= home.size
+        fits = buffer.dtype is home.dtype and at_most(buffer.size, home.size)
         _require(fits, buffer, f"is kept in {_label(home)}, which cannot hold it")
     for home, offset in memory.offsets.items():
         end = offset + padded_bytes(home) * (memory.copies(home) - 1) + home.nbytes
-        _require(offset >= 0 and end <= memory.workspace_bytes, home, "leaves the workspace")
+        _require(
+            seems_at_most(0, offset) and seems_at_most(end, memory.workspace_bytes),
+            home,
+            "leaves the workspace",
+        )
     chosen = {x: s for s in everything(body) if isinstance(s, Repeat) for x in s.choices}
     for s in body if chosen else ():
         for buffer in touched(s) & chosen.keys():
@@ -51,8 +66,8 @@ def verify_memory(body: list[Statement], memory: Memory) -> None:
 
 def _verify_layout(buffer: Buffer) -> None:
     last = sum((n - 1) * stride for n, stride in zip(buffer.shape, buffer.strides, strict=True))
-    dense = min(buffer.strides, default=0) >= 0 and last < buffer.size
-    _require(dense or not buffer.size, buffer, f"has strides {buffer.strides} that lead out of it")
+    dense = all(seems_at_most(0, x) for x in (*buffer.strides, buffer.size - 1 - last))
+    _require(dense or buffer.size == 0, buffer, f"has strides {buffer.strides} that lead out of it")
     _require(buffer.data is None or buffer.data.size == buffer.size, buffer, "lacks data")
 
 
@@ -112,7 +127,7 @@ class _Prover:
         v = loop.variable
         if loop.span:
             start, stop = (self._bounds[end] for end in loop.span)
-            _require(v.low <= start[0] and stop[1] <= v.high + 1, v, "runs outside its range")
+            _require_inside((start[0], stop[1]), (v.low, v.high + 1), v, "runs outside its range")
         # Loop variables of one name are one variable in C, so the inner would hide the outer.
         names = {v.attr} if v.op == "symbol" else set()
         _require(self._counters.isdisjoint(names), v, "hides that of an outer loop")
@@ -125,9 +140,9 @@ class _Prover:
         starts += [(buffer, (0, 0)) for buffer in call.outputs]
         for (buffer, (low, high)), size in zip(starts, call.sizes, strict=True):
             reach = f"is given to a routine that uses elements {low} to {high + size - 1}"
-            _require(low >= 0 and high + size <= buffer.size, buffer, reach)
+            _require_inside((low, high + size), (0, buffer.size), buffer, reach)
         room, needed = call.scratch.nbytes if call.scratch else 0, call.routine.scratch_bytes
-        if room < needed:
+        if not at_most(needed, room):
             raise InternalError(f"a routine has {room} of {needed} bytes to use")
 
     def _verify_indices(self, node: Expr) -> None:
@@ -136,11 +151,13 @@ class _Prover:
             _require(len(node.args) == len(buffer.shape), buffer, "has another number of indices")
             for axis, (i, n, stride) in enumerate(zip(node.args, buffer.shape, buffer.strides)):
                 low, high = self._bounds[i]
-                if not n or (stride and not 0 <= low <= high < n):
-                    raise _fault(buffer, f"is indexed from {low} to {high} along axis {axis}")
+                if n == 0 or (stride != 0 and not _is_inside((low, high), (0, n - 1))):
+                    reach = f"is indexed from {low} to {high} along axis {axis}"
+                    _require_inside((low, high), (0, n - 1), buffer, reach)
+                    raise _fault(buffer, reach)
         elif node.op == "pick":
             (low, high), count = self._bounds[node.args[0]], len(node.args[1].args)
-            if not 0 <= low <= high < count:
+            if not _is_inside((low, high), (0, count - 1)):
                 raise InternalError(f"a table of {count} is indexed from {low} to {high}")
 
     def _bounds_of(self, node: Expr) -> Bounds:
@@ -154,18 +171,42 @@ class _Prover:
                 return node.low, node.high  # The range of a loop; `block` has those of a `Let`.
             case "affine":
                 scales, offset = node.attr
-                ends = [sorted((n * low, n * high)) for n, (low, high) in zip(scales, args)]
+                ends = [scaled_range(n, *bounds) for n, bounds in zip(scales, args)]
                 return offset + sum(low for low, _ in ends), offset + sum(high for _, high in ends)
-            case "quotient" if args[0][0] >= 0:
+            case "quotient" if at_most(0, args[0][0]):
                 return args[0][0] // node.attr, args[0][1] // node.attr
-            case "remainder" if args[0][0] >= 0:
-                return 0, min(args[0][1], node.attr - 1)
+            case "remainder" if at_most(0, args[0][0]):
+                return 0, args[0][1] if at_most(args[0][1], node.attr - 1) else node.attr - 1
             case "least" | "greatest" | "min" | "max":
                 low, high = map(_EXTREMES[node.op], *args)
                 return low, high
-            case "to_index" | "from_index" if limits[0] <= args[0][0] <= args[0][1] <= limits[1]:
+            case "to_index" | "from_index" if _is_kept(args[0], node.dtype):
                 return args[0]
         return limits
+
+
+def _is_inside(bounds: Bounds, limits: Bounds) -> bool:
+    is_empty = is_fixed(*bounds) and bounds[0] > bounds[1]
+    return at_most(limits[0], bounds[0]) and at_most(bounds[1], limits[1]) and not is_empty
+
+
+def _is_kept(bounds: Bounds, dtype: DType) -> bool:
+    """Whether a conversion keeps the values. Symbolic ones are held to 64 bits on entry."""
+    (low, high), (least, greatest) = bounds, dtype.limits
+    if dtype.bits == 64:
+        low, high = (
+            low if is_fixed(low) or not least else least,
+            high if is_fixed(high) else greatest,
+        )
+    return _is_inside((low, high), dtype.limits)
+
+
+def _require_inside(bounds: Bounds, limits: Bounds, subject: Leaf, complaint: str) -> None:
+    if _is_inside(bounds, limits) or is_fixed(*bounds, *limits):
+        return _require(_is_inside(bounds, limits), subject, complaint)
+    place = subject.origin.place if isinstance(subject, Buffer) else ""
+    reason = Undecided(f"{_label(subject)} {complaint}, which is not proved safe for all sizes")
+    raise UnsupportedPrimitiveError([Problem("an index", place, reason.cause, reason.remedy)], "c")
 
 
 def _require(holds: bool, subject: Leaf, complaint: str) -> None:

@@ -4,7 +4,22 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from unjax.errors import IllTypedError
-from unjax.ir import NO_ORIGIN, Atom, Attrs, Block, Const, Context, Eqn, Origin, Type, Var
+from unjax.ir import (
+    NO_ORIGIN,
+    Atom,
+    Attrs,
+    Block,
+    Const,
+    Context,
+    DType,
+    Eqn,
+    Origin,
+    Type,
+    Var,
+    dtypes,
+)
+from unjax.ir.sizes import Size
+from unjax.ops.shape import SIZE_TYPES
 from unjax.ops.table import OPS, result_types
 
 _NO_ATTRS: Attrs = {}
@@ -22,6 +37,14 @@ class Builder:
         """Adds an equation with one result."""
         (output,) = self.emit_all(op, inputs, attrs)
         return output
+
+    def number(self, value: int, dtype: DType) -> Atom:
+        """A scalar, which is a constant unless it depends on named sizes."""
+        if not isinstance(value, Size):
+            return Const.of(value, dtype)
+        if dtype in SIZE_TYPES:
+            return self.emit("dim_as_value", dim=value, dtype=dtype)
+        return self.emit("convert_element_type", self.number(value, dtypes.I64), new_dtype=dtype)
 
     def emit_all(
         self,

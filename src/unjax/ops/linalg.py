@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from unjax.ir import DType, Shape, Type, dtypes
+from unjax.ir.sizes import maximum, minimum
 from unjax.ops import spec
 from unjax.ops.elementwise import ANY, INEXACT, shared_dtype
 from unjax.ops.reduce import Padding, padding, windowed_shape
@@ -99,7 +100,7 @@ def _conv(
 def _fft(x: Type, *, fft_type: str, fft_lengths: Shape) -> Type:
     require(0 < len(fft_lengths) <= x.ndim, "it has too few axes")
     batch, axes = x.shape[: -len(fft_lengths)], x.shape[-len(fft_lengths) :]
-    half = (*fft_lengths[:-1], fft_lengths[-1] // 2 + 1 if fft_lengths[-1] else 0)
+    half = (*fft_lengths[:-1], minimum(fft_lengths[-1] // 2 + 1, fft_lengths[-1]))
     shared_dtype([x], "f" if fft_type == "rfft" else "c")
     require(axes == (half if fft_type == "irfft" else fft_lengths), "the lengths do not fit")
     if fft_type == "irfft":
@@ -157,7 +158,7 @@ def _cholesky_update(r: Type, w: Type) -> list[Type]:
 
 def _lu(a: Type) -> list[Type]:
     m, n = _sides(a)
-    return [a, _indices(min(m, n)), _indices(m)]
+    return [a, _indices(minimum(m, n)), _indices(m)]
 
 
 def _pivots_to_permutation(pivots: Type, *, permutation_size: int) -> list[Type]:
@@ -167,12 +168,12 @@ def _pivots_to_permutation(pivots: Type, *, permutation_size: int) -> list[Type]
 
 def _qr(a: Type, *, full_matrices: bool, pivoting: bool) -> list[Type]:
     m, n = _sides(a)
-    k = m if full_matrices else min(m, n)
+    k = m if full_matrices else minimum(m, n)
     return [_like(a, m, k), _like(a, k, n)] + [_indices(n)] * pivoting
 
 
 def _geqrf(a: Type) -> list[Type]:
-    return [a, _like(a, min(_sides(a)))]
+    return [a, _like(a, minimum(*_sides(a)))]
 
 
 def _householder_product(a: Type, taus: Type) -> list[Type]:
@@ -183,7 +184,9 @@ def _householder_product(a: Type, taus: Type) -> list[Type]:
 
 def _ormqr(a: Type, taus: Type, c: Type, *, left: bool, transpose: bool) -> list[Type]:
     m, n = _sides(a, taus, c)
-    require(m == c.shape[0 if left else 1] and taus.size <= min(m, n), "the matrices do not fit")
+    require(
+        m == c.shape[0 if left else 1] and taus.size <= minimum(m, n), "the matrices do not fit"
+    )
     return [c]
 
 
@@ -196,7 +199,7 @@ def _svd(
     a: Type, *, full_matrices: bool, compute_uv: bool, subset_by_index: Shape | None, **_: Any
 ) -> list[Type]:
     m, n = _sides(a)
-    k = _subset_size(min(m, n), subset_by_index)
+    k = _subset_size(minimum(m, n), subset_by_index)
     vectors = [_like(a, m, m if full_matrices else k), _like(a, n if full_matrices else k, n)]
     return [_real(a, k)] + vectors * compute_uv
 
@@ -219,7 +222,7 @@ def _schur(a: Type, *, compute_schur_vectors: bool) -> list[Type]:
 
 
 def _hessenberg(a: Type) -> list[Type]:
-    return [a, _like(a, max(_order(a) - 1, 0))]
+    return [a, _like(a, maximum(_order(a) - 1, 0))]
 
 
 def _tridiagonal(a: Type, *, lower: bool) -> list[Type]:

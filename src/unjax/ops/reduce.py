@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from unjax.ir import Block, DType, Shape, Type, dtypes
+from unjax.ir.sizes import maximum
 from unjax.ops import spec
 from unjax.ops.elementwise import ANY, BITS, NUMBER, shared_dtype
 from unjax.ops.shape import OUT_SHARDING, resized, without
@@ -77,13 +78,13 @@ def windowed_shape(
 
     def count(size: int, window: int, stride: int, pad: Shape, base: int, dilation: int) -> int:
         room = _dilated(size, base) + sum(pad) - _dilated(window, dilation)
-        return room // stride + 1 if room >= 0 else 0
+        return maximum(room // stride + 1, 0)
 
     return tuple(count(*axis) for axis in zip(shape, *settings, window_dilation or ones))
 
 
 def _dilated(size: int, factor: int) -> int:
-    return (size - 1) * factor + 1 if size else 0
+    return maximum((size - 1) * factor + 1, 0)
 
 
 def _window_reduction(x: Type, **window: Any) -> Type:

@@ -1,15 +1,18 @@
 """Operations that make arrays or move their elements, at positions known in advance."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
-from unjax.ir import DType, Shape, Type
+from unjax.ir import DType, Shape, Type, dtypes
+from unjax.ir.sizes import count_of, maximum
 from unjax.ops import spec
 from unjax.ops.elementwise import shared_dtype
 from unjax.ops.sharding import sharding
 from unjax.ops.spec import Default, Op, Trait, require, require_axes
 
 OUT_SHARDING = {"out_sharding": spec.optional(sharding)}
+SIZE_TYPES = (dtypes.I32, dtypes.I64, dtypes.F32, dtypes.F64)
 
 
 def without(shape: Shape, axes: tuple[int, ...]) -> Shape:
@@ -22,10 +25,19 @@ def resized(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
+def pads_nothing(config: Sequence[Sequence[int]]) -> bool:
+    return all(amount == 0 for amounts in config for amount in amounts)
+
+
 def _iota(*, dtype: DType, shape: Shape, dimension: int, **_: Any) -> Type:
     require_axes([dimension], len(shape))
     require(dtype.kind in "iufc", f"it cannot count in {dtype}")
     return Type(dtype, shape)
+
+
+def _dim_as_value(*, dim: int, dtype: DType) -> Type:
+    require(dtype in SIZE_TYPES, f"a size cannot be of type {dtype}")
+    return Type(dtype)
 
 
 def _broadcast_in_dim(x: Type, *, shape: Shape, broadcast_dimensions: Shape, **_: Any) -> Type:
@@ -63,15 +75,14 @@ def _slice(x: Type, *, start_indices: Shape, limit_indices: Shape, strides: Shap
     ranks = {x.ndim, len(start_indices), len(limit_indices), len(strides)}
     inside = all(a <= b <= size for a, b, size in zip(start_indices, limit_indices, x.shape))
     require(len(ranks) == 1 and inside, "the slice does not lie inside the array")
-    spans = map(range, start_indices, limit_indices, strides)
-    return Type(x.dtype, tuple(map(len, spans)))
+    return Type(x.dtype, tuple(map(count_of, start_indices, limit_indices, strides)))
 
 
 def _pad(x: Type, value: Type, *, padding_config: tuple[Shape, ...]) -> Type:
     require(value.ndim == 0 and len(padding_config) == x.ndim, "the padding does not fit its rank")
     require(all(between >= 0 for _, _, between in padding_config), "interior padding is negative")
     shape = tuple(
-        low + high + size + between * max(size - 1, 0)
+        low + high + size + between * maximum(size - 1, 0)
         for size, (low, high, between) in zip(x.shape, padding_config)
     )
     require(all(size >= 0 for size in shape), "the padding removes more than there is")
@@ -96,7 +107,7 @@ _MOST_PARTS = 1 << 20
 
 def _unstack(x: Type, *, axis: int) -> list[Type]:
     part = Type(x.dtype, without(x.shape, (axis,)))
-    require(x.shape[axis] <= _MOST_PARTS, f"it would give over {_MOST_PARTS} arrays")
+    require(int(x.shape[axis]) <= _MOST_PARTS, f"it would give over {_MOST_PARTS} arrays")
     return [part] * x.shape[axis]
 
 
@@ -112,6 +123,8 @@ def _tile(x: Type, *, reps: Shape) -> Type:
 
 
 OPS = [
+    # A `Size` as a scalar. Where an integer type cannot hold it, the call fails.
+    Op("dim_as_value", _dim_as_value, {"dim": spec.integer, "dtype": spec.dtype}),
     Op(
         "iota",
         _iota,

@@ -13,6 +13,7 @@ import numpy as np
 
 from unjax.errors import IllTypedError
 from unjax.ir import Attrs, Block, Const, DType, Opaque, Type, dtypes
+from unjax.ir.sizes import Size
 
 Kind = Callable[[Any], Any]
 # Called with the operand types as arguments and the attributes as keywords.
@@ -94,6 +95,8 @@ def _refuse(expected: str, value: Any) -> IllTypedError:
 
 def integer(value: Any) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        if isinstance(value, Size):
+            return value
         raise _refuse("an integer", value)
     if abs(int(value)) >= 1 << 63:
         raise IllTypedError("the integer does not fit in 64 bits")
@@ -101,15 +104,15 @@ def integer(value: Any) -> int:
 
 
 def natural(value: Any) -> int:
-    if integer(value) < 0:
-        raise _refuse("an integer that is not negative", value)
-    return int(value)
+    if (number := integer(value)) >= 0:
+        return number
+    raise _refuse("an integer that is not negative", value)
 
 
 def positive(value: Any) -> int:
-    if integer(value) < 1:
-        raise _refuse("a positive integer", value)
-    return int(value)
+    if (number := integer(value)) >= 1:
+        return number
+    raise _refuse("a positive integer", value)
 
 
 def real(value: Any) -> float:

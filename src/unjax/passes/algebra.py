@@ -10,8 +10,10 @@ import numpy as np
 
 from unjax.analysis.ranges import Ranges
 from unjax.ir import Atom, Const, Eqn, Shape, Type, dtypes
+from unjax.ir.sizes import Undecided, maximum, minimum
 from unjax.ops.builder import Builder
 from unjax.ops.elementwise import POINTWISE, broadcast_shape
+from unjax.ops.shape import SIZE_TYPES, pads_nothing
 
 
 class Site(Protocol):
@@ -46,6 +48,11 @@ def is_number(atom: Atom | None, number: float) -> bool:
     if type(atom) is not Const or atom.type.shape or atom.type.dtype.kind not in "biuf":
         return False
     return bool(atom.value.item() == number)
+
+
+def is_size(builder: Builder, atom: Atom, size: int) -> bool:
+    source = builder.producer(atom, "dim_as_value")
+    return source.attrs["dim"] == size if source else is_number(atom, size)
 
 
 def stretched(builder: Builder, x: Atom, shape: Shape) -> Atom:
@@ -159,6 +166,9 @@ def _convert(site: Site, eqn: Eqn) -> Atom | None:
     (x,), dtype = eqn.inputs, eqn.output.type.dtype
     if x.type.dtype is dtype:
         return x
+    size = made_by(site.builder, x, "dim_as_value") if x.type.dtype.is_integer else None
+    if size and dtype in SIZE_TYPES and (dtype.kind == "f" or site.ranges.within(x, *dtype.limits)):
+        return site.builder.number(size.attrs["dim"], dtype)
     source = made_by(site.builder, x, "convert_element_type")
     if source and x.type.dtype.is_integer and source.inputs[0].type.dtype.kind in "biu":
         lossless = site.ranges.within(source.inputs[0], *x.type.dtype.limits)
@@ -228,7 +238,7 @@ def _iota(site: Site, eqn: Eqn) -> Atom | None:
 
 
 def _pad(site: Site, eqn: Eqn) -> Atom | None:
-    return None if any(map(any, eqn.attrs["padding_config"])) else eqn.inputs[0]
+    return eqn.inputs[0] if pads_nothing(eqn.attrs["padding_config"]) else None
 
 
 def _concatenate(site: Site, eqn: Eqn) -> Atom | None:
@@ -247,9 +257,10 @@ def _dynamic_slice(site: Site, eqn: Eqn) -> Atom | None:
     (x, *starts), sizes = eqn.inputs, eqn.attrs["slice_sizes"]
     begin = []
     for start, size, limit in zip(starts, sizes, x.type.shape):
-        if size != limit and not isinstance(start, Const):
+        is_known = isinstance(start, Const) or made_by(site.builder, start, "dim_as_value")
+        if size != limit and not is_known:
             return None
-        begin.append(min(max(site.ranges.of(start)[0], 0), limit - size))
+        begin.append(minimum(maximum(site.ranges.of(start)[0], 0), limit - size))
     end = [start + size for start, size in zip(begin, sizes)]
     strides = (1,) * len(sizes)
     return site.builder.emit("slice", x, start_indices=begin, limit_indices=end, strides=strides)
@@ -289,10 +300,27 @@ _IDENTITIES: dict[str, Identity] = {
 }
 
 
+def _as_size(site: Site, eqn: Eqn) -> Atom | None:
+    """Integer arithmetic on sizes is a size, unless it could wrap."""
+    result = eqn.outputs[0]
+    if result.type.dtype not in (dtypes.I32, dtypes.I64) or len(eqn.outputs) > 1:
+        return None
+    site.ranges.visit(eqn)
+    value = site.ranges.exactly(result)
+    return None if value is None else site.builder.number(value, result.type.dtype)
+
+
 def apply_identities(site: Site, eqn: Eqn) -> Sequence[Atom] | None:
     result = None
-    if eqn.op in POINTWISE and eqn.outputs[0].type.shape:
-        result = scalar_operands(site, eqn)
-    if result is None and eqn.op in _IDENTITIES:
-        result = _IDENTITIES[eqn.op](site, eqn)
+    try:
+        if eqn.op in POINTWISE and eqn.outputs[0].type.shape:
+            result = scalar_operands(site, eqn)
+        elif eqn.op in POINTWISE and any(
+            site.builder.producer(x, "dim_as_value") for x in eqn.inputs
+        ):
+            result = _as_size(site, eqn)
+        if result is None and eqn.op in _IDENTITIES:
+            result = _IDENTITIES[eqn.op](site, eqn)
+    except Undecided:
+        return None
     return None if result is None else (result,)

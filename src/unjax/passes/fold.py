@@ -10,6 +10,7 @@ import numpy as np
 from unjax.errors import UnjaxError
 from unjax.evaluate import evaluate_eqn
 from unjax.ir import Const, Eqn
+from unjax.ir.sizes import at_most
 from unjax.ops.jax_call import JaxCall, Operand
 
 # Operations with one right answer. An approximated function is left for the target's own library,
@@ -32,7 +33,7 @@ def fold(eqn: Eqn, limit: int) -> Sequence[Const] | None:
     constants = [x for x in eqn.inputs if type(x) is Const]
     if len(constants) < len(eqn.inputs) or (eqn.op not in _EXACT and eqn.op != "jax_call"):
         return None
-    if any(x.type.size > limit for x in (*eqn.inputs, *eqn.outputs)):
+    if not all(at_most(x.type.size, limit) for x in (*eqn.inputs, *eqn.outputs)):
         return None
     if eqn.op == "jax_call":
         return _remainder_of_indices(eqn.attrs["call"], constants, eqn)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from unjax.evaluate.rules.idioms import term_for
 from unjax.evaluate.views import overwrites_operand, sharing_of
 from unjax.ir import Atom, Block, Eqn, Var
+from unjax.ir.sizes import likely
 from unjax.ops.rewrite import last_uses, map_blocks
 from unjax.ops.structure import operands_of, results_of
 
@@ -161,7 +162,7 @@ class _Sweep:
         if eqn.inputs.count(x) > 1 or not all(_is_local(b) or b in self._offered for b in buffers):
             return False
         others = {var for buffer in buffers for var in self._alive(buffer) if var is not x}
-        small = sum(var.type.size for var in others) * _SMALL_SHARE <= x.type.size
+        small = sum(likely(y.type.size) for y in others) * _SMALL_SHARE <= likely(x.type.size)
         if not small or not others <= self._views.keys():
             return False
         for view in others:

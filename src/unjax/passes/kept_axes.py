@@ -78,5 +78,5 @@ def _gives_back(eqn: Eqn, made: dict[Atom, Shape]) -> bool:
     if len(shape) != x.type.ndim + len(made[x]):
         return False
     if eqn.op == "reshape":
-        return tuple(shape[axis] for axis in others) == x.type.shape and x.type.size > 0
+        return tuple(shape[axis] for axis in others) == x.type.shape and x.type.size != 0
     return bool(eqn.attrs["broadcast_dimensions"] == others)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from unjax.errors import UnjaxError
 from unjax.ir import Function
 from unjax.ir.bulk_work import bulk_work
+from unjax.ir.sizes import value_at
+from unjax.ops.at_sizes import at_sizes
 from unjax.progress import working
 from unjax.read.reading import Reading
 from unjax.read.registry import REGISTERED
@@ -80,6 +82,16 @@ class Loaded:
                 with bulk_work(), working("reading the equations"):
                     self._readings[key] = self._read(reading), reading
             return self._readings[key]
+
+    def at_sizes(self, values: Mapping[str, int]) -> "Loaded":
+        """The program with numbers for its named sizes. A function is traced again."""
+        if self.live is not None and self.live.flat is not None:
+            types = self.function().body.param_types
+            shapes = [tuple(value_at(size, values) for size in x.shape) for x in types]
+            return Loaded.of_live(self.live.traced_again(shapes))
+        loaded = Loaded(lambda x: at_sizes(self.function(x.keep_rules), values), text=self.text)
+        loaded.containers, loaded._has_rules = self.containers, self._has_rules
+        return loaded
 
     def with_weights(self, keep_rules: bool) -> Function:
         """The IR with the arrays that the function holds as its first parameter."""

@@ -12,8 +12,8 @@ _GROUPS = {
         dot_product_attention_fp8_fwd dot_product_attention_fp8_fwd_wrapper
         dot_product_attention_fp8_bwd dot_product_attention_fp8_bwd_wrapper
     """,
-    ("it belongs to symbolic shapes, which are not supported", "Trace with concrete shapes."): """
-        dim_as_value dimension_size shape_assertion
+    ("`jax.export` adds it around a function", "Trace the function that was exported."): """
+        dimension_size shape_assertion
     """,
     ("it is a host callback, whose function is not in the text", "Leave the call out."): """
         id_tap infeed outfeed outside_call

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from unjax.runtime.sizes import with_sizes
+
 
 def converted(value: Any, expected: str, path: str) -> Any:
     """The value with a type such as float32[8,5]. Floats are rounded; integers must fit."""
@@ -13,6 +15,11 @@ def converted(value: Any, expected: str, path: str) -> Any:
     except (TypeError, ValueError):
         array = np.asarray(None)
     shape = ",".join(map(str, array.shape))
+    if shape == sizes and array.dtype == name:
+        return array[()]
+    # Only for: sizes
+    sizes = with_sizes(expected, array.shape)[len(name) + 1 : -1]
+    # Only for: sizes
     if shape == sizes and array.dtype == name:
         return array[()]
     given = "int" if type(value) is int else array.dtype.name

@@ -27,9 +27,9 @@ class ArgumentRangeError(ArgumentError, OverflowError):
 def refusing(check: Callable[..., T]) -> Callable[..., T]:
     """Generated code cannot raise our errors, so this turns those of a check into them."""
 
-    def checking(*args: Any) -> T:
+    def checking(*args: Any, **kwargs: Any) -> T:
         try:
-            return check(*args)
+            return check(*args, **kwargs)
         except ArgumentError:
             raise
         except (TypeError, OverflowError) as error:
@@ -52,7 +52,7 @@ class Special(NamedTuple):
 def long_form(type: Type) -> str:
     """Such as float32[8,5]; for a key, the type of its data."""
     name = dtypes.from_numpy(type.dtype.numpy).name
-    return f"{name}[{','.join(map(str, type.storage_shape))}]"
+    return f"{name}[{','.join(str(x).replace(',', ';') for x in type.storage_shape)}]"
 
 
 def numpy_leaf(type: Type) -> str | Special:
@@ -60,7 +60,9 @@ def numpy_leaf(type: Type) -> str | Special:
         return Special("Reference", (long_form(type),))
     if type.dtype.kind == "k":
         return Special("Key", (type.dtype.key_impl, long_form(type)))
-    return Special("Empty", type.shape) if type.dtype.kind in "0t" else long_form(type)
+    if type.dtype.kind in "0t":
+        return Special("Empty", type.shape if type.is_fixed else (-1,))
+    return long_form(type)
 
 
 def layout_of(

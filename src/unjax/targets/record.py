@@ -2,13 +2,15 @@
 
 import importlib
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from unjax.errors import UnjaxError
+from unjax.errors import Problem, UnjaxError, UnsupportedPrimitiveError
 from unjax.ir import Function, Origin, Type, Var
 from unjax.ir.bulk_work import bulk_work
+from unjax.ir.sizes import Undecided
 from unjax.progress import working
 from unjax.targets.arguments import for_jax, for_numpy
 
@@ -48,12 +50,12 @@ class Target:
 
     def generate(self, function: Function, options: Options) -> Output:
         """Writes the source, or raises one `UnsupportedPrimitiveError` that lists every problem."""
-        with bulk_work(), working(f"writing {self.title}"):
+        with self._writing(function), working(f"writing {self.title}"):
             return cast(Output, self._package().generate(function, options))
 
     def load(self, function: Function, optimize: bool = True) -> Flat:
         """Runs the generated source: the body's parameters in, its results out, both flat."""
-        with bulk_work(), working(f"writing and loading {self.title}"):
+        with self._writing(function), working(f"writing and loading {self.title}"):
             return cast(Flat, self._package().load(function, Options(optimize=optimize)))
 
     def arguments(self, values: Iterable[Any], types: Iterable[Type]) -> list[Any]:
@@ -61,6 +63,18 @@ class Target:
         return [
             for_jax(x, type) if self.uses_jax else for_numpy(x) for x, type in zip(values, types)
         ]
+
+    @contextmanager
+    def _writing(self, function: Function) -> Iterator[None]:
+        """A rule for one equation gives its own place. This is for the passes over all of them."""
+        try:
+            with bulk_work():
+                yield
+        except Undecided as reason:
+            eqns = (x for x in function.body.walk() if not all(y.type.is_fixed for y in x.outputs))
+            place = next((x.origin.place for x in eqns), "")
+            problem = Problem(function.name, place, reason.cause, reason.remedy)
+            raise UnsupportedPrimitiveError([problem], self.name) from reason
 
     def _package(self) -> Any:
         return importlib.import_module(f"unjax.targets.{self.name}")

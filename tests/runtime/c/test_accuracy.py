@@ -1,5 +1,6 @@
 """The error bounds of the vectorised functions, which docs/c.md states."""
 
+from unjax.targets.c.build import build_library
 import math
 import subprocess
 from functools import cache
@@ -75,7 +76,7 @@ def test_error_bounds(dtype, compiler, flags, monkeypatch):
     monkeypatch.setenv("UNJAX_CFLAGS", flags)
     inputs, expected = samples(dtype)
     table = Type(dtype, inputs.shape)
-    (results,) = load_kernel(source(dtype), [table], [table], 0)(inputs)
+    (results,) = load_kernel(build_library(source(dtype)), [table], [table], 0)(inputs)
     for (name, (*_, bound)), x, got, exact in zip(FUNCTIONS.items(), inputs, results, expected):
         rounded = exact.astype(dtype.numpy)
         allowed = np.maximum(bound * np.spacing(np.abs(rounded)), np.finfo(dtype.numpy).tiny)

@@ -8,7 +8,7 @@ import numpy as np
 from unjax.evaluate.rules import RULES as ARRAY_RULES
 from unjax.evaluate.rules.indexing import COMBINERS, native_index, read_window, write_window
 from unjax.evaluate.rules.reduce import reduction
-from unjax.evaluate.rules.shape import slice_term, subscript, without_whole_tail
+from unjax.evaluate.rules.shape import brief_position, slice_term, subscript, without_whole_tail
 from unjax.evaluate.terms import (
     Owned,
     Rule,
@@ -25,6 +25,7 @@ from unjax.evaluate.terms import (
     wide,
 )
 from unjax.ir import Const, Eqn, dtypes
+from unjax.ir.sizes import maximum, minimum
 from unjax.ops.idioms import Span
 from unjax.ops.subscripts import einsum_arguments
 from unjax.runtime.numpy import indexing as helpers
@@ -40,7 +41,7 @@ def _key(eqn: Eqn, indices: tuple[Term, ...], clamp: bool) -> list[Term]:
             index = next(remaining)
             key.append(_clamped(eqn, index, size) if clamp else bare(native_index(index)))
         else:
-            key.append(entry)
+            key.append(brief_position(entry, size))
     return key
 
 
@@ -48,7 +49,7 @@ def _clamped(eqn: Eqn, index: Term, size: int) -> Term:
     """What stays negative NumPy counts from the end."""
     low, high = dtype_of(index).limits
     first = -size if eqn.attrs["wraps"] else 0
-    return call(np.clip, native_index(index), max(first, low), min(size - 1, high))
+    return call(np.clip, native_index(index), maximum(first, low), minimum(size - 1, high))
 
 
 def _as_argument(key: list[Term]) -> Term:
@@ -117,7 +118,7 @@ def _einsum(eqn: Eqn, *operands: Term) -> Term:
 
 
 def _triangle(eqn: Eqn, x: Term) -> Term:
-    return call(np.tril if eqn.attrs["lower"] else np.triu, x, k=eqn.attrs["offset"] or None)
+    return call(np.tril if eqn.attrs["lower"] else np.triu, x, k=unless(eqn.attrs["offset"], 0))
 
 
 _COMPARISONS = {

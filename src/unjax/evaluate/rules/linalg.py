@@ -24,6 +24,7 @@ from unjax.evaluate.terms import (
     wide,
 )
 from unjax.ir import DType, Eqn, Shape, dtypes
+from unjax.ir.sizes import likely, minimum
 from unjax.ops.subscripts import product_labels
 from unjax.runtime.numpy import lapack, window
 from unjax.runtime.numpy import linalg as helpers
@@ -67,7 +68,7 @@ def _dot_general(eqn: Eqn, lhs: Term, rhs: Term) -> Term:
     left, right = map(_matrix_axis, (lhs, rhs), batch, axes)
     stack, rows = lhs.type.shape[:-2], math.prod(lhs.type.shape[-2:-1])
     # `@` takes a stack of matrices one at a time, which is slow if they are many and short.
-    is_tall = rows >= min(math.prod(stack), _TALL)
+    is_tall = likely(rows) >= min(likely(math.prod(stack)), _TALL)
     if not batch[0] and axes[0] == (lhs.type.ndim - 1,) and is_tall:
         left = -1
 
@@ -81,7 +82,9 @@ def _dot_general(eqn: Eqn, lhs: Term, rhs: Term) -> Term:
             y = _swapped(y, rhs.type.ndim) if right == -1 and rhs.type.ndim > 1 else y
             return call(operator.matmul, x, y)
         if batch[0]:
-            labels = product_labels(eqn) if dtype_of(lhs).is_inexact and lhs.type.size else None
+            labels = (
+                product_labels(eqn) if dtype_of(lhs).is_inexact and lhs.type.size != 0 else None
+            )
             if labels is None:
                 return call(helpers.dot_general, x, y, axes=axes, batch=batch)
             return call(np.einsum, str(labels), x, y, optimize=True)
@@ -136,7 +139,8 @@ def _conv(eqn: Eqn, *_: Term) -> Term:
     groups = attrs["feature_group_count"] * attrs["batch_group_count"]
     # With one feature in a group or one place in an image, the products are with a vector.
     is_thin = features == groups or all(result.shape[axis] == 1 for axis in out_space)
-    return product(eqn, multiply, weights.size // max(features, 1) if is_thin else 0)
+    depth = math.prod(weights.shape[axis] for axis in (inputs, *taps)) * (features != 0)
+    return product(eqn, multiply, depth if is_thin else 0)
 
 
 def _fft(eqn: Eqn, x: Term) -> Term:
@@ -152,11 +156,11 @@ def _fft(eqn: Eqn, x: Term) -> Term:
 def _factorisation(rule: Rule, eqn: Eqn, *operands: Term) -> Term:
     """Settles what no factorisation does: empty results, half precision and subsets."""
     types = [output.type for output in eqn.outputs]
-    if not any(type.size for type in types):
+    if all(type.size == 0 for type in types):
         empty = [call(np.zeros, type.shape, type.dtype) for type in types]
         return empty[0] if len(empty) == 1 else tuple(empty)
     dtype, subset = dtype_of(operands[0]), eqn.attrs.get("subset_by_index")
-    if dtype is not wide(dtype) or subset not in (None, (0, min(operands[0].type.shape[-2:]))):
+    if dtype is not wide(dtype) or subset not in (None, (0, minimum(*operands[0].type.shape[-2:]))):
         return None
     return rule(eqn, *operands)
 
@@ -213,7 +217,7 @@ def _tridiagonal_solve(eqn: Eqn, lower: Term, middle: Term, upper: Term, b: Term
 
 
 def _with_reflectors(function: Callable[..., Any], eqn: Eqn, *operands: Term) -> Term:
-    return _each(function, eqn, *operands, **eqn.attrs) if operands[1].type.size else None
+    return _each(function, eqn, *operands, **eqn.attrs) if operands[1].type.size != 0 else None
 
 
 _FACTORISATIONS: dict[str, Rule] = {

@@ -21,6 +21,7 @@ from unjax.evaluate.terms import (
     wide,
 )
 from unjax.ir import Attrs, DType, Eqn, dtypes
+from unjax.ir.sizes import may_be_empty
 from unjax.runtime.numpy import reduce as helpers
 from unjax.runtime.numpy import window
 
@@ -80,7 +81,7 @@ def reduction(name: str, x: Term, axes: Sequence[int], keepdims: bool = False) -
     x = cast(x, dtype, inner)
     if name in _BITWISE:
         return cast(method(_BITWISE[name], "reduce", x, **where), inner, dtype)
-    empty = 0 in (type.shape[axis] for axis in axes)
+    empty = may_be_empty(type.shape[axis] for axis in axes)
     initial = _identity(name == "reduce_max", dtype) if empty else None
     return cast(call(_REDUCERS[name], x, **where, initial=initial), inner, dtype)
 

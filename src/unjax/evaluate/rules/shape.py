@@ -20,6 +20,8 @@ from unjax.evaluate.terms import (
     unless,
 )
 from unjax.ir import Const, Eqn, Shape, Type, dtypes
+from unjax.ir.sizes import Size, at_most, is_fixed, may_be_empty
+from unjax.ops.shape import resized
 from unjax.runtime.numpy.shape import pad
 
 EVERYTHING = slice(None)
@@ -34,11 +36,26 @@ def axis_term(axes: Sequence[int]) -> Term:
 
 
 def slice_term(start: int, stop: int, step: int, size: int) -> slice:
-    if (start, stop, step) == (0, size, 1):
-        return EVERYTHING
-    end = Stop(stop)
-    end.size = size
-    return slice(start, end, step)
+    return (
+        EVERYTHING if (start, stop, step) == (0, size, 1) else slice(start, Stop(stop, size), step)
+    )
+
+
+def brief_position(position: int, size: int) -> int:
+    """Counted from the end, if only that makes it a number."""
+    return position - size if not is_fixed(position) and is_fixed(position - size) else position
+
+
+def brief_shape(shape: Shape) -> Shape:
+    """For a reshape: with -1 for the size that would take the most arithmetic."""
+    compound = [x for x in shape if isinstance(x, Size) and not x.name]
+    if not compound or may_be_empty(shape):
+        return shape
+    return resized(shape, shape.index(max(compound, key=lambda x: len(str(x)))), -1)
+
+
+def is_plain_padding(config: Sequence[Shape]) -> bool:
+    return all(at_most(0, low) and at_most(0, high) and gap == 0 for low, high, gap in config)
 
 
 def without_whole_tail(index: Sequence[Term]) -> list[Term]:
@@ -86,7 +103,7 @@ def _stretched(x: Term, sizes: Shape, axes: Sequence[int], result: Type) -> Term
 def _iota(eqn: Eqn) -> Term:
     result, axis = eqn.output.type, eqn.attrs["dimension"]
     size, dtype = result.shape[axis], result.dtype
-    if dtype.is_native and (dtype.bits >= 32 or size < 128):
+    if dtype.is_native and (dtype.bits >= 32 or at_most(size, 127)):
         counts = call(np.arange, size, dtype=dtype)
     else:
         counts = cast(call(np.arange, size), dtypes.I64, dtype)
@@ -108,7 +125,7 @@ def _transposed_values(x: Term, order: Sequence[int]) -> Term:
 
 def _reshape(eqn: Eqn, x: Term) -> Term:
     shape = eqn.output.type.storage_shape
-    return method(x, "reshape", *shape) if shape else subscript(x, [0] * x.type.ndim)
+    return method(x, "reshape", *brief_shape(shape)) if shape else subscript(x, [0] * x.type.ndim)
 
 
 def _rev(eqn: Eqn, x: Term) -> Term:
@@ -130,8 +147,7 @@ def _pad(eqn: Eqn, x: Term, value: Term) -> Term:
     config = eqn.attrs["padding_config"]
     if not config:
         return x
-    plain = all(low >= 0 and high >= 0 and not between for low, high, between in config)
-    if plain and is_scalar(value) and not any(value.value.tobytes()):
+    if is_plain_padding(config) and is_scalar(value) and not any(value.value.tobytes()):
         return call(np.pad, x, tuple((low, high) for low, high, _ in config))
     return call(pad, x, bare(value), config)
 
@@ -156,6 +172,7 @@ def _tile(eqn: Eqn, x: Term) -> Term:
 
 
 RULES: dict[str, Rule] = {
+    "dim_as_value": lambda eqn: call(eqn.attrs["dtype"].numpy.type, eqn.attrs["dim"]),
     "iota": _iota,
     "broadcast_in_dim": _broadcast_in_dim,
     "reshape": _reshape,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from unjax.ir import DType
+from unjax.ir.sizes import likely
 from unjax.loops import tuning
 from unjax.loops.ir.expr import Expr, walk
 from unjax.loops.ir.statements import Loop, Statement
@@ -26,8 +27,8 @@ def cost_of(roots: Iterable[Expr], cost: Cost) -> int:
     return sum(cost_of_node(node, cost) for node in walk(roots))
 
 
-def work(body: Sequence[Statement], cost: Cost) -> int:
-    """About how many additions some loops, stores and accumulations are worth."""
+def work(body: Sequence[Statement], cost: Cost, steps: Callable[[int], int] = likely) -> int:
+    """About how many additions some statements are worth. `steps` counts those of an extent."""
     loops = [s for s in body if isinstance(s, Loop)]
     own = cost_of([expr for s in body for expr in operands(s)], cost) + len(body)
-    return own + sum(loop.variable.extent * work(loop.body, cost) for loop in loops)
+    return own + sum(steps(loop.variable.extent) * work(loop.body, cost, steps) for loop in loops)

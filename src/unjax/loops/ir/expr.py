@@ -8,6 +8,8 @@ their common work by construction. Besides the IR's elementwise operations, `op`
 - `negative` and `zero`, the two tests of an index;
 - `to_index` and `from_index`, between an index and an integer value that is known to fit;
 - `select`, and `pick`, which reads one entry of a `table`.
+
+Any number in an index, a bound or a shape may be a `Size`. A range of those may be empty.
 """
 
 import math
@@ -19,6 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unjax.ir import NO_ORIGIN, DType, Origin, Shape
+from unjax.ir.sizes import Size, is_fixed, likely, scaled_range
 
 INDEX = DType("index", "index", "i", 64, np.dtype(np.int64))
 
@@ -47,7 +50,7 @@ class Buffer:
 
     @property
     def size(self) -> int:
-        return math.prod(n for n, stride in zip(self.shape, self.strides) if stride or not n)
+        return math.prod(n for n, stride in zip(self.shape, self.strides) if stride != 0 or n == 0)
 
     @property
     def is_scalar_input(self) -> bool:
@@ -63,7 +66,7 @@ def strides_of(shape: Shape, order: Sequence[int] | None = None) -> Shape:
     strides, step = [0] * len(shape), 1
     for axis in reversed(range(len(shape)) if order is None else order):
         strides[axis] = step
-        step *= max(shape[axis], 1)
+        step *= 1 if shape[axis] == 0 else shape[axis]
     return tuple(strides)
 
 
@@ -88,8 +91,12 @@ class Expr:
         return self.high - self.low + 1
 
     @property
+    def likely_extent(self) -> int:
+        return max(likely(self.high) - likely(self.low) + 1, 1)
+
+    @property
     def known(self) -> int | None:
-        """The value of an integer, boolean or index constant."""
+        """The value of an integer, boolean or index constant, unless it is a `Size`."""
         return self.attr if self.op == "const" and type(self.attr) is int else None
 
     @property
@@ -133,6 +140,14 @@ class Pool:
         self._made: dict[Any, Expr] = {}
         self._count = 0
         self.magnitude = 0  # No partial sum of any index exceeds this.
+        self.symbolic_bounds: set[int] = set()  # Or else a few of these together.
+
+    def _note(self, *bounds: int) -> None:
+        for bound in bounds:
+            if type(bound) is Size:
+                self.symbolic_bounds.add(bound)
+            elif abs(bound) > self.magnitude:
+                self.magnitude = abs(bound)
 
     def _new(self, op: str, dtype: DType, args: tuple[Expr, ...], attr: Any, at: Bounds) -> Expr:
         needs = frozenset([attr]) if type(attr) is Buffer else _NOTHING
@@ -140,7 +155,8 @@ class Pool:
             if not arg.needs <= needs:
                 needs = arg.needs if needs <= arg.needs else needs | arg.needs
         self._count += 1
-        self.magnitude = max(self.magnitude, -at[0], at[1] + 1)
+        if dtype is INDEX:
+            self._note(at[0], at[1] + 1)
         return Expr(self, self._count, op, dtype, args, attr, needs, *at)
 
     def node(
@@ -160,7 +176,7 @@ class Pool:
 
     def axis(self, position: int, extent: int, start: int = 0) -> Expr:
         """The index of an array's axis, and the variable of a loop at that depth."""
-        if extent <= 1:
+        if is_fixed(extent) and extent <= 1:
             return self.index(start)
         key = (position, extent, start)
         if key not in self._made:
@@ -186,19 +202,21 @@ class Pool:
         factors: dict[Expr, int] = {}
         offset = 0
         for factor, part in parts:
-            terms, constant = ([], part) if isinstance(part, int) else part.terms()
+            terms, constant = part.terms() if isinstance(part, Expr) else ([], part)
             offset += factor * constant
             for inner, term in terms:
                 factors[term] = factors.get(term, 0) + factor * inner
-        terms = [(factor, term) for term, factor in factors.items() if factor]
+        terms = [(factor, term) for term, factor in factors.items() if factor != 0]
         if not terms:
             return self.index(offset)
-        if len(terms) == 1 and terms[0][0] == 1 and not offset:
+        if len(terms) == 1 and terms[0][0] == 1 and offset == 0:
             return terms[0][1]
-        terms.sort(key=lambda pair: (-abs(pair[0]), pair[1].number))
-        ends = [sorted((factor * term.low, factor * term.high)) for factor, term in terms]
-        reach = abs(offset) + sum(max(-low, high) for low, high in ends)
-        self.magnitude = max(self.magnitude, reach)
+        terms.sort(key=lambda pair: (-abs(likely(pair[0])), pair[1].number))
+        ends = [scaled_range(factor, term.low, term.high) for factor, term in terms]
+        reach = [offset, *(end for pair in ends for end in pair)]
+        if is_fixed(*reach):
+            reach = [abs(offset) + sum(max(-low, high) for low, high in ends)]
+        self._note(*reach)
         bounds = offset + sum(low for low, _ in ends), offset + sum(high for _, high in ends)
         scales, args = zip(*terms)
         return self.node("affine", INDEX, args, (scales, offset), bounds)

@@ -6,6 +6,7 @@ with j in 0..3:  (4 * i + j) // 4   ->   i          min(j, 7)   ->   j
 from collections.abc import Sequence
 
 from unjax.ir import Shape, dtypes
+from unjax.ir.sizes import Undecided, at_most, exact_quotient, is_fixed, likely, maximum, minimum
 from unjax.loops.ir.expr import INDEX, Expr, Operand, Pool, strides_of, walk
 
 Index = Sequence[Expr]
@@ -13,16 +14,28 @@ Index = Sequence[Expr]
 
 def _multiples(x: Expr, divisor: int) -> tuple[Expr, Expr]:
     """`x` as `whole * divisor + rest`, where `rest` is not negative."""
-    whole = x.pool.linear((n // divisor, term) for n, term in x.terms()[0] if n % divisor == 0)
+    parts = ((exact_quotient(n, divisor), term) for n, term in x.terms()[0])
+    whole = x.pool.linear((n, term) for n, term in parts if n is not None)
     rest = x - whole * divisor
-    carried = rest.low // divisor
+    carried = exact_quotient(rest.low, divisor)
+    if carried is None:
+        is_needless = not is_fixed(rest.low, divisor) and at_most(0, rest.low)
+        carried = 0 if is_needless else rest.low // divisor
     return whole + carried, rest - carried * divisor
+
+
+def _is_below(x: Expr, divisor: int) -> bool:
+    if at_most(x.high + 1, divisor):
+        return True
+    if not at_most(1, divisor):  # It could move out of the empty loop that makes it safe.
+        raise Undecided(f"an index is divided by the size {divisor}, which may be 0")
+    return False
 
 
 def quotient(x: Expr, divisor: int) -> Expr:
     """`x // divisor`, for a positive divisor."""
     whole, rest = _multiples(x, divisor)
-    if rest.high < divisor:
+    if _is_below(rest, divisor):
         return whole
     if rest.op == "quotient":
         return whole + quotient(rest.args[0], rest.attr * divisor)
@@ -32,25 +45,26 @@ def quotient(x: Expr, divisor: int) -> Expr:
 def remainder(x: Expr, divisor: int) -> Expr:
     """`x % divisor`, for a positive divisor."""
     rest = _multiples(x, divisor)[1]
-    if rest.high < divisor:
+    if _is_below(rest, divisor):
         return rest
     return x.pool.node("remainder", INDEX, [rest], divisor, (0, divisor - 1))
 
 
 def least(x: Expr, other: Operand) -> Expr:
-    y = x.pool.index(other)
-    gap = x - y
-    if gap.high <= 0 or gap.low >= 0:
-        return x if gap.high <= 0 else y
-    return x.pool.node("least", INDEX, [x, y], (), (min(x.low, y.low), min(x.high, y.high)))
+    return _extreme("least", x, x.pool.index(other))
 
 
 def greatest(x: Expr, other: Operand) -> Expr:
-    y = x.pool.index(other)
-    gap = x - y
-    if gap.high <= 0 or gap.low >= 0:
-        return y if gap.high <= 0 else x
-    return x.pool.node("greatest", INDEX, [x, y], (), (max(x.low, y.low), max(x.high, y.high)))
+    return _extreme("greatest", x, x.pool.index(other))
+
+
+def _extreme(op: str, x: Expr, y: Expr) -> Expr:
+    gap, choose = x - y, minimum if op == "least" else maximum
+    if (is_less := at_most(gap.high, 0)) or at_most(0, gap.low):
+        return x if is_less == (op == "least") else y
+    if x.op == y.op == "const":
+        return x.pool.index(choose(x.attr, y.attr))
+    return x.pool.node(op, INDEX, [x, y], (), (choose(x.low, y.low), choose(x.high, y.high)))
 
 
 def clamp(x: Expr, low: int, high: int) -> Expr:
@@ -58,16 +72,16 @@ def clamp(x: Expr, low: int, high: int) -> Expr:
 
 
 def negative(x: Expr) -> Expr:
-    if x.high < 0 or x.low >= 0:
-        return x.pool.const(x.high < 0, dtypes.BOOL)
+    if (holds := at_most(x.high, -1)) or at_most(0, x.low):
+        return x.pool.const(holds, dtypes.BOOL)
     return x.pool.node("negative", dtypes.BOOL, [x])
 
 
 def zero(x: Expr) -> Expr:
-    if x.low > 0 or x.high < 0 or x.low == x.high:
+    if at_most(1, x.low) or at_most(x.high, -1) or x.low == 0 == x.high:
         return x.pool.const(x.low == 0 == x.high, dtypes.BOOL)
-    first = min(x.terms()[0], key=lambda pair: pair[1].number)
-    return x.pool.node("zero", dtypes.BOOL, [x if first[0] > 0 else x * -1])
+    first = min(x.terms()[0], key=lambda pair: pair[1].number, default=(1, x))
+    return x.pool.node("zero", dtypes.BOOL, [x if likely(first[0]) > 0 else x * -1])
 
 
 def replaced(index: Index, axis: int, i: Expr) -> list[Expr]:
@@ -106,6 +120,10 @@ def slope(x: Expr, variable: Expr) -> int | None:
     """By how much `x` grows with each step of a variable, if that is always the same."""
     along = [(n, term) for n, term in x.terms()[0] if variable in term.needs]
     return sum(n for n, _ in along) if all(term is variable for _, term in along) else None
+
+
+def likely_slope(x: Expr, variable: Expr) -> int | None:
+    return None if (exact := slope(x, variable)) is None else likely(exact)
 
 
 def divides(root: Expr, variables: Sequence[Expr]) -> bool:

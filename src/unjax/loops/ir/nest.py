@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from unjax.ir import Shape, Var
+from unjax.ir.sizes import is_fixed, likely
 from unjax.loops import tuning
 from unjax.loops.ir import index
 from unjax.loops.ir.expr import Expr, strides_of, walk
@@ -19,11 +20,13 @@ from unjax.loops.ir.uses import accesses, expressions, substituted, targets
 
 def preferred_strides(shape: Shape) -> Shape:
     """A layout with tiny axes outermost, so that loops over the long ones are contiguous."""
-    if max(shape, default=0) < tuning.LONG_LOOP:
+    if max(map(likely, shape), default=0) < tuning.LONG_LOOP:
         return strides_of(shape)
-    return strides_of(
-        shape, sorted(range(len(shape)), key=lambda axis: shape[axis] > tuning.TINY_AXIS)
-    )
+    return strides_of(shape, sorted(range(len(shape)), key=lambda at: not is_tiny_axis(shape[at])))
+
+
+def is_tiny_axis(extent: int) -> bool:
+    return is_fixed(extent) and extent <= tuning.TINY_AXIS
 
 
 def nest(
@@ -65,8 +68,8 @@ def nest(
 
 def _unrolled(movable: list[Expr], variables: list[Expr], body: Sequence[Statement]) -> list[Expr]:
     """The tiny axes to unroll. `[N, N, 3]` then has vectors along N, and shares work across 3."""
-    tiny = [v for v in movable if v.extent <= tuning.TINY_AXIS]
-    others = math.prod(v.extent for v in variables if v not in tiny)
+    tiny = [v for v in movable if is_tiny_axis(v.extent)]
+    others = math.prod(v.likely_extent for v in variables if v not in tiny)
     if others < tuning.LONG_LOOP:
         return []
     while tiny:
@@ -89,15 +92,15 @@ def _best_order(
 
     def penalty(v: Expr) -> float:
         strided = sum(1 + writes for at, writes in offsets if index.slope(at, v) not in (-1, 0, 1))
-        short = max(tuning.LONG_LOOP / v.extent - 1, 0)
-        folding = v in orders and v.extent < tuning.LONG_REDUCTION
+        short = max(tuning.LONG_LOOP / v.likely_extent - 1, 0)
+        folding = v in orders and v.likely_extent < tuning.LONG_REDUCTION
         return strided + short + folding * tuning.SHORT_REDUCTION_PENALTY
 
     movable = [v for v in variables if orders.get(v) != "fixed" or v is variables[-1]]
     first, *others = variables
-    if first not in orders and first.extent >= tuning.MANY_ROWS:
+    if first not in orders and first.likely_extent >= tuning.MANY_ROWS:
         # Short rows stay rows: a later pass takes them in blocks, which is kinder to the cache.
-        short = math.prod(v.extent for v in others) <= tuning.SHORT_ROW
+        short = math.prod(v.likely_extent for v in others) <= tuning.SHORT_ROW
         movable = [v for v in movable if v is not first or not short] or [others[-1]]
     best = min(reversed(movable), key=penalty)
     return [v for v in variables if v is not best] + [best]

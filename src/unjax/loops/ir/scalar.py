@@ -11,6 +11,7 @@ from functools import reduce
 from typing import Any
 
 from unjax.ir import DType, dtypes
+from unjax.ir.sizes import at_most, is_fixed, likely, minimum
 from unjax.loops import tuning
 from unjax.loops.ir import index
 from unjax.loops.ir.expr import INDEX, Buffer, Expr, Leaf, Pool, walk
@@ -22,7 +23,7 @@ SMALL_INDEX = 1 << 30  # Larger integers are left as values, so that indices fit
 
 
 def load(pool: Pool, buffer: Buffer, at: index.Index) -> Expr:
-    if buffer.data is not None and all(i.op == "const" for i in at):
+    if buffer.data is not None and all(i.known is not None for i in at):
         return pool.const(buffer.data[tuple(i.attr for i in at)], buffer.dtype)
     return pool.node("load", buffer.dtype, at, buffer)
 
@@ -38,7 +39,8 @@ def select(condition: Expr, yes: Expr, no: Expr) -> Expr:
 def pick(position: Expr, entries: Sequence[Expr]) -> Expr:
     """`entries[position]`. The position is in range; where its bounds do not show that, a clamp."""
     position = index.clamp(position, 0, len(entries) - 1)
-    entries, position = entries[position.low : position.high + 1], position - position.low
+    if is_fixed(position.low, position.high):
+        entries, position = entries[position.low : position.high + 1], position - position.low
     if len(set(entries)) == 1:
         return entries[0]
     pool, dtype = position.pool, entries[0].dtype
@@ -59,7 +61,7 @@ def from_index(x: Expr, dtype: DType) -> Expr:
     if not _fits(x, dtype):
         wide = from_index(x, dtypes.I32 if _fits(x, dtypes.I32) else dtypes.I64)
         return x.pool.node("convert_element_type", dtype, [wide], (("new_dtype", dtype),))
-    return _known_to_fit(x, dtype)
+    return known_to_fit(x, dtype)
 
 
 def as_index(x: Expr) -> Expr | None:
@@ -71,24 +73,29 @@ def as_index(x: Expr) -> Expr | None:
 
 def clamped(x: Expr, high: int) -> Expr:
     """Any integer value as an index, clamped to `0..high`."""
-    if x.known is not None or high == 0:
-        return x.pool.index(min(max(x.known or 0, 0), high))
+    if high == 0 or (x.known is not None and (is_fixed(high) or x.known < SMALL_INDEX)):
+        return x.pool.index(minimum(max(x.known or 0, 0), high))
     if x.op == "from_index":
         return index.clamp(x.args[0], 0, high)
     x = _widened(x)
-    floor, ceiling = x.pool.const(0, x.dtype), x.pool.const(min(high, x.dtype.limits[1]), x.dtype)
+    floor, ceiling = x.pool.const(0, x.dtype), known_to_fit(x.pool.index(_held(high, x)), x.dtype)
     inside = apply("min", apply("max", x, floor) if x.dtype.kind == "i" else x, ceiling)
     return x.pool.node("to_index", INDEX, [inside], high, (0, high))
 
 
 def within(x: Expr, high: int) -> Expr:
     """Whether an integer value lies in `0..high`."""
-    if x.known is not None:
+    if x.known is not None and is_fixed(high):
         return x.pool.const(0 <= x.known <= high, dtypes.BOOL)
-    if x.op == "from_index":
-        return between(x.args[0], 0, high)
+    if (position := as_index(x)) is not None:
+        return between(position, 0, high)
     x = _widened(x)
-    return compare("eq", from_index(clamped(x, min(high, x.dtype.limits[1])), x.dtype), x)
+    return compare("eq", from_index(clamped(x, _held(high, x)), x.dtype), x)
+
+
+def _held(high: int, x: Expr) -> int:
+    """An index, but no more than the type of `x` holds."""
+    return high if x.dtype.bits == 64 else minimum(high, x.dtype.limits[1])
 
 
 def between(x: Expr, low: int, high: int) -> Expr:
@@ -102,8 +109,13 @@ def _widened(x: Expr) -> Expr:
 
 
 def _fits(x: Expr, dtype: DType) -> bool:
-    usable = dtype.is_integer and dtype.is_native
-    return usable and dtype.limits[0] <= x.low and x.high <= dtype.limits[1]
+    if not (dtype.is_integer and dtype.is_native):
+        return False
+    # Sizes for which an index would not fit in 64 bits are refused on entry.
+    is_wide = dtype.bits == 64 and not is_fixed(x.low, x.high)
+    least, greatest = dtype.limits
+    fits_below = (is_wide and least < 0) or at_most(least, x.low)
+    return fits_below and (is_wide or at_most(x.high, greatest))
 
 
 def convert(x: Expr, dtype: DType) -> Expr:
@@ -161,11 +173,15 @@ def _product(x: Expr, y: Expr) -> Expr | None:
 
 
 def _division(rule: Callable[[Expr, int], Expr]) -> Callable[[Expr, Expr], Expr | None]:
-    return lambda x, y: rule(x, y.attr) if y.op == "const" and y.low > 0 <= x.low else None
+    return lambda x, y: rule(x, y.attr) if y.op == "const" and _may_divide(x, y) else None
+
+
+def _may_divide(x: Expr, y: Expr) -> bool:
+    return at_most(1, y.low) and at_most(0, x.low)
 
 
 def _shifted(x: Expr, y: Expr) -> Expr | None:
-    usable = y.op == "const" and 0 <= y.low < 64 and x.low >= 0
+    usable = y.known is not None and 0 <= y.known < 64 and at_most(0, x.low)
     return index.quotient(x, 1 << y.attr) if usable else None
 
 
@@ -198,7 +214,8 @@ def _folded_indices(op: str, dtype: DType, args: Sequence[Expr]) -> Expr | None:
     result = _ARITHMETIC[op](*args) if op in _ARITHMETIC else None
     if result is None or not _fits(result, dtype):
         return None
-    grown = max(-result.low, result.high) > max(SMALL_INDEX, *(arg.high for arg in args))
+    reach = max(-likely(result.low), likely(result.high))
+    grown = reach > max(SMALL_INDEX, *(likely(arg.high) for arg in args))
     return None if grown else from_index(result, dtype)
 
 
@@ -214,13 +231,13 @@ _REBUILD: dict[str, Callable[..., Expr]] = {
     "select": lambda _, *args: select(*args),
     "pick": lambda _, position, table: pick(position, table.args),
     "table": lambda node, *entries: node.pool.node("table", node.dtype, entries),
-    "from_index": lambda node, x: _known_to_fit(x, node.dtype),
+    "from_index": lambda node, x: known_to_fit(x, node.dtype),
     "to_index": lambda node, x: _known_in_range(x, node.attr),
 }
 
 
-def _known_to_fit(x: Expr, dtype: DType) -> Expr:
-    return x.pool.const(x.attr, dtype) if x.op == "const" else x.pool.node("from_index", dtype, [x])
+def known_to_fit(x: Expr, dtype: DType) -> Expr:
+    return x.pool.node("from_index", dtype, [x]) if x.known is None else x.pool.const(x.attr, dtype)
 
 
 def _known_in_range(x: Expr, high: int) -> Expr:

@@ -36,8 +36,9 @@ class Routine(NamedTuple):
     """A hand-written function of the target's runtime, such as a sort, on dense arrays."""
 
     scratch_bytes: int
-    # From pointers to the operands, the results and the scratch, to lines of code.
-    render: Callable[[Sequence[str], Sequence[str], str], list[str]]
+    # From pointers to the operands, the results and the scratch, and the way to write a size, to
+    # lines of code.
+    render: Callable[[Sequence[str], Sequence[str], str, Callable[[int], str]], list[str]]
 
 
 @dataclass(slots=True, eq=False)
@@ -80,6 +81,7 @@ class Loop:
     span: tuple[Expr, Expr] | None = None
     simd: bool = False
     threads: bool = False
+    threads_pay: Expr | None = None  # A test of the sizes, if that depends on them.
 
     @property
     def is_innermost(self) -> bool:

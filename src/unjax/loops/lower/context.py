@@ -16,11 +16,12 @@ from typing import NamedTuple
 
 from unjax.errors import CannotExpress, Problem
 from unjax.ir import Atom, Block, Const, DType, Eqn, Shape, Type, Var
+from unjax.ir.sizes import likely
 from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.cost import Cost, cost_of, cost_of_node
 from unjax.loops.ir.expr import Buffer, Expr, Pool, strides_of, walk
-from unjax.loops.ir.nest import nest, preferred_strides
+from unjax.loops.ir.nest import is_tiny_axis, nest, preferred_strides
 from unjax.loops.ir.statements import Copy, Let, Order, Pointer, Routine, Statement, Store
 from unjax.loops.lower.labels import describe
 from unjax.loops.lower.sharing import find_sharing
@@ -51,6 +52,7 @@ class Context:
         self.body: list[Statement] = []
         self.messages: list[str] = []  # For each status of failure, counted from 1.
         self.expanded: set[Buffer] = set()  # Buffers that `recompute` would do without.
+        self.narrow_sizes: dict[int, None] = {}  # Those that must fit in 32 bits.
         self.problems: list[Problem] = []
         self.stored: set[Var] = set()
         self.eqn: Eqn | None = None
@@ -133,14 +135,20 @@ class Context:
     def reread(self, atom: Atom, times: int) -> View:
         """An operand whose elements are each read several times."""
         view = self.precomputed(atom, "each element is read several times", reread=True)
-        if times >= tuning.MANY_READS and isinstance(atom, Var) and _is_interleaved(view):
+        if likely(times) >= tuning.MANY_READS and isinstance(atom, Var) and _is_interleaved(view):
             view = self._store_var(atom, "it is read many times along an axis with gaps")
         return view
+
+    def stretched(self, atom: Atom, result: Type) -> View | None:
+        """An operand that is broadcast to the result, unless it is as large already."""
+        if atom.type.size == result.size:
+            return None
+        return self.reread(atom, likely(result.size) // max(likely(atom.type.size), 1))
 
     def precomputed(self, atom: Atom, reason: str, reread: bool = False) -> View:
         """Stores a value unless it costs little, or is so large that it is better recomputed."""
         view = self.view(atom)
-        if isinstance(atom, Const) or view.items or not view.size or self._pinned is None:
+        if isinstance(atom, Const) or view.items or view.size == 0 or self._pinned is None:
             return view
         varying = list(walk([view.element], view.axes))
         if _is_plain(view.element) or not varying:
@@ -150,7 +158,7 @@ class Context:
         cheap = tuning.CHEAP_IF_REREAD if reread and _footprint(view) else tuning.CHEAP
         if cost <= (tuning.CHEAP_IF_EXPANDED if expanded else cheap):
             return view
-        huge = math.prod(view.varying_shape) >= tuning.HUGE_SIZE
+        huge = likely(math.prod(view.varying_shape)) >= tuning.HUGE_SIZE
         affordable = cost <= tuning.RECOMPUTE_COST or (huge and len(varying) <= tuning.MOST_NODES)
         if expanded and affordable and self._recompute:
             return view
@@ -179,7 +187,7 @@ class Context:
         Otherwise a compiler may fuse `a * b + c` into one rounding in one place and not in another.
         """
         view = self.view(var)
-        if view.items or not view.size or self._pinned is None:
+        if view.items or view.size == 0 or self._pinned is None:
             return
         nodes = walk([view.element], view.axes)
         opaque = tested and any(cost_of_node(x, self.backend.cost) > _EXACT_COST for x in nodes)
@@ -196,12 +204,12 @@ class Context:
 
     def is_expanded(self, view: View) -> bool:
         """Whether it is far larger than all that it is computed from, as pairwise values are."""
-        size = math.prod(view.varying_shape)
+        size = likely(math.prod(view.varying_shape))
         return size >= max(tuning.EXPANDED_SIZE, tuning.EXPANSION * _footprint(view))
 
     def _detach(self, var: Var, source: Atom) -> None:
         """Stores a small part of an array now, so that the array can be updated in place later."""
-        if 0 < var.type.size * tuning.EXPANSION <= source.type.size:
+        if 0 < likely(var.type.size) * tuning.EXPANSION <= likely(source.type.size):
             self.apart_from(var, self.view(source))
 
     def apart_from(self, atom: Atom, other: View) -> View:
@@ -312,7 +320,7 @@ class Context:
 
 
 def _footprint(view: View) -> int:
-    return sum(leaf.size for leaf in view.element.needs if isinstance(leaf, Buffer))
+    return sum(likely(leaf.size) for leaf in view.element.needs if isinstance(leaf, Buffer))
 
 
 def _is_plain(element: Expr) -> bool:
@@ -327,7 +335,8 @@ def _is_plain(element: Expr) -> bool:
 
 def _is_interleaved(view: View) -> bool:
     """Whether it is stored as `[N, 3]` is: with tiny axes inside the long one."""
-    long = [v for v in view.axes if v.extent > tuning.TINY_AXIS and v in view.element.needs]
-    if view.element.op != "load" or not long or long[-1].extent < tuning.MANY_READS:
+    long = [v for v in view.axes if not is_tiny_axis(v.extent) and v in view.element.needs]
+    if view.element.op != "load" or not long or long[-1].likely_extent < tuning.MANY_READS:
         return False
-    return 1 < (index.slope(index.offset_of(view.element), long[-1]) or 0) <= tuning.TINY_AXIS**2
+    slope = index.likely_slope(index.offset_of(view.element), long[-1])
+    return 1 < (slope or 0) <= tuning.TINY_AXIS**2

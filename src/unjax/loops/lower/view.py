@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unjax.ir import Block, Const, DType, Eqn, Shape
+from unjax.ir.sizes import at_most, is_fixed, likely
 from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.expr import Buffer, Expr, Pool, strides_of
@@ -20,6 +21,8 @@ from unjax.loops.ir.statements import Pointer
 
 def is_tiny(shape: Shape, limit: int) -> bool:
     """Whether each element of such an array becomes a scalar variable."""
+    if not is_fixed(*shape):
+        return False
     size = math.prod(shape)
     return size <= limit and (size <= tuning.TINY_VECTOR or max(shape) <= tuning.TINY_AXIS)
 
@@ -38,7 +41,7 @@ def tiny_limit(block: Block) -> int:
 
 def _summed(eqn: Eqn) -> list[int]:
     axes = eqn.attrs["lhs_contracting"] if eqn.op == "dot_general" else ()
-    return [min(eqn.inputs[0].type.shape[axis], tuning.TINY_ARRAY) for axis in axes]
+    return [min(likely(eqn.inputs[0].type.shape[axis]), tuning.TINY_ARRAY) for axis in axes]
 
 
 def points(pool: Pool, shape: Shape) -> Iterator[tuple[Expr, ...]]:
@@ -104,7 +107,7 @@ class View:
         start = index.offset_of(self.element) - dense
         buffer = self.element.buffer
         # The bounds of a start that divides can be too wide to show that it is safe.
-        proved = start.low >= 0 and start.high + self.size <= buffer.size
+        proved = at_most(0, start.low) and at_most(start.high + self.size, buffer.size)
         return Pointer(buffer, start) if proved and start.needs.isdisjoint(self.axes) else None
 
     def whole_buffer(self, strides: Shape) -> Buffer | None:

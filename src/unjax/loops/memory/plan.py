@@ -11,6 +11,7 @@ loop, a copy whose source is done with becomes a swap of two pointers.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from unjax.ir.sizes import at_most, is_fixed, likely
 from unjax.loops import tuning
 from unjax.loops.ir.expr import Buffer, walk
 from unjax.loops.ir.statements import Call, Copy, Repeat, Statement
@@ -111,7 +112,7 @@ def _coalesce(body: list[Statement], groups: dict[Buffer, _Group], liveness: Liv
     for copy, repeated in copies:
         a, b = groups[copy.target], groups[copy.source]
         done = not liveness.live_after[copy] & b.members
-        if repeated and done and a is not b and copy.target.nbytes > tuning.LARGEST_STACK_BYTES:
+        if repeated and done and a is not b and not _may_be_on_stack(copy.target):
             copy.swap = True
             partners = list(dict.fromkeys([*a.partners, *b.partners, a, b]))
             for group in partners:
@@ -119,6 +120,10 @@ def _coalesce(body: list[Statement], groups: dict[Buffer, _Group], liveness: Liv
     for copy, _ in copies:
         if copy.target.role == "output":
             merge(copy)
+
+
+def _may_be_on_stack(buffer: Buffer) -> bool:
+    return is_fixed(buffer.size) and buffer.nbytes <= tuning.LARGEST_STACK_BYTES
 
 
 def _on_stack(body: list[Statement], buffers: list[Buffer]) -> set[Buffer]:
@@ -132,7 +137,8 @@ def _on_stack(body: list[Statement], buffers: list[Buffer]) -> set[Buffer]:
             if fits or buffer.size <= 1:
                 yield buffer
 
-    present = set(buffers) - {s.scratch for s in everything(body) if isinstance(s, Call)}
+    present = {buffer for buffer in buffers if is_fixed(buffer.size)}
+    present -= {s.scratch for s in everything(body) if isinstance(s, Call)}
     outside = present.difference(local_buffers(body))
     chosen = set(smallest((b for b in buffers if b in outside), tuning.LARGEST_STACK_BYTES))
     for loop in loops_in(body):
@@ -144,24 +150,43 @@ def _on_stack(body: list[Statement], buffers: list[Buffer]) -> set[Buffer]:
 def padded_bytes(buffer: Buffer) -> int:
     """The distance from a buffer in the workspace to what follows it."""
     size = -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT
-    return size + tuning.STAGGER_LINES * ALIGNMENT if size % tuning.PAGE_BYTES == 0 else size
+    may_contend = not is_fixed(size) or size % tuning.PAGE_BYTES == 0
+    return size + tuning.STAGGER_LINES * ALIGNMENT if may_contend else size
 
 
 def _place(groups: list[_Group], memory: Memory) -> None:
     """First fit, largest first. After a swap a pointer may lead to any of its partners' places."""
     placed: list[tuple[int, int, int, int]] = []
-    for group in sorted(groups, key=lambda group: -group.home.nbytes * memory.copies(group.home)):
+    for group in sorted(groups, key=lambda x: -likely(x.home.nbytes) * memory.copies(x.home)):
         members = clashes = 0
         for partner in group.partners or [group]:
             members, clashes = members | partner.members, clashes | partner.clashes
-        size, offset = padded_bytes(group.home) * memory.copies(group.home), 0
-        taken = [p for p in placed if (clashes | members) & p[2] or members & p[3]]
-        for start, stop, *_ in sorted(taken):
-            if offset + size <= start:
-                break
-            offset = max(offset, stop)
-        placed.append((offset, offset + size, members, clashes))
+        size, end = padded_bytes(group.home) * memory.copies(group.home), memory.workspace_bytes
+        taken = [p[:2] for p in placed if (clashes | members) & p[2] or members & p[3]]
+        offset = _first_fit(size, taken) if is_fixed(size, end) else _proved_fit(size, taken, end)
+        stop = offset + size
+        placed.append((offset, stop, members, clashes))
         memory.offsets[group.home] = offset
-        memory.workspace_bytes = max(memory.workspace_bytes, offset + size)
+        memory.workspace_bytes = end if at_most(stop, end) else stop
         if group.partners:
             memory.swapped.add(group.home)
+
+
+def _first_fit(size: int, taken: list[tuple[int, int]]) -> int:
+    offset = 0
+    for start, stop in sorted(taken):
+        if offset + size <= start:
+            break
+        offset = max(offset, stop)
+    return offset
+
+
+def _proved_fit(size: int, taken: list[tuple[int, int]], end: int) -> int:
+    """The first place that is free for all sizes, or else the end of the workspace."""
+    taken = list(dict.fromkeys(taken))
+    for offset in sorted(dict.fromkeys([0, *(stop for _, stop in taken)]), key=likely):
+        after = offset + size
+        is_free = all(at_most(stop, offset) or at_most(after, start) for start, stop in taken)
+        if is_free and (at_most(after, end) or at_most(end, after)):
+            return offset
+    return end

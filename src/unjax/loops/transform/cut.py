@@ -7,6 +7,7 @@ for i in 0..99: y[i] = 0 if i < 10 else x[i - 10]
 from dataclasses import replace
 from itertools import pairwise
 
+from unjax.ir.sizes import in_order, is_fixed, likely
 from unjax.loops import tuning
 from unjax.loops.ir import index
 from unjax.loops.ir.expr import Expr, walk
@@ -31,28 +32,37 @@ def _pieces(loop: Loop, depth: int) -> list[Statement]:
     if not cuts:
         return [loop]
     pieces: list[Statement] = []
-    for start, stop in pairwise(sorted({v.low, *cuts, v.high + 1})):
+    for start, stop in pairwise([v.low, *cuts, v.high + 1]):
         part = v.pool.axis(depth, stop - start, start)
         body = substituted(loop.body, Substitution({v: part}))
         pieces.append(replace(loop, variable=part, body=body))
     return pieces
 
 
-def _cuts_that_pay(loop: Loop) -> set[int]:
+def _cuts_that_pay(loop: Loop) -> list[int]:
     v = loop.variable
-    if v.extent < tuning.SHORTEST_CUT_LOOP:
-        return set()
+    if v.likely_extent < tuning.SHORTEST_CUT_LOOP:
+        return []
     nodes = list(walk(expressions(loop.body), [v]))
-    cuts = {cut for node in nodes for cut in _changes(node, v) if v.low < cut <= v.high}
+    cuts = _inside(v, [cut for node in nodes for cut in _changes(node, v)])
     budget = tuning.MOST_CUT_INNER_NODES if loop.is_innermost else tuning.MOST_CUT_OUTER_NODES
     if not 0 < len(cuts) < tuning.MOST_PIECES or len(cuts) * len(nodes) > budget:
-        return set()
+        return []
     if loop.is_innermost and _rows_are_aligned(loop, tuning.LANES):
         # Stores that straddle cache lines are slow, so a long piece gets a short one before it.
-        for start, stop in pairwise([v.low, *sorted(cuts), v.high + 1]):
-            if stop - start >= tuning.SHORTEST_ALIGNED_PIECE:
-                cuts.add(start + -start % tuning.LANES)
-    return cuts
+        for start, stop in pairwise([v.low, *cuts, v.high + 1]):
+            if likely(stop - start) >= tuning.SHORTEST_ALIGNED_PIECE:
+                cuts.append(start + -start % tuning.LANES)
+    return _inside(v, cuts)
+
+
+def _inside(v: Expr, cuts: list[int]) -> list[int]:
+    """Those that are in the loop's range and in this order, whatever the sizes."""
+    kept = [v.low]
+    for cut in sorted(dict.fromkeys(cuts), key=likely):
+        if cut not in (kept[-1], v.high + 1) and in_order(kept[-1], cut, v.high + 1):
+            kept.append(cut)
+    return kept[1:]
 
 
 def _rows_are_aligned(loop: Loop, width: int) -> bool:
@@ -70,11 +80,11 @@ def _changes(node: Expr, v: Expr) -> list[int]:
     else:
         return []
     terms, offset = tested.terms()
-    if len(terms) != 1 or terms[0][1] is not v:
+    if len(terms) != 1 or terms[0][1] is not v or not is_fixed(terms[0][0]):
         return []
     slope = terms[0][0]
     if node.op == "zero":
-        return [] if offset % slope else [-offset // slope, -offset // slope + 1]
+        return [] if offset % slope != 0 else [-offset // slope, -offset // slope + 1]
     if node.op == "least":  # Where both are equal, either will do: cut where a pad's test does.
         offset -= 1
     return [-(offset // slope) if slope > 0 else offset // -slope + 1]

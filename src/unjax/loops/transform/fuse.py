@@ -5,6 +5,7 @@ for i: t[i] = exp(x[i]); for i: y[i] = t[i] + 1   ->   for i: t[i] = exp(x[i]); 
 
 from dataclasses import dataclass
 
+from unjax.ir.sizes import likely
 from unjax.loops import tuning
 from unjax.loops.ir.cost import Cost, cost_of, work
 from unjax.loops.ir.expr import Buffer, Leaf
@@ -111,7 +112,7 @@ def _pays(first: _Item, second: _Item) -> bool:
         return False
     if first.innermost == second.innermost:
         common = first.aligned.keys() & second.aligned.keys()
-        return any(buffer.size > 1 for buffer in common)
+        return any(likely(buffer.size) > 1 for buffer in common)
     # A vectorised loop follows the rows that it depends on, so that later rows can follow too.
     small = second.innermost and second.work * tuning.LOST_VECTOR <= first.work
     return small and first.must_precede(second)

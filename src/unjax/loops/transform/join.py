@@ -6,6 +6,7 @@ for i in 0..99: for j in 0..5: y[6 * i + j] = 2 * x[6 * i + j]
 
 from dataclasses import replace
 
+from unjax.ir.sizes import is_fixed, may_be_empty
 from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.statements import Loop, Statement
@@ -28,11 +29,12 @@ def _joined_if_better(s: Statement, depth: int) -> Statement:
 
 
 def _is_legal(outer: Loop, inner: Loop) -> bool:
-    return outer.order == inner.order != "fixed"
+    return outer.order == inner.order != "fixed" and not may_be_empty([inner.variable.extent])
 
 
 def _may_pay(inner: Loop) -> bool:
-    return inner.variable.extent <= tuning.LONGEST_JOINED_ROW
+    length = inner.variable.extent
+    return not is_fixed(length) or length <= tuning.LONGEST_JOINED_ROW
 
 
 def _pays(joined: Loop) -> bool:

@@ -37,12 +37,13 @@ def _is_legal(loop: Loop) -> bool:
 
 def _lanes_that_pay(loop: Loop) -> int:
     """As many as the loop fills twice; 0 for none."""
-    return next((n for n in (tuning.LANES, tuning.FEW_LANES) if loop.variable.extent >= 2 * n), 0)
+    length = loop.variable.likely_extent
+    return next((n for n in (tuning.LANES, tuning.FEW_LANES) if length >= 2 * n), 0)
 
 
 def _lanes_after_halving(loop: Loop, count: int, parent: Loop | None) -> int:
     """Joining lanes by halves pays where it is done again and again, for short rows."""
-    often = parent is not None and loop.variable.extent < tuning.LONG_FOLDED_ROW
+    often = parent is not None and loop.variable.likely_extent < tuning.LONG_FOLDED_ROW
     return tuning.SHORTEST_VECTOR_LOOP if often else count
 
 
@@ -72,7 +73,7 @@ def _in_lanes(loop: Loop, count: int, parent: Loop | None, depth: int) -> list[S
     whole, rest = divmod(v.extent, count)
     block = pool.axis(depth, whole)
     main = Loop(block, [run(block * count + v.low, count)], "regroup", loop.values)
-    tail = [run(pool.index(v.high + 1 - rest), rest)] if rest else []
+    tail = [run(pool.index(v.high + 1 - rest), rest)] if rest != 0 else []
     fewest = _lanes_after_halving(loop, count, parent)
     return [Loop(lane, setup), main, *tail, *_joined(merges, lane, depth + 1, fewest)]
 
@@ -101,4 +102,4 @@ def _joined(merges: list[Accumulate], lane: Expr, depth: int, fewest: int) -> li
 def mark_vector_loops(body: list[Statement]) -> None:
     for loop in loops_in(body):
         if loop.order == "any" and loop.is_innermost:
-            loop.simd = loop.variable.extent >= tuning.SHORTEST_VECTOR_LOOP
+            loop.simd = loop.variable.likely_extent >= tuning.SHORTEST_VECTOR_LOOP

@@ -14,6 +14,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Literal
 
+from unjax.ir.sizes import likely
 from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.cost import Cost, work
@@ -39,14 +40,14 @@ def batch_rows(body: list[Statement], cost: Cost, outermost: bool = True) -> lis
 
 def _is_legal(loop: Loop, width: int, outermost: bool) -> bool:
     """Rows may run side by side, and fill a block. Only an outermost loop gets partial results."""
-    full = loop.variable.extent >= width
+    full = loop.variable.likely_extent >= width
     return loop.order != "fixed" and full and (outermost or not carried_by(loop))
 
 
 def _reach_that_pays(loop: Loop, cost: Cost) -> Literal["shallow", "deep"] | None:
     """Whether the loop over a block's rows is best put inside the inner loops too, or nowhere."""
     owned = local_buffers([loop])
-    if sum(buffer.nbytes for buffer in owned) * tuning.LANES > tuning.MOST_BLOCK_BYTES:
+    if sum(likely(buffer.nbytes) for buffer in owned) * tuning.LANES > tuning.MOST_BLOCK_BYTES:
         return None
     estimate = _Estimate(cost, frozenset(owned))
     plain = [s for s in loop.body if not isinstance(s, Loop)]
@@ -61,7 +62,7 @@ def _reach_that_pays(loop: Loop, cost: Cost) -> Literal["shallow", "deep"] | Non
 
 def _gap(access: Expr, v: Expr) -> int:
     """How many vectors an access touches for one vector of `v`, at most; 0 if it is contiguous."""
-    slope = index.slope(index.offset_of(access), v)
+    slope = index.likely_slope(index.offset_of(access), v)
     return tuning.LANES if slope is None else min(abs(slope), tuning.LANES) * (abs(slope) > 1)
 
 
@@ -83,7 +84,10 @@ class _Estimate:
 
     def along(self, loop: Loop) -> float:
         """The time of an inner loop that is vectorised along the row, if it can be."""
-        plain, count = [s for s in loop.body if not isinstance(s, Loop)], loop.variable.extent
+        plain, count = (
+            [s for s in loop.body if not isinstance(s, Loop)],
+            loop.variable.likely_extent,
+        )
         serial = loop.order == "fixed" or (loop.order == "regroup" and count < tuning.LANES)
         if serial or not loop.is_innermost:
             inner = sum(self.along(s) for s in loop.body if isinstance(s, Loop))
@@ -97,14 +101,14 @@ class _Estimate:
         """The time for one row, if the statements are vectorised across the rows `v`."""
         plain = [s for s in body if not isinstance(s, Loop)]
         loops = [s for s in body if isinstance(s, Loop)]
-        inner = sum(s.variable.extent * self.across(s.body, v, s.variable) for s in loops)
+        inner = sum(s.variable.likely_extent * self.across(s.body, v, s.variable) for s in loops)
         return inner + self._vector(plain, v, inside) / tuning.LANES
 
 
 def _with_lanes(buffer: Buffer, axis: int, innermost: bool) -> Buffer:
     """A copy of a one-row buffer with room for a block of rows, along `axis`."""
-    stored = [a for a, stride in enumerate(buffer.strides) if stride]
-    stored.sort(key=lambda a: -buffer.strides[a])
+    stored = [a for a, stride in enumerate(buffer.strides) if stride != 0]
+    stored.sort(key=lambda a: -likely(buffer.strides[a]))
     shape = (*buffer.shape[:axis], tuning.LANES, *buffer.shape[axis + 1 :])
     strides = strides_of(shape, [*stored, axis] if innermost else [axis, *stored])
     return replace(buffer, shape=shape, strides=strides)
@@ -127,16 +131,16 @@ class _Batching:
             s.targets = tuple(self._partials.element(t.buffer, t.args) for t in s.targets)
         body, locals = self._with_lane_axes()
         whole, rest = divmod(v.extent, tuning.LANES)
-        block = pool.symbol(INDEX, "block", (0, whole - 1)) if whole > 1 else pool.index(0)
+        block = pool.symbol(INDEX, "block", (0, whole - 1)) if whole != 1 else pool.index(0)
 
         def blocks(variable: Expr, start: Expr, width: int) -> Loop:
-            row = pool.symbol(INDEX, "row", (0, width - 1)) if width > 1 else pool.index(0)
+            row = pool.symbol(INDEX, "row", (0, width - 1)) if width != 1 else pool.index(0)
             copies = substituted(body, scalar.Substitution({v: start + row, self._lane: row}))
             return replace(loop, variable=variable, body=self._sunk(copies, row), locals=locals)
 
         main = blocks(block, block * tuning.LANES + v.low, tuning.LANES)
-        tail = [blocks(pool.index(0), pool.index(v.high + 1 - rest), rest)] if rest else []
-        return [*self._partials.start(), main, *tail, *self._partials.join()]
+        tail = [blocks(pool.index(0), pool.index(v.high + 1 - rest), rest)] if rest != 0 else []
+        return [*self._partials.start(), main, *tail, *self._partials.join(tuning.LANES)]
 
     def _with_lane_axes(self) -> tuple[list[Statement], tuple[Buffer, ...]]:
         """Each row of a block gets its own part of the locals, and of what is loaded with gaps."""

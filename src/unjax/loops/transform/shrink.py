@@ -8,6 +8,7 @@ This is always legal for such a buffer, and always pays.
 
 from dataclasses import replace
 
+from unjax.ir.sizes import likely
 from unjax.loops.ir import scalar
 from unjax.loops.ir.expr import Buffer, Expr, Leaf, strides_of
 from unjax.loops.ir.statements import Call, Copy, Loop, Statement
@@ -37,7 +38,7 @@ def shrink_buffers(body: list[Statement]) -> set[Buffer]:
     for buffer, found in uses.items():
         home, kept = _home(buffer, found)
         if home is not None and buffer.role == "temporary" and buffer not in whole:
-            order = sorted(kept, key=lambda axis: (-buffer.strides[axis], axis))
+            order = sorted(kept, key=lambda axis: (-likely(buffer.strides[axis]), axis))
             smaller[buffer] = replace(buffer, strides=strides_of(buffer.shape, order))
             home.locals += (smaller[buffer],)
     for statements, _ in blocks(body):

@@ -4,6 +4,7 @@ for i: for j: y[i, j] = x[j, i]
 ->   for tile_row: for tile_column: for i in its 16 rows: for j in its 16 columns: the same
 """
 
+from unjax.ir.sizes import likely
 from unjax.loops import tuning
 from unjax.loops.ir import index
 from unjax.loops.ir.expr import INDEX, Expr
@@ -29,11 +30,14 @@ def _pays(outer: Loop, inner: Loop) -> bool:
 
     def crosses(access: Expr) -> bool:
         offset, itemsize = index.offset_of(access), access.dtype.numpy.itemsize
-        far = abs(index.slope(offset, inner.variable) or 0) * itemsize > tuning.CACHE_LINE_BYTES
-        large = access.buffer.nbytes >= tuning.SMALLEST_TILED_BYTES
+        far = (
+            abs(index.likely_slope(offset, inner.variable) or 0) * itemsize
+            > tuning.CACHE_LINE_BYTES
+        )
+        large = likely(access.buffer.nbytes) >= tuning.SMALLEST_TILED_BYTES
         return far and large and index.slope(offset, outer.variable) in (-1, 1)
 
-    long = min(outer.variable.extent, inner.variable.extent) >= tuning.SHORTEST_TILED_LOOP
+    long = min(x.variable.likely_extent for x in (outer, inner)) >= tuning.SHORTEST_TILED_LOOP
     return long and any(map(crosses, accesses(inner.body)))
 
 

@@ -6,6 +6,7 @@ reduce_sum(x) / n   ->   mean(x)
 from collections.abc import Collection, Sequence
 
 from unjax.ir import Atom, Block, Eqn
+from unjax.ir.sizes import Undecided
 from unjax.ops.builder import Builder
 from unjax.ops.elementwise import POINTWISE
 from unjax.ops.rewrite import rewrite
@@ -70,7 +71,11 @@ def apply_idioms(block: Block, wanted: Collection[str], for_jax: bool = False) -
         eqns = matcher.builder.eqns
         for idiom in by_op.get(eqn.op, ()):
             count = len(eqns)
-            if (result := idiom(matcher, eqn)) is not None:
+            try:
+                result = idiom(matcher, eqn)
+            except Undecided:
+                continue
+            if result is not None:
                 is_new = len(eqns) > count and result in eqns[-1].outputs
                 return (is_new and improved(eqns[-1])) or result
         return None

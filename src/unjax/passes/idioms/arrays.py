@@ -4,11 +4,14 @@ x + broadcast(b)   ->   x + b        iota(0) == iota(1)   ->   eye(n)
 concatenate([a[None], b[None]])   ->   stack([a, b])
 """
 
+import math
+
 from unjax.ir import Atom, Const, Eqn, Shape, Type, Var, dtypes
+from unjax.ir.sizes import may_be_empty
 from unjax.ops import reduce
 from unjax.ops.builder import Builder
 from unjax.ops.elementwise import broadcast_shape
-from unjax.passes.algebra import is_number, made_by
+from unjax.passes.algebra import is_size, made_by
 from unjax.passes.idioms.matcher import Idiom, Matcher
 from unjax.passes.products import swapped
 
@@ -34,11 +37,11 @@ def unstretched(matcher: Matcher, x: Atom) -> Atom:
         return x
     if source := matcher.made_by(x, "broadcast_in_dim"):
         (inner,), axes = source.inputs, source.attrs["broadcast_dimensions"]
-        if inner.type.size < x.type.size and list(axes) == sorted(axes):
+        if inner.type.size != x.type.size != 0 and list(axes) == sorted(axes):
             return with_new_axes(builder, inner, rank, axes)
-    if (source := matcher.made_by(x, "iota")) and x.type.size > 0:
+    if (source := matcher.made_by(x, "iota")) and x.type.size != 0:
         axis = source.attrs["dimension"]
-        if x.type.shape[axis] < x.type.size:
+        if x.type.shape[axis] != x.type.size:
             line = builder.emit("iota", dtype=x.type.dtype, shape=[x.type.shape[axis]], dimension=0)
             return with_new_axes(builder, line, rank, (axis,))
     return x
@@ -188,7 +191,7 @@ def is_usual_reduction(op: str, operand: Type) -> bool:
     if op in ("reduce_and", "reduce_or"):
         return dtype is dtypes.BOOL
     if op in ("reduce_max", "reduce_min"):
-        return dtype.is_native and dtype.kind in "iuf" and operand.size > 0
+        return dtype.is_native and dtype.kind in "iuf" and not may_be_empty(operand.shape)
     return op != "reduce_xor" and dtype.is_inexact and dtype.bits >= 32
 
 
@@ -207,12 +210,13 @@ def _kept_axes(matcher: Matcher, eqn: Eqn) -> Atom | None:
 
 def _mean(matcher: Matcher, eqn: Eqn) -> Atom | None:
     total, divisor = eqn.inputs
-    found = _reduction(matcher, total) if isinstance(divisor, Const) else None
-    if found is None or found[0] != "reduce_sum" or not total.type.size:
+    found = None if divisor.type.shape else _reduction(matcher, total)
+    if found is None or found[0] != "reduce_sum" or 0 in found[1].inputs[0].type.shape:
         return None
     _, source, keepdims = found
     (x,), axes = source.inputs, source.attrs["axes"]
-    if not x.type.size or not is_number(divisor, x.type.size // total.type.size):
+    counted = [x.type.shape[axis] for axis in axes]
+    if may_be_empty(counted) or not is_size(matcher.builder, divisor, math.prod(counted)):
         return None
     result = total.type.plain()
     return matcher.builder.emit(

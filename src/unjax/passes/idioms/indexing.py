@@ -7,10 +7,18 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from unjax.ir import Atom, Const, Eqn, Shape, Type, dtypes
+from unjax.ir.sizes import in_order, may_be_empty
 from unjax.ops.idioms import Span
 from unjax.passes.algebra import splat
 from unjax.passes.idioms.arrays import with_new_axes
-from unjax.passes.idioms.indices import Index, columns, covering, recover, window_start
+from unjax.passes.idioms.indices import (
+    Index,
+    columns,
+    covering,
+    known_position,
+    recover,
+    window_start,
+)
 from unjax.passes.idioms.matcher import Idiom, Matcher
 
 
@@ -33,7 +41,7 @@ class _Key(NamedTuple):
 
 def _find_key(matcher: Matcher, access: _Access) -> _Key | None:
     shape, batch = access.x.type.shape, access.starts.type.shape[:-1]
-    if not access.x.type.size or 0 in batch or 0 in access.windows.values():
+    if 0 in (*shape, *batch, *access.windows.values()):
         return None
     starts = dict(zip(access.indexed, columns(matcher, access.starts)))
     for axis, batch_axis in access.batching.items():
@@ -45,10 +53,12 @@ def _find_key(matcher: Matcher, access: _Access) -> _Key | None:
     indices: list[Index] = []
     for axis, size in enumerate(shape):
         start, window = starts.get(axis, Const.of(0, dtypes.I32)), access.windows.get(axis)
-        fixed = int(start.value) if isinstance(start, Const) and not start.type.shape else -1
-        if 0 <= fixed <= size - (window or 1):
+        fixed = known_position(matcher, start)
+        if in_order(0, fixed, size - (1 if window is None else window)):
             key.append(fixed if window is None else Span(fixed, fixed + window))
-        elif window is None and (index := recover(matcher, start, size)):
+        elif (
+            window is None and not may_be_empty([size]) and (index := recover(matcher, start, size))
+        ):
             key.append(None)
             indices.append(index)
         else:
@@ -151,8 +161,8 @@ def _row(matcher: Matcher, window: Eqn, axes: Shape, type: Type) -> Atom | None:
             if size != length:
                 return None
             key.append(Span(0, length))
-        elif isinstance(start, Const) and 0 <= int(start.value) < length:
-            key.append(int(start.value))
+        elif in_order(0, fixed := known_position(matcher, start), length - 1):
+            key.append(fixed)
         else:
             written = (
                 start if window.op == "wrapping_slice" else window_start(matcher, start, length)
@@ -162,7 +172,7 @@ def _row(matcher: Matcher, window: Eqn, axes: Shape, type: Type) -> Atom | None:
             key.append(None)
             operands.append(written)
             in_bounds &= matcher.ranges.within(written, 0, length - 1)
-    if not type.size or len({x.type.dtype for x in operands}) > 1:
+    if 0 in type.shape or len({x.type.dtype for x in operands}) > 1:
         return None
     return matcher.builder.emit("index", x, *operands, key=key, in_bounds=in_bounds, type=type)
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unjax.ir import Atom, Const, Shape, Type, dtypes
+from unjax.ops.elementwise import broadcast_shape
 from unjax.ops.idioms import Span
-from unjax.passes.algebra import is_number, stretched
+from unjax.passes.algebra import is_number, is_size, stretched
 from unjax.passes.idioms.arrays import unstretched, with_new_axes
 from unjax.passes.idioms.matcher import Matcher
 
@@ -58,6 +59,14 @@ def _least(values: np.typing.NDArray[np.integer], like: Const) -> Const:
     return Const.of(values.flat[0] if uniform else values, like.type.dtype)
 
 
+def known_position(matcher: Matcher, start: Atom) -> int:
+    """The value of a scalar that is a constant or a size, and otherwise -1."""
+    if isinstance(start, Const):
+        return -1 if start.type.shape else int(start.value)
+    size = matcher.made_by(start, "dim_as_value")
+    return size.attrs["dim"] if size else -1
+
+
 def recover(matcher: Matcher, start: Atom, size: int, window: int = 1) -> Index | None:
     """Looks through JAX's wrap of negative indices. None if indexing would narrow the start."""
     ranges = matcher.ranges
@@ -101,7 +110,7 @@ def _unwrapped(matcher: Matcher, index: Atom, size: int) -> Atom | None:
     same = test.inputs[0] is plain and total.inputs[0] is plain
     return (
         plain
-        if same and is_number(test.inputs[1], 0) and is_number(total.inputs[1], size)
+        if same and is_number(test.inputs[1], 0) and is_size(matcher.builder, total.inputs[1], size)
         else None
     )
 
@@ -115,7 +124,6 @@ def window_start(matcher: Matcher, start: Atom, size: int) -> Atom | None:
 
 def covering(matcher: Matcher, operands: list[Atom], batch: Shape) -> list[Atom]:
     """The operands, the first stretched if together they do not span the batch."""
-    shape = np.broadcast_shapes(*(x.type.shape for x in operands))
-    if shape == batch:
+    if broadcast_shape([x.type for x in operands]) == batch:
         return operands
     return [stretched(matcher.builder, operands[0], batch), *operands[1:]]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from unjax.ir import Atom, Const, Eqn
+from unjax.ir.sizes import at_most, count_of, in_order, is_fixed, minimum
 from unjax.ops.idioms import Span
 from unjax.passes.algebra import is_plain
 from unjax.passes.idioms.arrays import with_new_axes
@@ -22,6 +23,8 @@ def _progression(matcher: Matcher, x: Atom, steps: int = _MOST_STEPS) -> tuple[i
     eqn = matcher.builder.producer(x)
     if eqn is None or x.chosen or not steps or not is_plain(eqn):
         return None
+    if eqn.op == "dim_as_value":
+        return eqn.attrs["dim"], 0
     if eqn.op == "iota":
         return (0, 1) if x.type.shape[eqn.attrs["dimension"]] == x.type.size else None
     same = [y for y in eqn.inputs if y.type.dtype.is_integer and y.type.size in (1, x.type.size)]
@@ -31,13 +34,13 @@ def _progression(matcher: Matcher, x: Atom, steps: int = _MOST_STEPS) -> tuple[i
         return None
     low, high = x.type.dtype.limits
     ends = found[0], found[0] + found[1] * (x.type.size - 1)
-    return found if low <= min(ends) and max(ends) <= high else None
+    return found if all(at_most(low, end) and at_most(end, high) for end in ends) else None
 
 
 def _combined(eqn: Eqn, operands: Sequence[tuple[int, int]]) -> tuple[int, int] | None:
     size, (first, step) = eqn.outputs[0].type.size, operands[0]
     other, other_step = operands[-1]
-    if any(x.type.size != size and not isinstance(x, Const) for x in eqn.inputs):
+    if any(x.type.size != size and x.type.shape for x in eqn.inputs):
         return None
     match eqn.op:
         case "broadcast_in_dim" | "reshape" | "convert_element_type":
@@ -50,13 +53,13 @@ def _combined(eqn: Eqn, operands: Sequence[tuple[int, int]]) -> tuple[int, int] 
             return first + other, step + other_step
         case "sub":
             return first - other, step - other_step
-        case "mul" if not step or not other_step:
+        case "mul" if 0 in (step, other_step):
             return first * other, first * other_step + other * step
     return None
 
 
 def _is_a_line(x: Atom) -> bool:
-    return max(x.type.shape, default=1) == x.type.size > 1
+    return sum(size != 1 for size in x.type.shape) == 1 and 0 not in x.type.shape
 
 
 def _result_axes(key: Sequence[Any], batch: Sequence[Any]) -> list[Any]:
@@ -92,9 +95,13 @@ def _one_slice(
         axis, last = index.type.shape.index(count), first + step * (count - 1)
         others = indices[:at] + indices[at + 1 :]
         alone = all(other.type.shape[axis : axis + 1] in ((), (1,)) for other in others)
-        if not alone or step < 1 or first < 0 or last >= x.type.shape[place]:
+        size = x.type.shape[place]
+        if not (alone and is_fixed(step) and step > 0 and at_most(0, first)):
             continue
-        stop = x.type.shape[place] if last + step >= x.type.shape[place] else last + 1
+        stop = size if count_of(first, size, step) == count else last + 1
+        if not in_order(0, stop, size) or count_of(first, stop, step) != count:
+            continue
+        first = minimum(first, stop)
         new_key = [*key[:place], Span(first, stop, step), *key[place + 1 :]]
         batch: list[Any] = [place if b == axis else f"b{b}" for b in range(index.type.ndim)]
         rest = [b for b in batch if b != place] if any(y.type.shape for y in others) else []

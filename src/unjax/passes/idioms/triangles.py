@@ -33,7 +33,9 @@ def triangle(matcher: Matcher, eqn: Eqn) -> Atom | None:
     if test is None or len(cases) != 2 or result.ndim != 2 or mask.type.shape != result.shape:
         return None
     row, column = (_line(matcher, x, 2) for x in test.inputs)
-    is_wide = test.inputs[0].type.dtype in (dtypes.I32, dtypes.I64) and min(result.shape) > 1
+    is_wide = test.inputs[0].type.dtype in (dtypes.I32, dtypes.I64) and {0, 1}.isdisjoint(
+        result.shape
+    )
     if not (is_wide and row and column and (row[0], column[0]) == (-2, -1)):
         return None
     for lower, (zero, x) in ((True, cases), (False, cases[::-1])):

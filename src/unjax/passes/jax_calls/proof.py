@@ -9,8 +9,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from unjax.ir import Atom, Block, Const, DType, Eqn, Type, Var
+from unjax.ir import Atom, Block, Const, DType, Eqn, Var
 from unjax.ir.compare import Fingerprints
+from unjax.ir.sizes import Size
 from unjax.ops.builder import Builder
 from unjax.ops.jax_call import JaxCall, Operand
 from unjax.ops.rewrite import rewrite
@@ -18,6 +19,7 @@ from unjax.passes import simplify
 from unjax.passes.jax_calls.calls import is_scalar_constant, substituted
 from unjax.passes.jax_calls.sites import Site
 from unjax.read.live import from_jaxpr
+from unjax.read.live.sizes import jax_dtype, jax_size, jax_struct
 from unjax.read.live.values import read_type
 from unjax.read.reading import Reading
 
@@ -69,7 +71,7 @@ class Proof:
             return False
         with self._settings(site.x64), jax.numpy_rank_promotion("raise"):
             try:
-                jax.eval_shape(_as_function(call), *[_abstract(x.type) for x in site.operands])
+                jax.eval_shape(_as_function(call), *[jax_struct(x.type) for x in site.operands])
             except ValueError:
                 return True
         return False
@@ -95,7 +97,7 @@ class Proof:
         site = self._site
         with self._settings(x64):
             try:
-                operands = [_abstract(x.type) for x in site.operands]
+                operands = [jax_struct(x.type) for x in site.operands]
                 jaxpr = jax.make_jaxpr(_as_function(call))(*operands)
                 # A weak result would promote differently from every other value of the output.
                 expected = [x.type.plain() for x in site.block.results]
@@ -105,14 +107,6 @@ class Proof:
             except Exception:  # A wrong guess may raise anything.
                 return None
         return _normalized(_with_constants(body, site.operands))
-
-
-def _dtype(dtype: DType) -> Any:
-    return jax.random.key_dtype(dtype.key_impl) if dtype.kind == "k" else dtype.numpy
-
-
-def _abstract(type: Type) -> Any:
-    return jax.ShapeDtypeStruct(type.shape, _dtype(type.dtype))
 
 
 def _resolved(function: str) -> Any:
@@ -128,7 +122,9 @@ def _as_function(call: JaxCall) -> Callable[..., Any]:
             if isinstance(argument, Operand):
                 return operands[argument.position]
             if isinstance(argument, DType):
-                return _dtype(argument)
+                return jax_dtype(argument)
+            if isinstance(argument, Size):
+                return jax_size(argument)
             return argument.value.item() if isinstance(argument, Const) else argument
 
         given = substituted(call, value)

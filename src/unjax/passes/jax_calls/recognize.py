@@ -1,6 +1,7 @@
 """The sweep that tries each site's proposed calls, and puts in the first that is proved."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from unjax.analysis.modes import needs_x64, threefry_modes
 from unjax.ir import Block, Const, Eqn
 from unjax.ir.compare import Fingerprints
+from unjax.ir.sizes import Undecided
 from unjax.ops.jax_call import JaxCall, Operand
 from unjax.ops.rewrite import with_blocks
 from unjax.ops.table import ARRAY_OPS
@@ -107,9 +109,10 @@ def _proposals(site: Site, row: Row) -> Iterator[JaxCall]:
         return  # It will be folded.
     keys = any(x.type.dtype.kind == "k" and x.type.shape for x in site.operands)
     for view in (*[site] * (not keys), *site.under_vmap()):
-        for call in islice(row.calls(view), _MOST_GUESSES):
-            if variables.issubset(operands_of(call)):
-                yield from dict.fromkeys((_with_numbers(call, site), call))
+        with suppress(Undecided):
+            for call in islice(row.calls(view), _MOST_GUESSES):
+                if variables.issubset(operands_of(call)):
+                    yield from dict.fromkeys((_with_numbers(call, site), call))
 
 
 def _with_numbers(call: JaxCall, site: Site) -> JaxCall:

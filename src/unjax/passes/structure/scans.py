@@ -14,6 +14,7 @@ import numpy as np
 from unjax.analysis.likeness import Likeness
 from unjax.ir import Atom, Block, Const, Eqn, Type, Var, dtypes, shared_length
 from unjax.ir.compare import Fingerprints
+from unjax.ir.sizes import likely
 from unjax.ops.builder import Builder
 from unjax.ops.rewrite import rewrite
 from unjax.ops.structure import operands_of, results_of
@@ -47,7 +48,7 @@ def _is_wanted(
     steps, count = run.iterations[0], len(run.iterations)
     if not run.initial or (count - 1) * sum(map(likeness.weight, steps)) < _FEWEST_STEPS:
         return False
-    largest = max(x.type.size for eqn in steps for x in eqn.outputs)
+    largest = max(likely(x.type.size) for eqn in steps for x in eqn.outputs)
     if largest > _LARGEST_IN_CACHE and not any(eqn.op in _BARRIERS for eqn in steps):
         return False
     # Anything else would have to be copied into an array of rows, or out of one.
@@ -117,7 +118,7 @@ def _as_rows(builder: Builder, column: Sequence[Atom]) -> Atom:
     if len(constants) == len(column):
         name = constants[0].name and constants[0].name.rpartition("_")[2]
         return Const(np.stack([x.value for x in constants]), stacked, name)
-    if constants or first.size < _SMALLEST_POINTED_AT or first.dtype.kind not in "biufc":
+    if constants or likely(first.size) < _SMALLEST_POINTED_AT or first.dtype.kind not in "biufc":
         return builder.emit("stack", *column, axis=0)
     return builder.emit("rows", *column, types=[stacked])
 

@@ -57,8 +57,9 @@ def _shape_from_result(operands: int, raw: RawEqn) -> None:
 
 def _dim_as_value(raw: RawEqn) -> None:
     """A symbolic size is a number once the user has given the shapes."""
+    dtype = raw.params["dtype"] = _result_type(raw).dtype
     if type(size := raw.params.get("dim")) is int:
-        raw.primitive, raw.inputs = "copy", [Const.of(size, _result_type(raw).dtype)]
+        raw.primitive, raw.inputs = "copy", [Const.of(size, dtype)]
 
 
 def _dot(raw: RawEqn) -> None:

@@ -128,3 +128,8 @@ def checkify_failures(error_tree: Any, operand_count: int) -> Iterator[Failure]:
                 yield Failure(
                     found, error._pred[kind], error._code[kind], code if several else None
                 )
+
+
+def explicit_constraints(scope: Any) -> list[str]:
+    """Those of a `jax.export.SymbolicScope`, as the user wrote them."""
+    return [x.debug_str for x in scope._explicit_constraints]

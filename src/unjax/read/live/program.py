@@ -13,7 +13,7 @@ import numpy as np
 from jax.extend import core
 
 from unjax.errors import CannotExpress, UnjaxError
-from unjax.ir import Function, Original, Parameter, Tree
+from unjax.ir import Function, Original, Parameter, Shape, Tree
 from unjax.read.live import internals
 from unjax.read.live.frames import place_of
 from unjax.read.live.held import Holdings, changed_outside, tracers_held_by
@@ -23,6 +23,7 @@ from unjax.read.live.original import bind, bind_unnamed
 from unjax.read.live.reader import Reader, argument_names
 from unjax.read.live.rules import LIVE_RULES, read_unknown
 from unjax.read.live.sharding import ambient_mesh
+from unjax.read.live.sizes import require_one_scope
 from unjax.read.live.statics import trace_with_statics
 from unjax.read.live.traced import with_jit_settings
 from unjax.read.live.trees import Dissection
@@ -58,6 +59,7 @@ class LiveProgram:
         try:
             # Rules and expansions are traced now, and must see the mode of the first trace.
             with self.as_traced():
+                require_one_scope([getattr(x.aval, "shape", ()) for x in self.jaxpr.invars])
                 reader = Reader(reading, LIVE_RULES, read_unknown)
                 reader.naming.describe(self.jaxpr, self.parameters, self._outputs())
                 body = reader.block(self.jaxpr, self.consts)
@@ -72,6 +74,22 @@ class LiveProgram:
 
     def _outputs(self) -> Tree:
         return Tree("tuple", (self.result, *(x.tree for x in self.state)))
+
+    def traced_again(self, shapes: Sequence[Shape]) -> "LiveProgram":
+        """For other shapes. The function may take another path, as `batch == 1` now is known."""
+        assert self.flat is not None
+        avals = [x.aval for x in self.jaxpr.invars]
+        resized = (
+            x if x.shape == shape else jax.ShapeDtypeStruct(shape, x.dtype, weak_type=x.weak_type)
+            for x, shape in zip(avals, shapes, strict=True)
+        )
+        flat = self.flat
+        try:
+            with self.as_traced():
+                closed = jax.make_jaxpr(lambda *arrays: flat(*arrays))(*resized)
+        except Exception as error:
+            raise _trace_failure(self.name, error) from error
+        return dataclasses.replace(self, jaxpr=closed.jaxpr, consts=closed.consts, originals={})
 
     def run(self, *leaves: Any) -> list[Any]:
         """Evaluates the original equations with JAX, from flat arguments to flat results."""

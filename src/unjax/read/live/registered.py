@@ -7,12 +7,14 @@ from typing import Any
 import jax
 
 from unjax.errors import UnjaxError
-from unjax.ir import Atom, Const, DType, Opaque, Type, dtypes
+from unjax.ir import Atom, Const, DType, Opaque, Type
+from unjax.ir.sizes import Size
 from unjax.ops.builder import Builder
 from unjax.read.live.definitions import first_line
 from unjax.read.live.foreign import emit_call, registration_failure
 from unjax.read.live.reader import Reader
 from unjax.read.live.rules import LIVE_RULES, read_unknown
+from unjax.read.live.sizes import jax_dtype, jax_size, jax_struct
 from unjax.read.raw import RawEqn, Struct
 from unjax.read.reading import Reading
 from unjax.read.registry import REGISTERED, Registration
@@ -38,7 +40,7 @@ def _translate(
             trace = jax.make_jaxpr(
                 functools.partial(function, **params), axis_env=list(reading.axis_sizes.items())
             )
-            jaxpr = trace(*(_struct(atom.type) for atom in raw.inputs))
+            jaxpr = trace(*(jax_struct(atom.type) for atom in raw.inputs))
             if any(eqn.primitive.name == raw.primitive for eqn in jaxpr.eqns):
                 raise UnjaxError("it uses that primitive itself")
             reader = Reader(reading, LIVE_RULES, read_unknown)
@@ -47,22 +49,14 @@ def _translate(
             raise registration_failure(raw.primitive, first_line(error)) from error
 
 
-def _struct(type: Type) -> Any:
-    return jax.ShapeDtypeStruct(type.shape, _dtype(type.dtype))
-
-
-def _dtype(dtype: DType) -> Any:
-    if dtype.key_impl:
-        return jax.random.key(0, impl=dtype.key_impl).dtype
-    return jax.dtypes.float0 if dtype is dtypes.FLOAT0 else dtype.numpy
-
-
 def _python_value(value: Any) -> Any:
     """A raw parameter, as near as can be to the object that was printed."""
     if isinstance(value, DType):
-        return _dtype(value)
+        return jax_dtype(value)
+    if isinstance(value, Size):
+        return jax_size(value)
     if isinstance(value, Type):
-        return _struct(value)
+        return jax_struct(value)
     if isinstance(value, Const | Opaque):
         return value.value
     if isinstance(value, Struct) and value.name == "dict":

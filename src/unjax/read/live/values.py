@@ -12,6 +12,7 @@ from jax.extend import core
 from unjax.errors import CannotExpress, UnjaxError
 from unjax.ir import Const, DType, Opaque, Type, dtypes
 from unjax.read.live import internals, sharding
+from unjax.read.live.sizes import read_size
 from unjax.read.raw import Body, Struct
 
 
@@ -32,11 +33,7 @@ def read_type(aval: Any) -> Type:
         return read_type(aval.inner_aval)._replace(ref=True)
     if not isinstance(aval, jax.core.ShapedArray):
         raise CannotExpress(f"a value of type {aval} is not an array", "Pass arrays instead.")
-    if any(map(jax.export.is_symbolic_dim, aval.shape)):
-        raise CannotExpress(
-            f"symbolic shapes such as {aval.shape} are not supported", "Trace with concrete shapes."
-        )
-    shape = tuple(map(int, aval.shape))
+    shape = tuple(map(read_size, aval.shape))
     return Type(read_dtype(aval.dtype), shape, False, aval.weak_type, *sharding.notes(aval))
 
 
@@ -99,6 +96,8 @@ def _read_container(value: Any, body: Callable[[Any], Body]) -> Any:
 
 def _read_object(value: Any, body: Callable[[Any], Body]) -> Any:
     name = type(value).__name__
+    if jax.export.is_symbolic_dim(value):
+        return read_size(value)
     if isinstance(value, np.dtype):
         return read_dtype(value)
     if isinstance(value, type) and (issubclass(value, np.generic) or hasattr(value, "dtype")):

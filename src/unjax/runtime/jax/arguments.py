@@ -8,6 +8,7 @@ import numpy as np
 from jax import lax
 
 from unjax.runtime.containers import AsArray, conformed
+from unjax.runtime.sizes import with_sizes
 
 
 def checked(value: Any, wanted: Any, path: str) -> Any:
@@ -26,6 +27,8 @@ def checked(value: Any, wanted: Any, path: str) -> Any:
         if type(value) in (int, float, complex):
             return jnp.asarray(array.item())
         return value if getattr(value, "weak_type", 0) and value.dtype == array.dtype else array
+    # Only for: sizes
+    wanted = with_sizes(wanted, np.shape(value))
     # Only for: references
     if isinstance(value, jax.Ref):
         if (given := f"{value.dtype}[{','.join(map(str, value.shape))}]") != wanted:
@@ -74,13 +77,16 @@ class Key:
         self.impl, self.data = impl, data
 
     def conform(self, value: Any, path: str, as_array: AsArray) -> Any:
-        if not str(getattr(value, "dtype", "")).startswith("key<"):
+        is_typed, expected = str(getattr(value, "dtype", "")).startswith("key<"), self.data
+        # Only for: sizes
+        expected = with_sizes(expected, np.shape(value) + (1,) * is_typed)
+        if not is_typed:
             data = jnp.asarray(as_array(value, self.data, path))
-            if (given := f"{data.dtype}[{','.join(map(str, data.shape))}]") != self.data:
+            if (given := f"{data.dtype}[{','.join(map(str, data.shape))}]") != expected:
                 raise TypeError(f"{path}: expected {self.data}, got {given}")
             return jax.random.wrap_key_data(data, impl=self.impl)
         shape = "".join(f"{size}," for size in value.shape)
-        fits = self.data.rstrip("0123456789]") == f"uint32[{shape}"
+        fits = expected.rstrip("0123456789]") == f"uint32[{shape}"
         if not fits or str(jax.random.key_impl(value)) != self.impl:
             wanted = f"a {self.impl} key with the data {self.data}"
             raise TypeError(f"{path}: expected {wanted}, got {value.dtype}[{shape[:-1]}]")

@@ -52,4 +52,7 @@ class Empty:
         self.shape = shape
 
     def conform(self, value: Any, path: str, as_array: AsArray) -> Any:
+        # Only for: sizes
+        if -1 in self.shape:
+            return np.zeros(np.shape(value), bool)
         return np.zeros(self.shape, bool)[()]

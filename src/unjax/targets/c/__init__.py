@@ -1,21 +1,25 @@
 """The C target: writes a program as one self-contained C function, or builds and loads that."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from unjax.decompose.effect import losses
 from unjax.errors import UnjaxError, warn
-from unjax.ir import Eqn, Function, Type
+from unjax.ir import Eqn, Function, Type, dtypes
+from unjax.ir.sizes import value_at
 from unjax.loops.explain import FusionGroup, StoredBuffer, fusion_groups, stored_buffers
 from unjax.loops.lower.context import Backend
 from unjax.loops.lower.rules.table import has_rule
 from unjax.loops.schedule import Schedule, schedule
 from unjax.ops.elementwise import POINTWISE
 from unjax.passes.pipelines import for_c
+from unjax.targets.c.build import build_library
 from unjax.targets.c.interface import BANNER, Interface
-from unjax.targets.c.load import load_kernel
+from unjax.targets.c.load import Kernel, for_any_sizes, load_kernel
 from unjax.targets.c.printer import Printer
 from unjax.targets.c.routines import routine_call
 from unjax.targets.c.runtime import link
@@ -61,13 +65,26 @@ def load(function: Function, options: Options) -> Callable[..., Sequence[Any]]:
     text = Printer(interface, options).definitions("static ") + interface.entry()
     for message in losses(function.body):
         warn(message)
+    with brief_spinning():
+        library = build_library(link(text) + text)
+    arrays = [b.data.copy() for b in passed if b.data is not None]  # Dense, whatever they were.
     inputs = [*(Type(b.dtype, b.shape) for b in passed), *function.body.param_types]
     labels = [argument.label for argument in interface.arguments[: len(inputs)]]
-    outputs, workspace = function.body.result_types, plan.memory.workspace_bytes
-    with brief_spinning():
-        kernel = load_kernel(link(text) + text, inputs, outputs, workspace, labels, plan.messages)
-    arrays = [b.data.copy() for b in passed if b.data is not None]  # Dense, whatever they were.
-    return partial(kernel, *arrays) if arrays else kernel
+
+    def kernel_at(values: Mapping[str, int]) -> Kernel:
+        given, outputs = (
+            [x._replace(shape=tuple(value_at(size, values) for size in x.shape)) for x in types]
+            for types in (inputs, function.body.result_types)
+        )
+        leading = [np.array(list(values.values()), np.int64)] * bool(values)
+        given[:0] = [Type(dtypes.I64, x.shape) for x in leading]
+        workspace, names = value_at(plan.memory.workspace_bytes, values), ["sizes"] * bool(values)
+        kernel = load_kernel(
+            library, given, outputs, workspace, names + labels, interface.failures()
+        )
+        return partial(kernel, *leading, *arrays) if leading or arrays else kernel
+
+    return for_any_sizes(function, kernel_at) if interface.sizes else kernel_at({})
 
 
 def explain(function: Function) -> Explanation:

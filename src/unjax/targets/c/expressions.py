@@ -5,13 +5,17 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from unjax.ir import DType, dtypes
+from unjax.ir.sizes import Size, likely
+from unjax.ir.sizes.forms import Form, Operation, length_of
 from unjax.loops.ir.expr import INDEX, Buffer, Expr
 from unjax.targets.c.conversions import literal
 from unjax.targets.c.runtime import c_type
 from unjax.targets.c.scalars import cost, spell
+from unjax.targets.c.sizes import SizeVariables
 
 _LOOSE, _TEST, _SUM, _PRODUCT, _UNARY, _ATOM = range(6)
 _BINDING = {"*": _PRODUCT, "/": _PRODUCT, "%": _PRODUCT, "+": _SUM, "-": _SUM}
+_LONGEST_SIZE = 3  # An expression of more numbers and names gets a variable.
 _COST_OF_LONG_MATH = range(16, 100)
 _INFIX = re.compile(r"\(\{0\} (\S+) \{1\}\)")
 _PREFIX = re.compile(r"\((-|\(\w+\))\{0\}\)")
@@ -69,15 +73,20 @@ def math_apart(text: str) -> list[str]:
 
 
 def _constant(node: Expr) -> _Text:
-    text = str(node.attr) if node.dtype is INDEX else literal(node.value, node.dtype)
+    text = literal(node.value, node.dtype)
     negative = re.fullmatch(r"\((-[\w.+-]+)\)", text)
     return _Text(negative[1], _UNARY) if negative else _Text(text)
 
 
 class Expressions:
     def __init__(
-        self, name: Callable[[Expr | Buffer], str], is_scalar: Callable[[Buffer], bool], wide: bool
+        self,
+        name: Callable[[Expr | Buffer], str],
+        is_scalar: Callable[[Buffer], bool],
+        wide: bool,
+        sizes: SizeVariables,
     ) -> None:
+        self._sizes = sizes
         self._name = name
         self._is_scalar = is_scalar
         self.index_type = "int64_t" if wide else "int"
@@ -100,9 +109,49 @@ class Expressions:
         """Safe inside any expression."""
         return self._text(node).at_least(_ATOM)
 
+    def size(self, size: int) -> str:
+        """Safe as an operand of a product."""
+        return self._size(size).at_least(_UNARY)
+
+    def bound(self, size: int) -> str:
+        return self._size(size).text
+
+    def formula(self, form: Form, shares: bool = True) -> str:
+        """Written out. If it `shares`, its divisions and extremes are variables."""
+        return self._form(form, shares, is_whole=True).text
+
+    def definitions(self) -> list[str]:
+        """Those of the variables for sizes that have been written so far, each after its parts."""
+        lines: dict[Form, str] = {}
+        while waiting := [x for x in self._sizes.derived if x not in lines]:
+            for form in waiting:
+                name = self._name(self._sizes.of(form))
+                lines[form] = f"const int64_t {name} = {self.formula(form)};"
+        return [lines[form] for form in sorted(lines, key=length_of)]
+
+    def _size(self, size: int) -> _Text:
+        if isinstance(size, Size) and length_of(size.form) > _LONGEST_SIZE:
+            return _Text(self._name(self._sizes.of(size.form)))
+        return self._form(size.form if isinstance(size, Size) else size, shares=True)
+
+    def _form(self, form: Form, shares: bool, is_whole: bool = False) -> _Text:
+        if isinstance(form, int):
+            return _Text(str(form), _UNARY if form < 0 else _ATOM)
+        is_plain = isinstance(form, Operation) and form.operator in "+-*"
+        if not isinstance(form, Operation) or (shares and not is_plain and not is_whole):
+            return _Text(self._name(self._sizes.of(form)))
+        left, right = (self._form(x, shares) for x in (form.left, form.right))
+        if form.operator in ("max", "min"):
+            return _Text(f"uj_{form.operator}_i64({left.text}, {right.text})")
+        if is_plain or self._sizes.is_natural(form.left):
+            return _infix(left, form.operator[0], right)
+        return _Text(
+            f"uj_size_{'mod' if form.operator == '%' else 'div'}({left.text}, {right.text})"
+        )
+
     def _text(self, node: Expr) -> _Text:
         if node.op == "const":
-            return _constant(node)
+            return self._size(node.attr) if node.dtype is INDEX else _constant(node)
         if node.op == "symbol":
             return _Text(self._name(node))
         if node.op == "affine":
@@ -124,7 +173,7 @@ class Expressions:
             case "select":
                 return self._select(node, args)
             case "quotient" | "remainder":
-                return _infix(args[0], "/" if node.op == "quotient" else "%", _Text(str(node.attr)))
+                return _infix(args[0], "/" if node.op == "quotient" else "%", self._size(node.attr))
             case "least" | "greatest":
                 function = "min" if node.op == "least" else "max"
                 bits = 32 if self.index_type == "int" else 64
@@ -146,11 +195,14 @@ class Expressions:
         return _Text(f"{test.at_least(_TEST)} ? {yes.at_least(_SUM)} : {no.at_least(_SUM)}", _LOOSE)
 
     def _sum(self, terms: list[tuple[int, Expr]], offset: int) -> _Text:
-        parts = [
-            (n, self._text(x) if abs(n) == 1 else _infix(self._text(x), "*", _Text(str(abs(n)))))
-            for n, x in terms
-        ]
-        parts += [(offset, _Text(str(abs(offset))))] if offset or not terms else []
+        parts = []
+        for n, x in terms:
+            sign = -1 if likely(n) < 0 else 1
+            part = self._text(x)
+            parts.append((sign, part if n == sign else _infix(part, "*", self._size(n * sign))))
+        if offset != 0 or not terms:
+            sign = -1 if likely(offset) < 0 else 1
+            parts.append((sign, self._size(offset * sign)))
         parts.sort(key=lambda part: part[0] < 0)
         sign, total = parts[0]
         if sign < 0:
@@ -162,7 +214,8 @@ class Expressions:
     def _test(self, node: Expr) -> _Text:
         """`i - j < 0` as `i < j`."""
         terms, offset = node.args[0].terms()
-        left, right = [t for t in terms if t[0] > 0], [(-n, x) for n, x in terms if n < 0]
+        left = [(n, x) for n, x in terms if likely(n) >= 0]
+        right = [(-n, x) for n, x in terms if likely(n) < 0]
         if not left:
             operator = ">" if node.op == "negative" else "=="
             return _infix(self._sum(right, 0), operator, self._sum([], offset))

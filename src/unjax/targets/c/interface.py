@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from unjax.ir import Function, Type
+from unjax.ir.sizes import is_fixed
 from unjax.loops.ir.expr import Buffer
 from unjax.loops.ir.statements import Repeat
 from unjax.loops.ir.walks import everything
@@ -12,10 +13,12 @@ from unjax.loops.schedule import Schedule
 from unjax.targets.c.macros import Macros, Numbered, layers_among
 from unjax.targets.c.naming import Names, commentary, function_name, is_cut
 from unjax.targets.c.runtime import c_type, typedefs
+from unjax.targets.c.sizes import BROKEN_CONSTRAINT, TOO_LARGE
 from unjax.targets.c.weights import WeightsStruct
 from unjax.targets.c.wrapping import WIDTH, wrapped_call
 
 _WIDEST_COLUMN = 40
+_WORKSPACE_NOTE = "/* The bytes of workspace for these sizes, or SIZE_MAX if they are refused. */"
 
 
 class Argument(NamedTuple):
@@ -42,7 +45,13 @@ class Interface:
     ) -> None:
         self.name = function_name(function.name)
         self.struct = function.weights and WeightsStruct(function.weights, self.name)
-        self.names = Names(self.name, *([self.struct.name] if self.struct else []))
+        self.sizes = function.named_sizes()
+        self.size_test, self.workspace_size = (
+            f"{self.name}_test_sizes",
+            f"{self.name}_workspace_size",
+        )
+        taken = [self.size_test, self.workspace_size] * bool(self.sizes)
+        self.names = Names(self.name, *taken, *([self.struct.name] if self.struct else []))
         self.schedule, self._has_state = schedule, bool(function.state)
         self.workspace = self.names.fresh("workspace")
         labels = [b.name for b in passed] + function.leaf_labels() + function.result_labels("out")
@@ -54,6 +63,8 @@ class Interface:
             Argument(self.names.fresh(label, whole=True) if is_cut(label) else name, buffer, label)
             for name, (label, buffer) in zip(self._released, given)
         ]
+        self.size_names = {name: self.names.fresh(name) for name in self.sizes.names}
+        self.size_parameters = [f"int64_t {name}" for name in self.size_names.values()]
         kinds = {x.name: (x.buffer.role, x.buffer.dtype, x.buffer.shape) for x in self.arguments}
         self.layers = layers_among(dict(kinds))
         loops = (s for s in everything(schedule.body) if isinstance(s, Repeat))
@@ -69,13 +80,17 @@ class Interface:
     def signature(self, prefix: str = "", macros: Macros | None = None) -> str:
         """That of the definition has `restrict`, and lists the arguments of a layer only once."""
         qualifier = "restrict " if macros else ""
-        parameters = [f"const {self.struct.name} *{self.weights_name}"] if self.struct else []
+        parameters = [*self.size_parameters]
+        parameters += [f"const {self.struct.name} *{self.weights_name}"] if self.struct else []
         if macros is None:
             parameters += [argument.declaration() for argument in self.arguments]
         else:
             parameters += macros.by_layer(map(self._in_definition, self.arguments))
         parameters.append(f"void *{qualifier}{self.workspace}")
         return wrapped_call(f"{prefix}int {self.name}", parameters)
+
+    def workspace_signature(self, prefix: str = "") -> str:
+        return wrapped_call(f"{prefix}size_t {self.workspace_size}", self.size_parameters)
 
     def _in_definition(self, argument: Argument) -> tuple[Numbered | None, str]:
         layer = self.layers.get(argument.name) if argument.buffer in self._chosen else None
@@ -98,13 +113,17 @@ class Interface:
         """The documented prototype, with the macros that a caller needs."""
         prefix = self.name.upper().rstrip("_")
         macros = [f"#define {prefix}_WORKSPACE_SIZE {self.schedule.memory.workspace_bytes}"]
+        macros *= not self.sizes
         for (name, buffer, _), released in zip(self.arguments, self._released):
             shape = ", ".join(map(str, buffer.shape))
-            for spelling in dict.fromkeys((name, released)) if buffer.shape else ():
+            has_macros = buffer.shape and is_fixed(*buffer.shape)
+            for spelling in dict.fromkeys((name, released)) if has_macros else ():
                 macro = f"#define {prefix}_{spelling.upper()}"
                 macros += [f"{macro}_SHAPE {{{shape}}}", f"{macro}_SIZE {buffer.size}"]
         struct = [self.struct.declarations()] if self.struct else []
         prototype = [self._documentation(prefix), f"{self.signature()};"]
+        if self.sizes:
+            prototype[:0] = [_WORKSPACE_NOTE, f"{self.workspace_signature()};", ""]
         return "\n".join([*macros, "", *struct, *prototype, ""])
 
     def _documentation(self, prefix: str) -> str:
@@ -117,18 +136,30 @@ class Interface:
         if self._has_state:
             lines += ["", "The original changes its arguments. Here the new_* results hold what it"]
             lines += ["would have written, so pass them to the next call."]
+        size = f"{self.workspace_size}(...)" if self.sizes else f"{prefix}_WORKSPACE_SIZE"
         lines += [
             "",
-            f"The workspace is {prefix}_WORKSPACE_SIZE bytes of scratch memory.",
+            f"The workspace is {size} bytes of scratch memory.",
             "Align it to 16 bytes, or for speed to 64. Calls that run at once need one each.",
             "Returns 0 on success.",
         ]
-        for status, message in enumerate(self.schedule.messages, 1):
+        for status, message in self.failures().items():
             lines += textwrap.wrap(f"Returns {status} for: {commentary(message)}", WIDTH - 6)
         return "/* " + "\n".join(f" * {line}".rstrip() for line in lines)[3:] + "\n */"
 
+    def failures(self) -> dict[int, str]:
+        """The meaning of each status but 0."""
+        rules = " or ".join(["are less than 1", *(f"break {x}" for x in self.sizes.stated)])
+        refusals = {
+            BROKEN_CONSTRAINT: f"sizes that {rules}",
+            TOO_LARGE: "sizes that would overflow an index, an int32 or the workspace",
+        }
+        return (refusals if self.sizes else {}) | dict(enumerate(self.schedule.messages, 1))
+
     def _described(self) -> Iterator[tuple[str, str, str]]:
         """The direction, name and type of each argument. Those of numbered layers come once."""
+        for size, name in self.size_names.items():
+            yield "in", name, "a size" + f"  {commentary(size)}" * (size != name)
         directions = {"output": "out", "reference": "both"}
         for name, buffer, label in self.arguments:
             type, direction = Type(buffer.dtype, buffer.shape), directions.get(buffer.role, "in")
@@ -143,7 +174,7 @@ class Interface:
     def header(self) -> str:
         guard = f"UNJAX_{self.name.upper()}_H"
         types = typedefs(x.buffer.dtype for x in (*self.weights, *self.arguments))
-        includes = ["stdbool.h", *["stddef.h"] * bool(self.struct), "stdint.h"]
+        includes = ["stdbool.h", *["stddef.h"] * bool(self.struct or self.sizes), "stdint.h"]
         parts = [
             f"{BANNER}\n#ifndef {guard}\n#define {guard}\n",
             "".join(f"#include <{header}>\n" for header in includes),
@@ -156,12 +187,14 @@ class Interface:
         return "\n".join(parts)
 
     def entry(self) -> str:
-        """The function that Python calls, with the address of each argument."""
-        values = [
-            f"{'*' * argument.buffer.is_scalar_input}({argument.pointer_type})p[{position}]"
-            for position, argument in enumerate(self.arguments)
-        ]
-        workspace = f"p[{len(values)}]" if self.schedule.memory.workspace_bytes else "NULL"
+        """The function that Python calls, with the address of the sizes and of each argument."""
+        values = [f"((const int64_t *)p[0])[{at}]" for at in range(len(self.size_names))]
+        for position, argument in enumerate(self.arguments, bool(self.sizes)):
+            values.append(
+                f"{'*' * argument.buffer.is_scalar_input}({argument.pointer_type})p[{position}]"
+            )
+        last = len(self.arguments) + bool(self.sizes)
+        workspace = f"p[{last}]" if self.schedule.memory.workspace_bytes != 0 else "NULL"
         call = wrapped_call(f"    return {self.name}", [*values, workspace], "    ")
         return f"int unjax_entry(void *const *p) {{\n{call};\n}}\n"
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from unjax.ir import shared_length
+from unjax.ir.sizes import at_most
 from unjax.loops.ir.expr import Buffer
 from unjax.loops.ir.statements import Assign, Copy, Fail, Leave, Repeat, Statement
 from unjax.loops.ir.uses import all_written, declared_in, read, touched
@@ -61,7 +62,7 @@ def _is_closed(
     declared, local = declared_in(work), local_buffers(work)
     for leaf in all_written(work):
         is_variable = (
-            isinstance(leaf, Buffer) and leaf.size <= 1 and home[leaf] not in (*own, *local)
+            isinstance(leaf, Buffer) and at_most(leaf.size, 1) and home[leaf] not in (*own, *local)
         )
         if is_variable or not (isinstance(leaf, Buffer) or leaf in declared):
             return False

@@ -1,7 +1,7 @@
 """Makes a Python function of compiled C. The call itself is in `runtime/c/caller.c`."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from ctypes import POINTER, c_ssize_t, c_void_p, py_object
 from functools import cache, partial
 from importlib import resources
@@ -10,11 +10,13 @@ from typing import Any, NoReturn, cast
 from numpy.typing import NDArray
 
 from unjax.errors import ArgumentError
-from unjax.ir import Type, dtypes
+from unjax.ir import Function, Type, dtypes
 from unjax.targets.c.arguments import to_dense
 from unjax.targets.c.buffers import ALIGNMENT, allocator
-from unjax.targets.c.build import build_library, load_library
+from unjax.targets.c.build import load_library
 from unjax.targets.c.toolchain import find_compiler
+
+_KEPT_KERNELS = 4  # Each holds on to its workspace.
 
 Kernel = Callable[..., tuple[NDArray[Any], ...]]
 
@@ -44,19 +46,18 @@ class _Plan(ctypes.Structure):
 
 
 def load_kernel(
-    source: str,
+    library: ctypes.CDLL,
     inputs: Sequence[Type],
     outputs: Sequence[Type],
     workspace_bytes: int,
     labels: Sequence[str] = (),
-    messages: Sequence[str] = (),
+    failures: Mapping[int, str] | None = None,
 ) -> Kernel:
-    """Compiles `source`, and gives a function from its inputs to the tuple of its outputs.
+    """Gives a function from the inputs to the tuple of the outputs.
 
-    The source defines `int unjax_entry(void *const *)`, which takes the address of each input, each
-    output and the workspace. A status n other than 0 raises `RuntimeError(messages[n - 1])`.
+    The library has `int unjax_entry(void *const *)`, which takes the address of each input, each
+    output and the workspace. A status other than 0 raises an error with its text in `failures`.
     """
-    library = build_library(source)
     labels = labels or [f"argument {index}" for index in range(len(inputs))]
     allocators: list[Any] = [allocator(type) for type in outputs]
     if workspace_bytes:
@@ -69,9 +70,36 @@ def load_kernel(
         (py_object * (len(outputs) + 1))(*allocators),
         "dtype",
         partial(_refuse_count, labels),
-        partial(_refuse_status, messages),
+        partial(_refuse_status, failures or {}),
     )
     return cast(Kernel, _callable_maker()((ctypes.addressof(plan), plan, library)))
+
+
+def for_any_sizes(function: Function, kernel_at: Callable[[Mapping[str, int]], Kernel]) -> Kernel:
+    """Finds the sizes of each call. `kernel_at` gives the kernel for them."""
+    sizes, types, labels = function.named_sizes(), function.body.param_types, function.leaf_labels()
+    varying = [at for at, type in enumerate(types) if not type.is_fixed]
+    kernels: dict[tuple[Any, ...], Kernel] = {}
+
+    def prepared(args: Sequence[Any]) -> Kernel:
+        shapes = [type.shape for type in types]
+        for at in varying:
+            shapes[at] = to_dense(labels[at], types[at], args[at]).shape
+        return kernel_at(sizes.values(shapes))
+
+    def call(*args: Any) -> tuple[NDArray[Any], ...]:
+        if len(args) != len(types):
+            _refuse_count(labels, len(args))
+        key = tuple([getattr(args[at], "shape", None) for at in varying])
+        kernel = kernels.get(key)
+        if kernel is None or None in key:
+            kernel = prepared(args)
+            if len(kernels) >= _KEPT_KERNELS:
+                kernels.clear()
+            kernels[key] = kernel
+        return kernel(*args)
+
+    return call
 
 
 def _describe(label: str, type: Type) -> _Input:
@@ -85,8 +113,10 @@ def _refuse_count(labels: Sequence[str], count: int) -> NoReturn:
     raise ArgumentError(f"it takes {len(labels)} arrays ({', '.join(labels)}), not {count}")
 
 
-def _refuse_status(messages: Sequence[str], status: int) -> NoReturn:
-    raise RuntimeError(messages[status - 1])
+def _refuse_status(failures: Mapping[int, str], status: int) -> NoReturn:
+    if status < 0:
+        raise ArgumentError(f"the C function refuses {failures[status]}.")
+    raise RuntimeError(failures[status])
 
 
 @cache

@@ -37,7 +37,7 @@ class Pointers:
         # Under a name of ours it cannot clash with the shim's variables, or a function of libc.
         renamed = dataclasses.replace(function, name="unjax_program")
         self._function, interface = function, Interface(renamed, planned(function))
-        self.workspace_size = interface.schedule.memory.workspace_bytes
+        self.workspace_size: Any = interface.schedule.memory.workspace_bytes
         text = Printer(interface, Options()).definitions()
         types = (*function.body.param_types, *function.body.result_types)
         self._is_scalar = len(function.body.results) == 1 and all(
@@ -47,11 +47,15 @@ class Pointers:
             text += _scalar_source(interface, function)
         with brief_spinning():
             self._library = build_library(link(text) + text)
+        sizes = [ctypes.c_int64] * len(interface.size_names)
+        if sizes:
+            measure = ctypes.CFUNCTYPE(ctypes.c_size_t, *sizes)
+            self.workspace_size = measure((interface.workspace_size, self._library))
         parameters = [
             _scalar_type(x.buffer.dtype.numpy) if x.buffer.is_scalar_input else ctypes.c_void_p
             for x in interface.arguments
         ]
-        prototype = ctypes.CFUNCTYPE(ctypes.c_int, *parameters, ctypes.c_void_p)
+        prototype = ctypes.CFUNCTYPE(ctypes.c_int, *sizes, *parameters, ctypes.c_void_p)
         self.general = prototype((interface.name, self._library))
 
     def scalar(self) -> Any:

@@ -22,6 +22,8 @@ from unjax.targets.c.macros import Macros
 from unjax.targets.c.naming import Names
 from unjax.targets.c.runtime import c_type
 from unjax.targets.c.scalars import cost
+from unjax.targets.c.size_functions import entry_test, size_functions
+from unjax.targets.c.sizes import SizeVariables
 from unjax.targets.c.wrapping import wrapped_call, wrapped_items
 from unjax.targets.c.writer import INDENT, Writer
 from unjax.targets.record import Options
@@ -42,7 +44,8 @@ _NOINLINE = """\
 
 class Printer(Writer):
     def __init__(self, interface: Interface, options: Options) -> None:
-        super().__init__(interface.schedule, interface.names)
+        super().__init__(interface.schedule, interface.names, SizeVariables(interface.sizes))
+        self.named |= {self.sizes.parameters[x]: name for x, name in interface.size_names.items()}
         self.named.update(
             (argument.buffer, argument.name)
             for argument in (*interface.weights, *interface.arguments)
@@ -166,6 +169,7 @@ class Printer(Writer):
             temporaries = (b for b in homes if b.role == "temporary" and b not in local)
             self.statements(self._schedule.body, temporaries)
         self.line("return 0;")
+        self._define_sizes()
         helpers = [
             "\n".join([f"{wrapped_call(f'UJ_APART void {name}', parameters)} {{", *body, "}\n"])
             for (parameters, body), name in self._helpers.items()
@@ -173,7 +177,12 @@ class Printer(Writer):
         functions = [line for lines, _ in self._functions for line in lines]
         helpers[:0] = math_apart("\n".join([*helpers, *functions, *self.lines]))
         signature = self._interface.signature(prefix, self._macros)
-        parts = [*constants, *[_NOINLINE] * bool(helpers), *helpers]
+        parts = [
+            *constants,
+            *size_functions(self._interface, prefix),
+            *[_NOINLINE] * bool(helpers),
+            *helpers,
+        ]
         head = "\n".join([*self._macros.definitions(), f"{signature} {{"])
         main = [*head.split("\n"), *self.lines, "}\n"]
         first = len(main) - len(self.lines) - 1
@@ -184,6 +193,18 @@ class Printer(Writer):
             self.sources |= {start + at: found for at, found in sources.items()}
             parts += lines
         return "\n".join(parts)
+
+    def _define_sizes(self) -> None:
+        """Puts the test of the sizes, and the variables that the body has asked for, before it."""
+        if not self._interface.sizes:
+            return
+        body, self.lines = self.lines, []
+        for line in entry_test(self._interface):
+            self.line(line)
+        for line in self.text.definitions():
+            self.line(line)
+        self.sources = {len(self.lines) + at: x for at, x in self.sources.items()}
+        self.lines += body
 
     def _constant(self, buffer: Buffer) -> str:
         assert buffer.data is not None
@@ -226,7 +247,7 @@ class Printer(Writer):
         self.line(f"{self._helpers[helper.key]}({', '.join(values)});")
 
     def _written_apart(self, loop: Loop, inlines_math: bool) -> "_Helper":
-        helper = _Helper(self._schedule, loop, self._tables)
+        helper = _Helper(self._schedule, loop, self._tables, self.sizes)
         helper.in_time_loop, helper.text.inlines_math = self.in_time_loop, inlines_math
         helper.nest(loop)
         return helper
@@ -241,8 +262,10 @@ def _math_in(loop: Loop) -> int:
 class _Helper(Writer):
     """Writes one nest. Whatever it uses from outside becomes a parameter, named by position."""
 
-    def __init__(self, schedule: Schedule, loop: Loop, tables: set[Expr]) -> None:
-        super().__init__(schedule, Names("nest"))
+    def __init__(
+        self, schedule: Schedule, loop: Loop, tables: set[Expr], sizes: SizeVariables
+    ) -> None:
+        super().__init__(schedule, Names("nest"), sizes)
         home = self.memory.home
         self._own = {*declared_in([loop]), *local_buffers([loop])}
         self._written = {home[x] for x in all_written([loop]) if isinstance(x, Buffer)}

@@ -6,11 +6,13 @@ Large products, convolutions, sorts, FFTs and factorisations use one, on dense a
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import Any
 
 from unjax.decompose.convolution import has_plain_form
 from unjax.decompose.products import is_plain_fft
 from unjax.decompose.reduce import is_plain_key
 from unjax.ir import Eqn, Shape, Type, dtypes
+from unjax.ir.sizes import at_most, is_fixed, likely, maximum, minimum
 from unjax.loops.ir.statements import Routine
 
 BLAS_FROM = 10**9  # Multiplications in a product. Below, waking a BLAS does not pay.
@@ -23,6 +25,7 @@ _FFT_TEAMS = 8
 _PATCH_BYTES = 1 << 19
 _RANKED_BYTES = 16
 
+_Size = Callable[[int], str]
 _REAL = (dtypes.F32, dtypes.F64)
 _INEXACT = (*_REAL, dtypes.C64, dtypes.C128)
 
@@ -30,13 +33,15 @@ _INEXACT = (*_REAL, dtypes.C64, dtypes.C128)
 def routine_call(eqn: Eqn) -> Routine | None:
     """The routine for an equation; None if it has none, or must first be decomposed to fit one."""
     routine = ROUTINES[eqn.op](eqn) if eqn.op in ROUTINES else None
-    if routine is not None and not any(var.type.size for var in eqn.outputs):
+    if routine is not None and all(var.type.size == 0 for var in eqn.outputs):
         return Routine(0, lambda *_: [])
     return routine
 
 
-def _statement(function: str, *arguments: object) -> str:
-    words = (str(x).lower() if isinstance(x, bool) else str(x) for x in arguments)
+def _statement(size: _Size, function: str, *arguments: Any) -> str:
+    words = (
+        str(x).lower() if type(x) is bool else x if type(x) is str else size(x) for x in arguments
+    )
     return f"uj_{function}({', '.join(words)});"
 
 
@@ -47,9 +52,11 @@ def _typed(function: str, eqn: Eqn) -> str:
 def _plain(eqn: Eqn, function: str, sizes: Sequence[object], scratch_bytes: int = 0) -> Routine:
     """A routine that takes sizes, operands, results and, if it needs any, the scratch."""
 
-    def render(inputs: Sequence[str], outputs: Sequence[str], scratch: str) -> list[str]:
-        extra = [scratch] * bool(scratch_bytes)
-        return [_statement(_typed(function, eqn), *sizes, *inputs, *outputs, *extra)]
+    def render(
+        inputs: Sequence[str], outputs: Sequence[str], scratch: str, size: _Size
+    ) -> list[str]:
+        extra = [scratch] * (scratch_bytes != 0)
+        return [_statement(size, _typed(function, eqn), *sizes, *inputs, *outputs, *extra)]
 
     return Routine(scratch_bytes, render)
 
@@ -60,18 +67,25 @@ def _dot_general(eqn: Eqn) -> Routine | None:
     plain = (
         attrs["lhs_batch"] == attrs["rhs_batch"] == batch and lhs.ndim == rhs.ndim == result.ndim
     )
-    if not (plain and lhs.size and lhs.dtype in _REAL and lhs.dtype is rhs.dtype is result.dtype):
+    if not (
+        plain and lhs.size != 0 and lhs.dtype in _REAL and lhs.dtype is rhs.dtype is result.dtype
+    ):
         return None
     (left,), (right,) = attrs["lhs_contracting"], attrs["rhs_contracting"]
     sizes = (math.prod(result.shape[:-2]), *result.shape[-2:], lhs.shape[left])
-    is_large = math.prod(sizes[1:]) >= BLAS_FROM and max(sizes[1:]) < 2**31
-    function = _typed("large_matmul" if is_large else "matmul", eqn)
+    function = _typed(_product_for(*sizes[1:]), eqn)
 
-    def render(inputs: Sequence[str], outputs: Sequence[str], _: str) -> list[str]:
+    def render(inputs: Sequence[str], outputs: Sequence[str], _: str, size: _Size) -> list[str]:
         operands = (inputs[0], left == len(batch), inputs[1], right != len(batch))
-        return [_statement(function, *sizes, *operands, *outputs)]
+        return [_statement(size, function, *sizes, *operands, *outputs)]
 
     return Routine(0, render)
+
+
+def _product_for(*sizes: int) -> str:
+    if not is_fixed(*sizes):
+        return "any_matmul"
+    return "large_matmul" if math.prod(sizes) >= BLAS_FROM and max(sizes) < 2**31 else "matmul"
 
 
 def _convolution(eqn: Eqn) -> Routine | None:
@@ -87,17 +101,21 @@ def _convolution(eqn: Eqn) -> Routine | None:
         run *= taps.pop()[0]
     place_count, tap_count = (math.prod(n for n, _ in axes) for axes in (places, taps))
     patch_bytes = tap_count * run * image.dtype.numpy.itemsize
-    chunk = min(place_count, max(_PATCH_BYTES // patch_bytes, 48))
-    sizes = (_lattice(places), place_count, _lattice(taps), tap_count, run, result.shape[-1], chunk)
+    chunk = max(_PATCH_BYTES // likely(patch_bytes), 48)
+    chunk = min(place_count, chunk) if is_fixed(place_count) else chunk
 
-    def render(inputs: Sequence[str], outputs: Sequence[str], scratch: str) -> list[str]:
-        return [_statement(_typed("convolve", eqn), *inputs, *outputs, *sizes, scratch)]
+    def render(
+        inputs: Sequence[str], outputs: Sequence[str], scratch: str, size: _Size
+    ) -> list[str]:
+        sizes = (_lattice(places, size), place_count, _lattice(taps, size), tap_count, run)
+        arguments = (*inputs, *outputs, *sizes, result.shape[-1], chunk, scratch)
+        return [_statement(size, _typed("convolve", eqn), *arguments)]
 
     return Routine(8 * tap_count + chunk * patch_bytes, render)
 
 
-def _lattice(axes: Sequence[tuple[int, int]]) -> str:
-    numbers = ", ".join(f"{count}, {step}" for count, step in axes or [(1, 0)])
+def _lattice(axes: Sequence[tuple[int, int]], size: _Size) -> str:
+    numbers = ", ".join(f"{size(count)}, {size(step)}" for count, step in axes or [(1, 0)])
     return f"(uj_lattice){{{len(axes)}, (const size_t[]){{{numbers}}}}}"
 
 
@@ -111,19 +129,27 @@ def _sort(eqn: Eqn) -> Routine | None:
         return None
     sizes = _around(eqn.inputs[0].type.shape, eqn.attrs["dimension"])
 
-    def render(inputs: Sequence[str], outputs: Sequence[str], scratch: str) -> list[str]:
+    def render(
+        inputs: Sequence[str], outputs: Sequence[str], scratch: str, size: _Size
+    ) -> list[str]:
         columns = (f"{{{a}, {b}, {x.numpy.itemsize}}}" for a, b, x in zip(inputs, outputs, types))
         table = f"(const uj_column[]){{{', '.join(columns)}}}"
-        return [_statement("sort", *sizes, key_count, len(types), table, scratch)]
+        return [_statement(size, "sort", *sizes, key_count, len(types), table, scratch)]
 
     return Routine(2 * sizes[1] * _RANKED_BYTES, render)
 
 
 def _top_k(eqn: Eqn) -> Routine | None:
     x, k = eqn.inputs[0].type, eqn.attrs["k"]
-    if not is_plain_key(x.dtype) or k > _MOST_INSERTED:
+    if not is_plain_key(x.dtype) or not at_most(k, _MOST_INSERTED):
         return None
     return _plain(eqn, "top_k", (*_around(x.shape, eqn.attrs["axis"]), k))
+
+
+def _padded_length(length: int) -> int:
+    """Its own, unless it has a large prime factor."""
+    smooth = math.factorial(_LARGEST_RADIX) ** length.bit_length() % max(length, 1) == 0
+    return length if smooth else 1 << (2 * length - 2).bit_length()
 
 
 def _fft(eqn: Eqn) -> Routine | None:
@@ -132,18 +158,19 @@ def _fft(eqn: Eqn) -> Routine | None:
         return None
     count, real = math.prod(x.shape[:-1]), "r" in direction
     length, dtype = eqn.attrs["fft_lengths"][0] // (1 + real), dtypes.complex_of(x.dtype)
-    smooth = math.factorial(_LARGEST_RADIX) ** length.bit_length() % max(length, 1) == 0
-    padded = length if smooth else 1 << (2 * length - 2).bit_length()
+    padded = _padded_length(length)
     itemsize = dtype.numpy.itemsize
     lanes = 2 * _LINE_BYTES // itemsize
-    width = min(count, lanes) if padded <= _LONGEST_GROUPED_FFT else 1
+    width = minimum(maximum(count, 1), lanes) if padded <= _LONGEST_GROUPED_FFT else 1
     plane = padded * width + lanes  # The gap also keeps the planes apart in the cache.
-    threaded = count * padded >= _THREADED_FFT
-    teams = min(-(-count // max(width, 1)), _FFT_TEAMS) if threaded else 1
+    most = 1 + (_FFT_TEAMS - 1) * minimum(count * padded // _THREADED_FFT, 1)
+    teams = minimum(maximum(-(-count // (width if is_fixed(width) else lanes)), 1), most)
     sizes = (count, length, padded, width, plane, teams, direction.startswith("i"), real)
 
-    def render(inputs: Sequence[str], outputs: Sequence[str], scratch: str) -> list[str]:
-        return [_statement(f"fft_{dtype.short}", *sizes, *inputs, *outputs, scratch)]
+    def render(
+        inputs: Sequence[str], outputs: Sequence[str], scratch: str, size: _Size
+    ) -> list[str]:
+        return [_statement(size, f"fft_{dtype.short}", *sizes, *inputs, *outputs, scratch)]
 
     return Routine((5 * padded + 2 * plane * teams) * itemsize, render)
 
@@ -153,20 +180,23 @@ def _each_matrix(eqn: Eqn, sizes: Sequence[object], scratch_elements: int | None
     first = eqn.inputs[0].type
     rank, count = first.ndim - 2, math.prod(first.shape[:-2])
     scratch_bytes = (
-        0 if scratch_elements is None else max(scratch_elements, 1) * first.dtype.bits // 8
+        0 if scratch_elements is None else maximum(scratch_elements, 1) * first.dtype.bits // 8
     )
     single = _plain(eqn, eqn.op, sizes, scratch_bytes)
     absent = ["NULL"] * 2 * (eqn.op == "svd" and not eqn.attrs["compute_uv"])
 
-    def shifted(pointers: Sequence[str], types: Iterable[Type]) -> list[str]:
-        steps = (math.prod(type.shape[rank:]) if count > 1 else 0 for type in types)
-        return [f"{x} + uj_set * {step}" if step else x for x, step in zip(pointers, steps)]
+    def shifted(pointers: Sequence[str], types: Iterable[Type], size: _Size) -> list[str]:
+        steps = (math.prod(type.shape[rank:]) if count != 1 else 0 for type in types)
+        return [x if n == 0 else f"{x} + uj_set * {size(n)}" for x, n in zip(pointers, steps)]
 
-    def render(inputs: Sequence[str], outputs: Sequence[str], scratch: str) -> list[str]:
-        inputs = shifted(inputs, (x.type for x in eqn.inputs))
-        outputs = shifted(outputs, (x.type for x in eqn.outputs)) + absent
-        (statement,) = single.render(inputs, outputs, scratch)
-        loop = f"for (size_t uj_set = 0; uj_set < {count}; uj_set++)"
+    def render(
+        inputs: Sequence[str], outputs: Sequence[str], scratch: str, size: _Size
+    ) -> list[str]:
+        inputs = shifted(inputs, (x.type for x in eqn.inputs), size)
+        outputs = shifted(outputs, (x.type for x in eqn.outputs), size) + absent
+        (statement,) = single.render(inputs, outputs, scratch, size)
+        counter = "size_t" if is_fixed(count) else "int64_t"
+        loop = f"for ({counter} uj_set = 0; uj_set < {size(count)}; uj_set++)"
         return [statement] if count == 1 else [loop, f"    {statement}"]
 
     return Routine(scratch_bytes, render)

@@ -20,6 +20,7 @@ _COMPLEX = [dtypes.C64, dtypes.C128]
 HEADERS: dict[str, list[DType]] = {
     "base.h": [],
     "integer.h": _INTEGERS,
+    "sizes.h": [],
     "real.h": _REALS,
     "single.h": [],
     "double.h": [],

@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from unjax.ir import dtypes
+from unjax.ir.sizes import Size
 from unjax.loops.ir.expr import Buffer, Expr
 from unjax.loops.ir.statements import (
     Assign,
@@ -27,6 +28,7 @@ from unjax.loops.schedule import Schedule
 from unjax.targets.c.expressions import Expressions
 from unjax.targets.c.naming import Names, commentary
 from unjax.targets.c.runtime import c_type
+from unjax.targets.c.sizes import SizeVariables
 from unjax.targets.c.wrapping import WIDTH
 
 INDENT = "    "
@@ -35,12 +37,13 @@ _UNBROKEN = "\0"  # Stands for a space at which a line is not wrapped.
 
 
 class Writer:
-    def __init__(self, schedule: Schedule, names: Names) -> None:
+    def __init__(self, schedule: Schedule, names: Names, sizes: SizeVariables) -> None:
+        self.sizes = sizes
         self.memory = schedule.memory
         self.names = names
         self.named: dict[Expr | Buffer | str, str] = {}
         self.lines: list[str] = []
-        self.text = Expressions(self.name, self.is_scalar, schedule.wide_indices)
+        self.text = Expressions(self.name, self.is_scalar, schedule.wide_indices, sizes)
         self.in_time_loop = False
         self.depth = 1
         self._chunk: Expr | None = None
@@ -79,9 +82,11 @@ class Writer:
         if buffer not in self.memory.offsets:
             self.line(f"{type} {name}{'' if self.is_scalar(buffer) else f'[{buffer.size}]'};")
             return
-        start = f"(char *){self.shared_name('workspace')} + {self.memory.offsets[buffer]}"
+        offset = self.memory.offsets[buffer]
+        place = f"({self.text.formula(offset.form)})" if isinstance(offset, Size) else offset
+        start = f"(char *){self.shared_name('workspace')} + {place}"
         if self._chunk is not None:
-            start += f" + (size_t){self.name(self._chunk)} * {padded_bytes(buffer)}"
+            start += f" + (size_t){self.name(self._chunk)} * {self.text.size(padded_bytes(buffer))}"
         fixed = "" if buffer in self.memory.swapped else "const "
         self.line(f"{type} *{fixed}{name} = ({type} *)({start});")
 
@@ -198,7 +203,8 @@ class Writer:
 
     def _for(self, variable: Expr, span: tuple[Expr, Expr] | None = None) -> str:
         name, type = self.name(variable), self.text.index_type
-        start, stop = map(self.text, span) if span else (variable.low, variable.high + 1)
+        ends = variable.low, variable.high + 1
+        start, stop = map(self.text, span) if span else map(self.text.bound, ends)
         return f"for ({type} {name} = {start}; {name} < {stop}; {name}++)"
 
     def _loop(self, loop: Loop) -> None:
@@ -208,7 +214,8 @@ class Writer:
         if loop.threads:
             # In a loop over time, a thread keeps its chunks, and so their data stays in its cache.
             sharing = "static" if self.in_time_loop else "dynamic"
-            self.line(f"UJ_OMP(omp parallel for schedule({sharing}))")
+            test = f" if ({self.text(loop.threads_pay)})" if loop.threads_pay else ""
+            self.line(f"UJ_OMP(omp parallel for schedule({sharing}){test})")
             self._chunk = variable
         elif loop.simd:
             self.line("UJ_OMP(omp simd)")
@@ -240,7 +247,7 @@ class Writer:
             self.line(f"{type} *const {spare} = {target};")
             self.line(f"{target} = {source}, {source} = {spare};")
         else:
-            self.line(f"memcpy({target}, {source}, {s.target.nbytes});")
+            self.line(f"memcpy({target}, {source}, {self.text.bound(s.target.nbytes)});")
 
     def _call(self, s: Call) -> None:
         inputs = [
@@ -251,5 +258,5 @@ class Writer:
         ]
         outputs = [self.address(buffer) for buffer in s.outputs]
         scratch = self.address(s.scratch) if s.scratch is not None else "NULL"
-        for line in s.routine.render(inputs, outputs, scratch):
+        for line in s.routine.render(inputs, outputs, scratch, self.text.size):
             self.line(line)

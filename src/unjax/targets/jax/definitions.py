@@ -29,7 +29,7 @@ from unjax.source.template import Template, differs, merged
 from unjax.targets.jax.modes import rule_decorators
 from unjax.targets.python.callbacks import callback_name
 from unjax.targets.python.definitions import call_rule
-from unjax.targets.python.functions import define_function
+from unjax.targets.python.functions import define_function, with_sizes
 from unjax.targets.python.writer import Module, Rule, Writer
 
 
@@ -98,7 +98,10 @@ class _Definition:
     def _jvp(self, rule: LinearRule, decorators: Sequence[Expr] = ()) -> Expr:
         writer, count = Writer(self.module, self.module.new_scope()), len(rule.given)
         block = _padded(rule.body, rule.given, self.body.param_types)
-        params, uses = [writer.fresh("primals"), writer.fresh("tangents")], block.use_counts()
+        params, uses = (
+            [writer.fresh("primals"), writer.fresh("tangents")],
+            block.use_counts().keys() | with_sizes(block.params[:count]),
+        )
         args: list[Expr] = []
         for param, group, hint in zip(params, split_at(block.params, count), ("x", "x_dot")):
             names = [writer.fresh(x.name or hint) if x in uses else Name("_") for x in group]

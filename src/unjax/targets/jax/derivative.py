@@ -44,7 +44,7 @@ def _remat(writer: Writer, eqn: Eqn) -> Expr:
     mask = prevent_cse if isinstance(prevent_cse, tuple) else (prevent_cse,) * len(eqn.inputs)
     function = writer.call(
         "jax.checkpoint",
-        shared_function(writer.module, attrs["body"], "recomputed"),
+        shared_function(writer, attrs["body"], "recomputed"),
         prevent_cse=None if prevent_cse is True else prevent_cse,
         policy=None if policy is None else _policy(writer.module, policy),
     )
@@ -103,7 +103,7 @@ def _linear_call(writer: Writer, eqn: Eqn) -> Expr | None:
     if eqn.attrs["foreign"]:
         rules = {
             rule.produced.index(True): _with_settings(
-                module, rule.body, shared_function(module, rule.body, f"{name}_transpose")
+                module, rule.body, shared_function(writer, rule.body, f"{name}_transpose")
             )
             for rule in transposes
         }

@@ -1,6 +1,6 @@
 """What is particular to a JAX module: its constants, argument check and decorators."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import replace
 
 from unjax.analysis.modes import needs_x64
@@ -21,6 +21,7 @@ from unjax.targets.python.writer import Decorators, Module, Writer
 class JaxModule(Module):
     target = "jax"
     arrays = "jnp"
+    extremes: Mapping[str, str] = {"max": "jax.core.max_dim", "min": "jax.core.min_dim"}
     rules = RULES
     traces_arguments = True
 

@@ -18,7 +18,7 @@ _METHODS = {"sub": "subtract", "mul": "multiply"}
 
 def _items(writer: Writer, eqn: Eqn, indices: Sequence[Atom]) -> list[Expr]:
     exprs = broadcasting(writer.values(indices), indices) if indices else []
-    return key_items(eqn.attrs["key"], eqn.inputs[0].type.shape, exprs)
+    return key_items(writer, eqn.attrs["key"], eqn.inputs[0].type.shape, exprs)
 
 
 def _options(eqn: Eqn, indices: Sequence[Atom], default_mode: str) -> dict[str, Any]:

@@ -16,7 +16,7 @@ def _spelled(writer: Writer, call: JaxCall, operands: Sequence[Expr]) -> Expr:
             return operands[argument.position]
         return argument.value.item() if isinstance(argument, Const) else argument
 
-    given, literal = substituted(call, value), writer.module.literal
+    given, literal = substituted(call, value), writer.spell
     args = [literal(x) for x in given.args]
     if "." not in call.function:
         return Binary(args[0], call.function, args[1])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from unjax.ir import Eqn, Shape
+from unjax.ir.sizes import is_fixed, maximum
 from unjax.ops.spec import Default
 from unjax.ops.subscripts import einsum_arguments, product_labels
 from unjax.ops.table import OPS
@@ -82,6 +83,20 @@ def _layout(spec: Shape, letters: str) -> str:
     return "".join(letters[spec.index(axis)] for axis in range(len(spec)))
 
 
+def _pads_to_same(eqn: Eqn) -> bool:
+    """Only asked of a padding that depends on sizes, as numbers say more than the word."""
+    attrs, (lhs, rhs) = eqn.attrs, eqn.inputs
+    if all(is_fixed(*pair) for pair in attrs["padding"]) or set(attrs["lhs_dilation"]) != {1}:
+        return False
+    for at, (stride, dilation) in enumerate(zip(attrs["window_strides"], attrs["rhs_dilation"])):
+        size = lhs.type.shape[attrs["lhs_spec"][2 + at]]
+        window = (rhs.type.shape[attrs["rhs_spec"][2 + at]] - 1) * dilation + 1
+        total = maximum((size - 1) // stride * stride + window - size, 0)
+        if attrs["padding"][at] != (total // 2, total - total // 2):
+            return False
+    return True
+
+
 def _conv(writer: Writer, eqn: Eqn) -> Expr:
     attrs = eqn.attrs
     specs = [attrs[f"{side}_spec"] for side in ("lhs", "rhs", "out")]
@@ -95,7 +110,7 @@ def _conv(writer: Writer, eqn: Eqn) -> Expr:
         "lax.conv_general_dilated",
         *eqn.inputs,
         window_strides=attrs["window_strides"],
-        padding=attrs["padding"],
+        padding="SAME" if _pads_to_same(eqn) else attrs["padding"],
         lhs_dilation=unless(attrs["lhs_dilation"], ones),
         rhs_dilation=unless(attrs["rhs_dilation"], ones),
         dimension_numbers=numbers,

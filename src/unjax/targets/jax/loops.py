@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from unjax.analysis.counters import loop_counters
 from unjax.ir import Atom, Block, Const, Eqn
+from unjax.ir.sizes import is_fixed
 from unjax.ops.control import split_at
 from unjax.passes import eliminate_dead_code
 from unjax.source.expr import UNUSED, Expr, packed
@@ -45,7 +46,8 @@ def simple_scan(writer: Writer, eqn: Eqn) -> Sequence[Expr] | Expr | None:
     if xs and not carry:
         step = local_function(writer, body, body_hint(eqn, 0, "step"), consts, [("item", len(xs))])
         return writer.call("lax.map", step, packed(writer.values(xs)))
-    if xs or len(carry) < len(eqn.outputs):
+    # `fori_loop` makes a `while` of a symbolic length, which has no gradient.
+    if xs or not is_fixed(attrs["length"]) or len(carry) < len(eqn.outputs):
         return None
     first, counter = carry[0], body.params[len(consts)]
     is_spare = len(carry) > 1 and eqn.outputs[0] not in writer.frame.uses

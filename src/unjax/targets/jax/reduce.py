@@ -4,6 +4,7 @@ from typing import Any
 
 from unjax.ir import DType, Eqn, dtypes
 from unjax.ops.reduce import CUMULATIVE, REDUCTIONS
+from unjax.ops.shape import pads_nothing
 from unjax.passes.idioms.arrays import is_usual_reduction
 from unjax.source.expr import Expr, packed
 from unjax.targets.jax.values import unless
@@ -56,7 +57,7 @@ def _window(eqn: Eqn) -> dict[str, Any]:
     return {
         "window_dimensions": attrs["window_dimensions"],
         "window_strides": attrs["window_strides"],
-        "padding": attrs["padding"] if any(map(any, attrs["padding"])) else "VALID",
+        "padding": "VALID" if pads_nothing(attrs["padding"]) else attrs["padding"],
         "base_dilation": unless(attrs["base_dilation"], ones),
         "window_dilation": unless(attrs["window_dilation"], ones),
     }

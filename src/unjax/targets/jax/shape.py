@@ -1,5 +1,6 @@
 """Making arrays and moving their elements."""
 
+from unjax.evaluate.rules.shape import brief_shape, is_plain_padding
 from unjax.ir import Const, Eqn, dtypes
 from unjax.ops.idioms import Span
 from unjax.source.expr import WHOLE, Constant, Expr, Slice
@@ -67,7 +68,9 @@ def _broadcast(writer: Writer, eqn: Eqn) -> Expr:
 
 
 def _reshape(writer: Writer, eqn: Eqn) -> Expr:
-    return writer.call(writer.value(eqn.inputs[0]).attr("reshape"), *eqn.attrs["new_sizes"] or [()])
+    return writer.call(
+        writer.value(eqn.inputs[0]).attr("reshape"), *brief_shape(eqn.attrs["new_sizes"]) or [()]
+    )
 
 
 def _squeeze(writer: Writer, eqn: Eqn) -> Expr:
@@ -97,14 +100,17 @@ def _rev(writer: Writer, eqn: Eqn) -> Expr:
 def _slice(writer: Writer, eqn: Eqn) -> Expr:
     (x,), attrs = eqn.inputs, eqn.attrs
     key = list(map(Span, attrs["start_indices"], attrs["limit_indices"], attrs["strides"]))
-    return subscript(writer.value(x), key_items(key, x.type.shape, ())) if key else writer.value(x)
+    return (
+        subscript(writer.value(x), key_items(writer, key, x.type.shape, ()))
+        if key
+        else writer.value(x)
+    )
 
 
 def _pad(writer: Writer, eqn: Eqn) -> Expr:
     (x, fill), config = eqn.inputs, eqn.attrs["padding_config"]
     number = bare_number(writer, fill)
-    plain = all(low >= 0 and high >= 0 and not between for low, high, between in config)
-    plain &= not eqn.origin.pinned
+    plain = is_plain_padding(config) and not eqn.origin.pinned
     if plain and config and number is not None and number.text in ("0", "0.0", "False"):
         widths = tuple((low, high) for low, high, _ in config)
         return writer.call("jnp.pad", x, widths[0] if len(widths) == 1 else widths)
@@ -143,6 +149,9 @@ def _tile(writer: Writer, eqn: Eqn) -> Expr:
 
 
 RULES: dict[str, Rule] = {
+    "dim_as_value": lambda writer, eqn: writer.call(
+        writer.spell(eqn.attrs["dtype"]), eqn.attrs["dim"]
+    ),
     "iota": _iota,
     "eye": _eye,
     "broadcast_in_dim": _broadcast,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from unjax.analysis.counters import loop_counters
 from unjax.evaluate.rules.shape import shape_term
 from unjax.ir import Atom, Block, Const, Eqn, Var, dtypes
+from unjax.ir.sizes import at_most
 from unjax.ops.control import branch_on_cpu, split_at
 from unjax.source.expr import TRUE, UNUSED, Binary, Constant, Expr, Name, packed, tuple_of, unary
 from unjax.source.hints import hint_for, item_hint
@@ -31,7 +32,7 @@ def _counter(writer: Writer, eqn: Eqn) -> int | None:
             and isinstance(start, Const)
             and uses[update.output] == 1
             and eqn.outputs[position] not in writer.frame.uses
-            and int(start.value) + eqn.attrs["length"] <= dtype.limits[1]
+            and at_most(int(start.value) + eqn.attrs["length"], dtype.limits[1])
         ):
             return position
     return None

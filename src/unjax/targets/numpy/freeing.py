@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from unjax.ir import Atom, Eqn, Var
+from unjax.ir.sizes import likely
 from unjax.source.expr import Name, packed
 from unjax.source.parts import captured_variables, flattened, mentions, variables_in
 from unjax.source.statements import Compound, FunctionDef, Simple, Statement, delete
@@ -12,7 +13,7 @@ _LARGE_BYTES = 1 << 20
 
 
 def _is_large(atom: Atom) -> bool:
-    return atom.type.nbytes >= _LARGE_BYTES
+    return likely(atom.type.nbytes) >= _LARGE_BYTES
 
 
 class EarlyResults:

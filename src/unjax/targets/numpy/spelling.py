@@ -13,6 +13,7 @@ from unjax.evaluate.rules.idioms import term_for
 from unjax.evaluate.terms import Bare, Call, Member, Owned, Stop, Store, Term, variables_in
 from unjax.evaluate.views import overwrites_operand
 from unjax.ir import Block, Const, Eqn, Var
+from unjax.ir.sizes import Size
 from unjax.ops.elementwise import POINTWISE
 from unjax.ops.idioms import Span
 from unjax.passes.inplace import COPY_RESULT, OVERWRITES
@@ -108,6 +109,8 @@ class Speller:
             case Owned():
                 assert self._owned is not None
                 return self._owned
+            case Size():
+                return self._writer.spell(term)
             case Block():
                 return self._block(term)
             case tuple() | list():
@@ -115,7 +118,9 @@ class Speller:
                     list(map(self.spell, term))
                 )
             case slice(stop=Stop() as stop):
-                return span_slice(Span(term.start, int(stop), term.step), stop.size)
+                return span_slice(
+                    self._writer, Span(term.start, stop.position, term.step), stop.size
+                )
             case slice(start=None, stop=None, step=None):
                 return WHOLE
             case slice():

@@ -70,6 +70,7 @@ def _features(layouts: Sequence[Any], leaves: Sequence[Any], types: Sequence[Typ
         "dictionaries": is_plain and any(isinstance(x, Mapping) for x in layouts),
         "integers": any(x.dtype.kind in "iuk" for x in types),
         "narrow floats": any(x.dtype.kind == "f" and x.dtype.bits < 32 for x in types),
+        "sizes": not all(x.is_fixed for x in types),
         "references": any(x.ref for x in types),
         "weak types": any(isinstance(x, str) and x[0] == "~" for x in leaves),
     }

@@ -21,7 +21,8 @@ _STATEMENTS_PER_EXTRA = 4
 
 class _Callee(NamedTuple):
     name: Name
-    literals: Sequence[Expr]  # Its last arguments.
+    sizes: Sequence[int]  # Its arguments after the operands.
+    literals: Sequence[Expr]  # Its last ones.
 
 
 class _Version(NamedTuple):
@@ -33,8 +34,8 @@ class _Version(NamedTuple):
 
 def call_rule(writer: Writer, eqn: Eqn) -> Expr:
     functions = writer.module.once("functions", lambda: _Functions(writer.module))
-    name, literals = functions.callee(eqn.attrs["name"], eqn.attrs["body"])
-    return name(*operands(writer, eqn, once=range(len(eqn.inputs))), *literals)
+    name, sizes, literals = functions.callee(eqn.attrs["name"], eqn.attrs["body"])
+    return writer.call(name, *operands(writer, eqn, once=range(len(eqn.inputs))), *sizes, *literals)
 
 
 class _Functions:
@@ -66,7 +67,9 @@ class _Functions:
             for version in (
                 self._written(x) for key, x in members.items() if key not in self._callees
             ):
-                alike.setdefault(version.template.key, []).append(version)
+                alike.setdefault((version.template.key, len(version.body.params)), []).append(
+                    version
+                )
             for versions in alike.values():
                 if not self._define(name, versions):
                     for same in _by_text(versions):
@@ -74,8 +77,9 @@ class _Functions:
         return self._callees[fingerprint]
 
     def _written(self, body: Block) -> _Version:
-        writer = Writer(self._module, self._module.new_scope(), sections=False)
+        writer = Writer(self._module, self._module.new_scope(), sections=False, asks=True)
         definition = written_function(writer, NAMELESS, body)
+        definition.params = [*definition.params, *writer.asked_sizes.values()]
         template = Template([definition], dict(writer.namer.stems), self._module.constants.names)
         return _Version(body, writer, definition, template)
 
@@ -95,7 +99,8 @@ class _Functions:
         name = add_function(first.writer, hint, definition)
         for at, version in enumerate(versions):
             literals = [each[at] for each in unknowns.variables.values()]
-            self._callees[module.fingerprints.of(version.body)] = _Callee(name, literals)
+            sizes = list(version.writer.asked_sizes)
+            self._callees[module.fingerprints.of(version.body)] = _Callee(name, sizes, literals)
         return True
 
 
@@ -109,7 +114,7 @@ def _by_text(versions: Sequence[_Version]) -> list[list[_Version]]:
 def _sizes(versions: Sequence[_Version]) -> Iterator[tuple[tuple[int, ...], Expr]]:
     """Those that the function can read from its arguments."""
     first = versions[0].definition
-    for position, name in reversed(list(enumerate(first.params))):
+    for position, name in reversed(list(enumerate(first.params[: len(versions[0].body.params)]))):
         shapes = [x.body.params[position].type.shape for x in versions]
         if len(set(map(len, shapes))) == 1 and name.text[0] != "_":
             for axis, sizes in enumerate(zip(*shapes)):

@@ -61,8 +61,8 @@ def load(
     namespace: dict[str, Any] = {"__name__": function.name, **module.constants.preset}
     exec(compile(output.text, file, "exec"), namespace)
     namespace |= module.live
-    if module.checker is not None:
-        namespace[module.checker.text] = refusing(namespace[module.checker.text])
+    for checker in {x.text for x in (module.checker, *module.size_checkers) if x}:
+        namespace[checker] = refusing(namespace[checker])
     return namespace[function.name]  # type: ignore[no-any-return]
 
 

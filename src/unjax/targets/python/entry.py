@@ -1,6 +1,8 @@
 """Writes the main function, with the original's signature, a docstring and its containers."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from itertools import islice
 
 from unjax.ir import Block, Parameter
 from unjax.passes.structure.containers import with_containers, with_last_steps
@@ -20,6 +22,7 @@ from unjax.source.statements import Docstring, FunctionDef, Statement, assign, e
 from unjax.targets.python.boundary import Check, accept_original_call, bind_weights
 from unjax.targets.python.documentation import documentation
 from unjax.targets.python.results import returned
+from unjax.targets.python.size_checks import checked_sizes
 from unjax.targets.python.writer import Module, Writer
 
 _JIT_METHODS = ("lower", "trace", "eval_shape", "clear_cache")
@@ -43,7 +46,9 @@ def write_entry(module: Module, block: Block) -> None:
         module.require_dtypes(block)
     if module.embeds_weights:
         values[0] = _embedded(writer, names[0])
-    writer.add(returning(*writer.block(main, values)))
+    with checked_sizes(writer, values) if module.sizes else nullcontext():
+        results = writer.block(main, values)
+    writer.add(returning(*results))
     own = {name.text: name.text for name in names if name.text != UNUSED.text} | writer.namer.stems
     _define(module, block, names, writer.tidied(writer.statements, own), check)
     if function.weights is not None and not module.embeds_weights:
@@ -67,10 +72,12 @@ def _embedded(writer: Writer, name: Name) -> Expr:
 def _checked(writer: Writer, check: Check, names: Sequence[Name]) -> Sequence[Expr]:
     """Checks the arguments. Gives their names, with `_` for each of which nothing is read."""
     main = writer.module.main
-    uses = main.use_counts()
+    uses, function = main.use_counts(), writer.module.function
+    types = iter(function.body.param_types[function.weight_count :])
     targets: list[Expr] = []
-    for name, param in zip(names, main.params[-len(names) :]):
-        if param not in uses:
+    for name, param, parameter in zip(names, main.params[-len(names) :], function.call_parameters):
+        fixed = [x.is_fixed for x in islice(types, parameter.tree.leaf_count)]
+        if param not in uses and all(fixed):
             targets.append(UNUSED)
         else:  # Later statements assign to `_` too, so a value that is read cannot stay there.
             targets.append(writer.fresh("arg") if name.text == UNUSED.text else name)

@@ -54,7 +54,7 @@ def write_block(writer: Writer, block: Block, args: Sequence[Expr], hint: str) -
     """Like `Writer.block`, but a block that lies too deep moves to the top of the module."""
     if writer.depth <= _DEEPEST or not block.children():
         return writer.block(block, args)
-    call = shared_function(writer.module, block, hint)(*args)
+    call = shared_function(writer, block, hint)(*args)
     if len(block.results) == 1:
         return [call]
     names: list[Expr] = [writer.fresh("out") for _ in block.results]
@@ -62,14 +62,18 @@ def write_block(writer: Writer, block: Block, args: Sequence[Expr], hint: str) -
     return names
 
 
-def shared_function(module: Module, block: Block, hint: str) -> Expr:
+def shared_function(caller: Writer, block: Block, hint: str) -> Expr:
     """A function at the top of the module. Blocks that are alike share one."""
+    module = caller.module
 
-    def define() -> Expr:
-        writer = Writer(module, module.new_scope())
-        return add_function(writer, hint, written_function(writer, NAMELESS, block))
+    def define() -> tuple[Expr, list[int]]:
+        writer = Writer(module, module.new_scope(), asks=True)
+        definition = written_function(writer, NAMELESS, block)
+        definition.params = [*writer.asked_sizes.values(), *definition.params]
+        return add_function(writer, hint, definition), list(writer.asked_sizes)
 
-    return module.once(("function", module.fingerprints.of(block)), define)
+    name, sizes = module.once(("function", module.fingerprints.of(block)), define)
+    return caller.call("partial", name, *sizes) if sizes else name
 
 
 def add_function(writer: Writer, hint: str, definition: FunctionDef) -> Name:
@@ -113,6 +117,11 @@ def written_function(
     return FunctionDef(name, params, writer.statements)
 
 
+def with_sizes(params: Sequence[Var]) -> set[Var]:
+    """A top-level function may read their shapes, though it does not use their values."""
+    return {x for x in params if not x.type.is_fixed}
+
+
 def _receive(
     writer: Writer,
     variables: Sequence[Var],
@@ -121,7 +130,7 @@ def _receive(
     hints: Mapping[Var, str],
 ) -> tuple[list[Expr], list[Expr]]:
     """The Python parameters, and an expression for each variable. Tuples are unpacked first."""
-    uses = block.use_counts()
+    uses = block.use_counts().keys() | (with_sizes(variables) if writer.sizes is None else ())
     params: list[Expr] = []
     args: list[Expr] = []
     for hint, count in [("x", 1)] * len(variables) if groups is None else groups:

@@ -2,13 +2,14 @@
 
 import builtins
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from unjax.ir import DType, Function
 from unjax.ir.dtypes import C128, F64
+from unjax.ir.sizes import Size, Undecided
 from unjax.source import literals
 from unjax.source.expr import NONE, Constant, Expr, Name, dict_of, list_of, tuple_of
 from unjax.source.link import Import, runtime
@@ -35,9 +36,11 @@ _RESERVED = (*_IMPORTS, "range", "len", "int", "bool", "print", "_", "l", "O", "
 class Namespace(ABC):
     target: str  # Its name, which is also that of its package under `unjax.runtime`.
     arrays: str  # The array module, "jnp" or "np".
+    extremes: Mapping[str, str] = {"max": "max", "min": "min"}  # The functions for sizes.
 
     def __init__(self, function: Function, options: Options, in_memory: bool = False) -> None:
         self.function, self.options = function, options
+        self.sizes = function.named_sizes()
         self.in_memory = in_memory  # It will be run here, and can be handed live objects.
         self.warnings: list[str] = []
         self._shared: dict[Hashable, Any] = {}
@@ -137,4 +140,6 @@ class Namespace(ABC):
         if isinstance(value, float | complex):
             dtype = F64 if isinstance(value, float) else C128
             return literals.number(np.asarray(value)[()], dtype, self.special)
+        if isinstance(value, Size):
+            raise Undecided(f"it needs the size {value} outside of any function")
         return NONE if value is None else Constant(value)

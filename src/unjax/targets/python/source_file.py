@@ -29,6 +29,7 @@ class SourceFile(Namespace):
         self.epilogue: list[Statement] = []  # Below the helpers, so that the program comes first.
         self.features: set[str] = set()  # The optional parts of helpers that it needs.
         self.checker: Name | None = None  # The helper that checks the arguments.
+        self.size_checkers: set[Name] = set()
 
     def header(self, imported: Sequence[str]) -> list[str]:
         """More lines for the module's docstring, given the packages that it imports."""

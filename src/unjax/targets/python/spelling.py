@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+from unjax.evaluate.rules.shape import brief_position
+from unjax.evaluate.terms import unless
 from unjax.ir import Atom, Const, Eqn, Shape
+from unjax.ir.sizes import at_most, is_fixed, likely, maximum, minimum
 from unjax.ops.idioms import Span
 from unjax.ops.subscripts import matmul_flips
 from unjax.source.expr import (
@@ -28,24 +31,37 @@ def subscript(x: Expr, items: Sequence[Expr]) -> Expr:
     return x.index(*items[: picked[-1] + 1])
 
 
-def span_slice(span: Span, size: int) -> Expr:
+def span_slice(writer: Writer, span: Span, size: int) -> Expr:
     start, stop, step = span
-    if start >= stop:
+    if at_most(stop, start):
         return Slice(None, Constant(0))
-    return WHOLE if (start, stop, step) == (0, size, 1) else Window(start, stop, step, size)
+    if (start, stop, step) == (0, size, 1):
+        return WHOLE
+    if is_fixed(*span, size):
+        return Window(start, stop, step, size)
+    bounds = [None if x == end else _bound(x, size) for x, end in ((start, 0), (stop, size))]
+    return Slice(*(None if x is None else writer.spell(x) for x in (*bounds, unless(step, 1))))
+
+
+def _bound(position: int, size: int) -> int:
+    """A number, if Python's own rules for a slice make the position of it."""
+    from_start, from_end = likely(position), likely(position) - likely(size)
+    if minimum(from_start, size) == position:
+        return from_start
+    return from_end if from_end < 0 and maximum(size + from_end, 0) == position else position
 
 
 def key_items(
-    key: Sequence[int | Span | None], shape: Shape, indices: Sequence[Expr]
+    writer: Writer, key: Sequence[int | Span | None], shape: Shape, indices: Sequence[Expr]
 ) -> list[Expr]:
     """The items of `x[...]` for the `key` of an `index` or an `index_update`."""
     remaining = iter(indices)
     return [
-        span_slice(entry, size)
+        span_slice(writer, entry, size)
         if isinstance(entry, Span)
         else next(remaining)
         if entry is None
-        else Constant(entry)
+        else writer.spell(brief_position(entry, size))
         for entry, size in zip(key, shape)
     ]
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from unjax.decompose import decompose, why_not
 from unjax.errors import CannotExpress, Problem
 from unjax.ir import Atom, Block, Const, Eqn, Type, Var
+from unjax.ir.sizes import Size
 from unjax.ops.structure import CONTAINER
 from unjax.ops.table import has_effects
 from unjax.source.expr import (
@@ -40,6 +41,7 @@ from unjax.source.statements import (
 )
 from unjax.targets.arguments import Special
 from unjax.targets.python.context import Settings, runs
+from unjax.targets.python.sizes import Array, SizeReader
 from unjax.targets.python.source_file import SourceFile
 
 _NAME_AND_CALL = 30  # Columns that a statement takes besides its operands, as a rule.
@@ -146,8 +148,15 @@ class Frame:
 class Writer:
     """Writes the body of one top-level function."""
 
-    def __init__(self, module: Module, namer: Namer, sections: bool = True) -> None:
-        """With `sections`, a comment says where each part of the model starts."""
+    def __init__(
+        self, module: Module, namer: Namer, sections: bool = True, asks: bool = False
+    ) -> None:
+        """With `sections`, a comment says where each part of the model starts.
+
+        With `asks`, the function may take sizes as parameters: see `asked_sizes`.
+        """
+        self.sizes: SizeReader | None = None
+        self._asks = asks
         self.module, self.namer, self._has_sections = module, namer, sections
         self.statements: list[Statement] = []
         self.counters: list[Name] = []  # Those of its `for` statements so far.
@@ -167,6 +176,9 @@ class Writer:
         """An atom, an expression or a plain value, at any depth of tuples and lists."""
         if isinstance(value, Var | Const):
             return self.value(value)
+        if isinstance(value, Size):
+            assert self.sizes is not None
+            return self.sizes.spell(value.form)
         if isinstance(value, list):
             return arrays_of(list(map(self.spell, value)))
         return self.module.literal(
@@ -249,6 +261,18 @@ class Writer:
             self.statements, self._has_sections = outer, had_sections
             self.depth -= 1
 
+    @contextmanager
+    def reading_sizes(self, arrays: Sequence[Array]) -> Iterator[SizeReader]:
+        """The sizes that are spelled meanwhile are read here, from these arrays."""
+        self.sizes = SizeReader(self.module, self.namer, arrays, self._asks)
+        start = len(self.statements)
+        yield self.sizes
+        self.statements[start:start] = self.sizes.statements()
+
+    @property
+    def asked_sizes(self) -> Mapping[int, Name]:
+        return self.sizes.asked if self.sizes else {}
+
     def block(
         self,
         block: Block,
@@ -259,6 +283,10 @@ class Writer:
 
         The results may read the arguments, so use them before any argument is assigned to.
         """
+        if self.module.sizes and self.sizes is None:
+            pairs = zip(block.param_types, args)
+            with self.reading_sizes([Array(*x) for x in pairs if x[1].text != UNUSED.text]):
+                return self.block(block, args, finish)
         outer, section = self.frame, self._section
         self.frame = Frame(block, block.use_counts(), dict(zip(block.params, args, strict=True)))
         self._section = ((), section[1])
@@ -386,6 +414,8 @@ def _columns_around(eqn: Eqn, frame: Frame) -> int:
 
 def _is_free(eqn: Eqn, expr: Expr, uses: int, frame: Frame) -> bool:
     """Whether it is better said again at each use than given a variable."""
+    if eqn.op == "dim_as_value":
+        return True
     if eqn.op == "item":
         is_container = eqn.output.type == CONTAINER
         is_long = len(expr.text) > _LONGEST_PATH

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from unjax.analysis.counters import Counter, loop_counters
 from unjax.ir import Atom, Eqn, Type, Var, dtypes
+from unjax.ir.sizes import likely
 from unjax.loops.ir import scalar
 from unjax.loops.ir.expr import INDEX, Buffer, Expr
 from unjax.loops.ir.statements import Assign, Copy, Fail, Leave, Repeat, Switch
@@ -65,7 +66,7 @@ def _scan(context: Context, eqn: Eqn) -> list[View]:
     body, length, count = eqn.attrs["body"], eqn.attrs["length"], eqn.attrs["num_carry"]
     consts, carry, xs = split_at(eqn.inputs, eqn.attrs["num_consts"], count)
     initial = [context.view(x) for x in carry]
-    if not length:
+    if length == 0:
         return initial + [context.zeros(var.type) for var in eqn.outputs[count:]]
     fixed = [context.reread(x, length) for x in consts]
     choices: dict[Buffer, tuple[Buffer, ...]] = {}
@@ -79,14 +80,14 @@ def _scan(context: Context, eqn: Eqn) -> list[View]:
     def counted(found: Counter | None, start: View, carried: View) -> View:
         # A counter's range is known, so what it indexes needs no wrap and no clamp.
         first = found and scalar.as_index(start.element)
-        if found is None or first is None or abs(found.step) * length >= scalar.SMALL_INDEX:
+        if found is None or first is None or abs(found.step) * likely(length) >= scalar.SMALL_INDEX:
             return carried
         return View((), scalar.from_index(first + counter * found.step, carried.dtype))
 
     def row(x: View | Buffer) -> View:
         if isinstance(x, Buffer):
             return View.of_buffer(context.pool, x)
-        if not x.size:
+        if x.size == 0:
             return View(x.shape[1:], x.element)
         return context.tabulate(x.shape[1:], lambda at: x.at([position, *at]))
 
@@ -154,12 +155,12 @@ def _raise_error(context: Context, eqn: Eqn) -> list[View]:
 def _get(context: Context, eqn: Eqn) -> list[View]:
     """What a reference that the caller passed holds now."""
     x = context.view(eqn.inputs[0])
-    return [context.store(x, "it is the content of a reference") if x.size else x]
+    return [context.store(x, "it is the content of a reference") if x.size != 0 else x]
 
 
 def _swap(context: Context, eqn: Eqn) -> list[View]:
     old, reference = _get(context, eqn), context.view(eqn.inputs[0])
-    if reference.size:
+    if reference.size != 0:
         context.fill(reference.element.buffer, context.view(eqn.inputs[1]))
     return old
 

@@ -15,12 +15,7 @@ _HINTS = ("accuracy", "out_sharding")
 def elementwise(context: Context, eqn: Eqn) -> list[View]:
     result = eqn.output.type
     attrs = tuple(item for item in eqn.attrs.items() if item[0] not in _HINTS)
-    views = [
-        context.view(x)
-        if x.type.size == result.size
-        else context.reread(x, result.size // x.type.size)
-        for x in eqn.inputs
-    ]
+    views = [context.stretched(x, result) or context.view(x) for x in eqn.inputs]
     if not context.is_tiny(result.shape):
         # Axes are shared by position and extent, so the operands' elements line up as they are.
         elements = [view.element for view in views]

@@ -10,10 +10,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from unjax.ir import Atom, Eqn, Shape
+from unjax.ir.sizes import is_fixed, likely, may_be_empty
 from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.expr import INDEX, Expr, walk
-from unjax.loops.ir.nest import preferred_strides
+from unjax.loops.ir.nest import is_tiny_axis, preferred_strides
 from unjax.loops.ir.statements import Accumulate, Order, Reducer
 from unjax.loops.lower.context import Context, Rule
 from unjax.loops.lower.view import View, points
@@ -62,9 +63,9 @@ class _Addressing(NamedTuple):
 def _gather(context: Context, eqn: Eqn) -> list[View]:
     attrs, result = eqn.attrs, eqn.output.type
     operand, starts = eqn.inputs
-    few = result.size <= operand.type.size
+    few = likely(result.size) <= likely(operand.type.size)
     x = context.read(operand) if few else context.reread(operand, 2)
-    windowed = math.prod(attrs["slice_sizes"]) > 1
+    windowed = likely(math.prod(attrs["slice_sizes"])) > 1
     indices = (
         context.precomputed(starts, "it indexes windows") if windowed else context.read(starts)
     )
@@ -99,7 +100,7 @@ class _Update(NamedTuple):
 
 def _variables(context: Context, shape: Shape) -> tuple[Expr, ...]:
     pool = context.pool
-    return tuple(pool.symbol(INDEX, "u", (0, n - 1)) if n > 1 else pool.index(0) for n in shape)
+    return tuple(pool.symbol(INDEX, "u", (0, n - 1)) if n != 1 else pool.index(0) for n in shape)
 
 
 def _combiner(context: Context, eqn: Eqn, how: str) -> Reducer:
@@ -114,7 +115,7 @@ def _combiner(context: Context, eqn: Eqn, how: str) -> Reducer:
 def _dynamic_update_slice(context: Context, eqn: Eqn) -> list[View]:
     operand, updates, *starts = eqn.inputs
     shape = updates.type.shape
-    if not updates.type.size:
+    if updates.type.size == 0:
         return [context.view(operand)]
     variables = _variables(context, shape)
     corner = _starts(context, context.view(operand), shape, starts)
@@ -126,7 +127,7 @@ def _dynamic_update_slice(context: Context, eqn: Eqn) -> list[View]:
 
 def _scatter(context: Context, eqn: Eqn) -> list[View]:
     attrs, (operand, starts, updates) = eqn.attrs, eqn.inputs
-    if not updates.type.size:
+    if updates.type.size == 0:
         return [context.view(operand)]
     addressing = _Addressing(
         attrs["update_window_dims"],
@@ -154,11 +155,13 @@ def _scatter(context: Context, eqn: Eqn) -> list[View]:
 
 def _updated(context: Context, operand: Atom, updates: Atom, update: _Update) -> View:
     x = context.read(operand)
-    if context.is_tiny(x.shape) and updates.type.size <= tuning.MOST_TINY_UPDATES:
+    count = updates.type.size
+    if context.is_tiny(x.shape) and is_fixed(count) and count <= tuning.MOST_TINY_UPDATES:
         return context.tabulate(x.shape, _one_by_one(x, context.view(updates), update))
     inverse = _invert(update, x.axes)
-    large = updates.type.size * tuning.LARGE_UPDATE_SHARE >= x.size
-    if inverse is None or not inverse.is_regular or not (large or _is_cheap_to_extend(x)):
+    large = likely(count) * tuning.LARGE_UPDATE_SHARE >= likely(x.size)
+    suits = not may_be_empty(updates.type.shape) and (large or _is_cheap_to_extend(x))
+    if inverse is None or not inverse.is_regular or not suits:
         return _in_place(context, x, updates, update, meets=inverse is None)
     values = context.read(updates) if large else context.reread(updates, 2)
     new = inverse.solution(values.at(update.variables))
@@ -204,7 +207,8 @@ def _invert(update: _Update, at: index.Index) -> _Inverse | None:
     while unknown:
         for position, (place, _) in enumerate(pending):
             found = [v for v in update.variables if v in unknown and v in place.needs]
-            if len(found) == 1 and (step := index.slope(place, found[0])):
+            step = index.slope(place, found[0]) if len(found) == 1 else None
+            if step is not None and is_fixed(step) and step:
                 target = pending.pop(position)[1]
                 break
         else:
@@ -224,7 +228,7 @@ def _invert(update: _Update, at: index.Index) -> _Inverse | None:
 
 def _in_place(context: Context, x: View, updates: Atom, update: _Update, meets: bool) -> View:
     values = context.apart_from(updates, x)
-    if meets and math.prod(values.shape[axis] for axis in update.windows) <= tuning.TINY_AXIS:
+    if meets and is_tiny_axis(math.prod(values.shape[axis] for axis in update.windows)):
         values = context.precomputed(updates, "it is scattered, which runs in order")
     stored = x.element.op == "load" and x.element.buffer.shape == x.shape
     strides = x.element.buffer.strides if stored else preferred_strides(x.shape)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from unjax.decompose import why_not
 from unjax.ir import Atom, DType, Eqn, Shape, Type, Var, dtypes
+from unjax.ir.sizes import likely
 from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.expr import Expr
@@ -36,7 +37,7 @@ def _call(context: Context, eqn: Eqn, routine: Routine, inputs: Sequence[Pointer
     scratch.name = "scratch"
     context.stored.update(eqn.outputs)
     sizes = tuple(x.type.size for x in (*eqn.inputs, *eqn.outputs))
-    call = Call(routine, tuple(inputs), outputs, scratch if scratch.size else None, sizes)
+    call = Call(routine, tuple(inputs), outputs, scratch if scratch.size != 0 else None, sizes)
     context.body.append(call)
     return [View.of_buffer(context.pool, buffer) for buffer in outputs]
 
@@ -75,7 +76,9 @@ class _Factor:
 
 def _dot_general(context: Context, eqn: Eqn) -> list[View]:
     lhs, rhs, result = _Factor(eqn, "lhs"), _Factor(eqn, "rhs"), eqn.output.type
-    rows, columns, depth = lhs.count(lhs.free), rhs.count(rhs.free), lhs.count(lhs.summed)
+    rows, columns, depth = map(
+        likely, (lhs.count(lhs.free), rhs.count(rhs.free), lhs.count(lhs.summed))
+    )
     wide = min(rows, columns) > tuning.TINY_AXIS and depth > tuning.MOST_UNROLLED_TERMS
     large = wide and rows * columns * depth >= tuning.SMALLEST_ROUTINE_PRODUCT
     if large and result.dtype in (dtypes.F32, dtypes.F64):

@@ -10,9 +10,10 @@ from functools import partial
 
 from unjax.decompose.precision import LONG_RUN, accumulator_type
 from unjax.ir import Atom, Block, Eqn, Shape, dtypes
-from unjax.loops import tuning
+from unjax.ir.sizes import at_most
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.expr import Expr
+from unjax.loops.ir.nest import is_tiny_axis
 from unjax.loops.ir.statements import Accumulate, Store
 from unjax.loops.lower.context import Context, Rule
 from unjax.loops.lower.rules import reducers
@@ -20,6 +21,7 @@ from unjax.loops.lower.rules.reducers import Terms
 from unjax.loops.lower.rules.shape import padded
 from unjax.loops.lower.view import View
 from unjax.ops.reduce import REDUCTIONS
+from unjax.ops.shape import pads_nothing
 
 _EXACT = ("select_n", "max", "min", "abs", "neg")
 
@@ -45,7 +47,8 @@ def _arg_extreme(op: str, context: Context, eqn: Eqn) -> list[View]:
     x = context.view(eqn.inputs[0])
     terms = _along(eqn, "axes", [x])
     # Positions as wide as the values keep the lanes of a vector in step.
-    position = dtypes.I32 if terms.extents[0] < 1 << 31 and x.dtype.bits < 64 else dtypes.I64
+    is_narrow = at_most(terms.extents[0], dtypes.I32.limits[1]) and x.dtype.bits < 64
+    position = dtypes.I32 if is_narrow else dtypes.I64
 
     def with_position(at: index.Index, over: index.Index) -> list[Expr]:
         return [*terms.at(at, over), scalar.from_index(over[0], position)]
@@ -69,7 +72,7 @@ def _errors_pile_up(body: Block, count: int) -> bool:
         var.type.dtype for eqn in body.walk() if eqn.op not in _EXACT for var in eqn.outputs
     )
     bits = min((dtypes.real_part(x).bits for x in rounding if x.is_inexact), default=64)
-    return bits < 64 and count > (LONG_RUN if bits == 32 else reducers.BRANCHES)
+    return bits < 64 and not at_most(count, LONG_RUN if bits == 32 else reducers.BRANCHES)
 
 
 def _reduce(context: Context, eqn: Eqn) -> list[View]:
@@ -79,10 +82,10 @@ def _reduce(context: Context, eqn: Eqn) -> list[View]:
 
 def windowed(context: Context, atom: Atom, edge: Expr, config: Sequence[Shape]) -> View:
     """An array with its padding, ready for windows to slide over it."""
-    if not any(map(any, config)):
+    if pads_nothing(config):
         return context.reread(atom, 2)
     x = padded(context, context.read(atom), edge, config)
-    ready = x.items or not x.size or x.element.op in ("load", "const")
+    ready = x.items or x.size == 0 or x.element.op in ("load", "const")
     return x if ready else context.store(x, "windows slide over it, padded")
 
 
@@ -113,18 +116,19 @@ def _reduce_window(context: Context, eqn: Eqn) -> list[View]:
 def _cumulative(op: str, context: Context, eqn: Eqn) -> list[View]:
     (operand,), axis, pool = eqn.inputs, eqn.attrs["axis"], context.pool
     shape, dtype = operand.type.shape, operand.type.dtype
-    steps = range(shape[axis])[:: -1 if eqn.attrs["reverse"] else 1]
+    direction = -1 if eqn.attrs["reverse"] else 1
 
     def unrolled(at: index.Index) -> Expr:
+        steps = range(shape[axis])[::direction]
         values = [context.view(operand).at(index.replaced(at, axis, pool.index(i))) for i in steps]
         totals = list(itertools.accumulate(values, partial(scalar.apply, reducers.on(op, dtype))))
-        return scalar.pick(at[axis], totals[:: steps.step])
+        return scalar.pick(at[axis], totals[::direction])
 
-    if context.is_tiny(shape) or shape[axis] <= tuning.TINY_AXIS:
+    if context.is_tiny(shape) or is_tiny_axis(shape[axis]):
         context.reread(operand, 2)
         return [context.tabulate(shape, unrolled)]
 
-    in_order = math.prod(shape[axis + 1 :]) <= tuning.TINY_AXIS
+    in_order = is_tiny_axis(math.prod(shape[axis + 1 :]))
     reason = "it feeds a running total, which runs in order"
     x = context.precomputed(operand, reason) if in_order else context.view(operand)
     wide = accumulator_type(op, dtype, shape[axis], cumulative=True)
@@ -133,7 +137,7 @@ def _cumulative(op: str, context: Context, eqn: Eqn) -> list[View]:
     running.rewritten = True
     result = context.buffer(dtype, shape, "it is cumulative")
     step = x.axes[axis]
-    at = index.replaced(x.axes, axis, step * steps.step + steps.start)
+    at = index.replaced(x.axes, axis, step if direction > 0 else shape[axis] - 1 - step)
     total = scalar.load(pool, running, at[:axis] + at[axis + 1 :])
     value, trace = scalar.convert(x.at(at), wide), scalar.load(pool, result, at)
     body = [Accumulate((total,), (value,), reducer, trace=trace)]

@@ -14,6 +14,7 @@ import numpy as np
 
 from unjax.decompose.precision import accumulator_type
 from unjax.ir import Block, DType, Shape, dtypes
+from unjax.ir.sizes import at_most, is_fixed
 from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.expr import Expr, Pool, walk
@@ -22,6 +23,7 @@ from unjax.loops.lower.context import Context
 from unjax.loops.lower.view import View, points
 
 BRANCHES = 32  # At each level of a tree, as in XLA.
+_LEVELS = 3  # Of a tree over a symbolic number of terms.
 _ON_BOOLEANS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
 
 
@@ -104,10 +106,10 @@ def fold(context: Context, reducer: Reducer, terms: Terms) -> list[View]:
     """Combines the terms one after another, in a loop nest unless they are few."""
     shape, extents, elements, places, initial = terms
     count, pool = math.prod(extents), context.pool
-    if not count:
+    if count == 0:
         starts = initial(pool.axes(shape)) if initial else reducer.identity
         return [View(shape, start) for start in starts]
-    few = count <= tuning.MOST_UNROLLED_TERMS
+    few = is_fixed(count) and count <= tuning.MOST_UNROLLED_TERMS
     tiny = context.is_tiny(extents) and count <= tuning.MOST_UNROLLED_TINY_TERMS
     if context.is_tiny(shape) and (few or tiny):
         return _unrolled(context, reducer, terms)
@@ -132,14 +134,14 @@ def fold(context: Context, reducer: Reducer, terms: Terms) -> list[View]:
     return [View.of_buffer(pool, buffer) for buffer in buffers]
 
 
-def fold_as_tree(context: Context, reducer: Reducer, terms: Terms) -> list[View]:
+def fold_as_tree(context: Context, reducer: Reducer, terms: Terms, level: int = 0) -> list[View]:
     """`fold` over runs of neighbours and then over their totals, so the elements keep order.
 
     A wider type would not do for a user's function, which may rely on its own rounding.
     """
     shape, extents, elements, places, initial = terms
     count = math.prod(extents)
-    if count <= BRANCHES:
+    if at_most(count, BRANCHES) or (level == _LEVELS and not is_fixed(count)):
         return fold(context, reducer, terms)
     runs, rest = divmod(count, BRANCHES)
     # The runs take the place of the last reduced axis, so the loops still follow memory.
@@ -166,7 +168,9 @@ def fold_as_tree(context: Context, reducer: Reducer, terms: Terms) -> list[View]
     def left_over(at: index.Index, over: index.Index) -> Sequence[Expr]:
         return nth(at, over[0] + runs * BRANCHES)
 
-    head = fold_as_tree(context, reducer, Terms(shape, (runs,), of_run, (place,), initial))
+    head = fold_as_tree(
+        context, reducer, Terms(shape, (runs,), of_run, (place,), initial), level + 1
+    )
     tail = Terms(shape, (rest,), left_over, (place,), lambda at: [total.at(at) for total in head])
     return fold(context, reducer, tail)
 
