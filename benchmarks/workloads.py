@@ -27,7 +27,7 @@ def nbody(rng, n=4000):
 
     def step(x, y, z, vx, vy, vz, mass, eps, g, dt):
         dx, dy, dz = (p[:, None] - p[None, :] for p in (x, y, z))
-        diagonal = jnp.diag_indices(n)
+        diagonal = (jnp.arange(x.shape[0]),) * 2
         r2 = (dx**2 + dy**2 + dz**2 + eps**2).at[diagonal].set(1.0)
         pull = ((-g * mass)[None, :] / (r2 * jnp.sqrt(r2))).at[diagonal].set(0.0)
         vx, vy, vz = (v + (pull * d).sum(1) * dt for v, d in ((vx, dx), (vy, dy), (vz, dz)))

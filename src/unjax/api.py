@@ -35,16 +35,26 @@ def parse(
     *,
     index: int | None = None,
     axis_sizes: Mapping[str, int] | None = None,
+    constraints: Sequence[str] = (),
 ) -> Program:
     """Reads a printed jaxpr from any JAX release. It needs no JAX.
 
     `inputs` gives the argument types that an old text lacks, as arrays or as in "f32[8,5]".
     `jax_version` is the release that printed it. `index` picks one of several jaxprs in the text.
     `axis_sizes` gives the size of each named axis that the text uses but does not bind.
+    `constraints` are those on its symbolic sizes, such as "length <= 512", which JAX does not print.
     """
 
     def read(*_: Any) -> Function:
-        return read_text(text, name, inputs, jax_version, index=index, axis_sizes=axis_sizes)
+        return read_text(
+            text,
+            name,
+            inputs,
+            jax_version,
+            index=index,
+            axis_sizes=axis_sizes,
+            constraints=constraints,
+        )
 
     with bulk_work(), working("reading the text"):
         function = read()

@@ -8,6 +8,7 @@ from typing import Any
 
 from unjax import pickling
 from unjax.calling import Flattener, build_arguments
+from unjax.calling.leaves import sizes_of
 from unjax.calling.samples import sample_leaves
 from unjax.compiled import compile_function
 from unjax.errors import UnjaxError, warn
@@ -93,13 +94,14 @@ class Program:
     ) -> Any:
         """Runs the output beside the original, and raises at the first difference.
 
-        With no arguments it takes `example_args()`. For a printed jaxpr the reference is another
-        target. `gradients` compares derivatives too. The result prints as a short report.
+        With no arguments it takes `example_args()`, and for symbolic sizes several others. For a
+        printed jaxpr the reference is another target. `gradients` compares derivatives too. The
+        result prints as a short report.
         """
         from unjax.check import check
 
         chosen = find_target(target)
-        leaves = leaves_of(self, args, kwargs, chosen.uses_jax)
+        leaves = leaves_of(self, args, kwargs, chosen.uses_jax) if args or kwargs else None
         with working(f"checking {self._name}"):
             return check(self._loaded, leaves, chosen, gradients)
 
@@ -174,3 +176,9 @@ def leaves_of(
     if not args and not kwargs:
         return sample_leaves(function.body.param_types, 0)
     return Flattener(loaded_of(program), function)(args, kwargs or {})
+
+
+def sized_call(program: Program, args: Any, kwargs: Any = None) -> tuple[Loaded, list[Any]]:
+    """The flat arguments of a call, and the program with their sizes for its symbolic ones."""
+    loaded, leaves = loaded_of(program), leaves_of(program, args, kwargs)
+    return loaded.at_sizes(sizes_of(loaded.function(), leaves)), leaves

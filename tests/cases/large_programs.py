@@ -285,7 +285,7 @@ class Writer:
     def body(self, carry, extra=()):
         """New values for the carry, of which some are updated, swapped, kept or constant."""
         values = [*self.values, *extra, *carry]
-        inner = Writer(self.rng, self.extents, self.largest, values, self.depth + 1)
+        inner = type(self)(self.rng, self.extents, self.largest, values, self.depth + 1)
         inner.extend(self.rng.randint(0, 2))
         new = []
         for x in carry:

@@ -11,6 +11,7 @@ import pytest
 
 import unjax
 from tests.support import as_numpy, assert_same
+from unjax.calling.leaves import sizes_of
 from unjax.program import loaded_of
 from unjax.targets.c.runtime import c_type
 
@@ -23,7 +24,8 @@ _MAIN = """\
 #include <string.h>
 #include "generated.h"
 
-int main(void) {{
+int main(int count, char **words) {{
+    (void)count, (void)words;
     const size_t sizes[] = {{{sizes}}};
     void *p[{total} + 1];
     for (int i = 0; i <= {total}; i++) {{
@@ -53,29 +55,45 @@ def run(*command, **options):
     return done.stdout
 
 
-def _main(name, inputs, outputs):
-    """Every array has an allocation of exactly its size."""
-    types = [*inputs, *outputs]
+def _main(name, inputs, outputs, named):
+    """Every array has an allocation of exactly its size. The named sizes are its arguments."""
+    types, given = [*inputs, *outputs], {x: f"atoll(words[{at}])" for at, x in enumerate(named, 1)}
     arguments = [f"p[{i}]" for i in range(len(types) + 1)]
     for i, type in enumerate(inputs):
         if not type.storage_shape:
             arguments[i] = f"*({c_type(type.dtype)} *)p[{i}]"
-    sizes = [*(str(type.nbytes) for type in types), f"{name.upper()}_WORKSPACE_SIZE"]
+    sizes = [f"(size_t)atoll(words[{at}])" for at, _ in enumerate(types, len(named) + 1)]
+    measured = f"{name}_workspace_size({', '.join(given.values())})"
+    sizes.append(measured if named else f"{name.upper()}_WORKSPACE_SIZE")
     counts = {"total": len(types), "inputs": len(inputs)}
-    return _MAIN.format(name=name, sizes=", ".join(sizes), arguments=", ".join(arguments), **counts)
+    arguments = ", ".join([*given.values(), *arguments])
+    return _MAIN.format(name=name, sizes=", ".join(sizes), arguments=arguments, **counts)
 
 
 def run_standalone(program, args, compiler="gcc", flags=SANITIZED):
     """The flat results. Any warning, and any report of a sanitizer, fails the test."""
-    body = loaded_of(program).function().body
-    inputs, outputs = body.param_types, body.result_types
-    leaves = zip(map(as_numpy, jax.tree.leaves(args)), inputs, strict=True)
-    data = b"".join(x.astype(type.dtype.numpy).tobytes() for x, type in leaves)
+    return run_standalone_calls(program, [args], compiler, flags)[0]
+
+
+def run_standalone_calls(program, calls, compiler="gcc", flags=SANITIZED):
+    """The same for several calls of one build."""
+    function = loaded_of(program).function()
+    inputs, outputs = function.body.param_types, function.body.result_types
     with tempfile.TemporaryDirectory() as folder:
         program.save(Path(folder, "generated.c"), "c")
-        Path(folder, "main.c").write_text(_main(program.name, inputs, outputs))
+        main = _main(program.name, inputs, outputs, function.named_sizes().names)
+        Path(folder, "main.c").write_text(main)
         run(require(compiler), *STRICT, *flags, "generated.c", "main.c", "-lm", cwd=folder)
-        written = run(Path(folder, "a.out"), input=data)
+        return [_call(Path(folder, "a.out"), function, args) for args in calls]
+
+
+def _call(executable, function, args):
+    leaves = list(map(as_numpy, jax.tree.leaves(args)))
+    named, body = sizes_of(function, leaves), function.body
+    inputs, outputs = ([x.at(named) for x in y] for y in (body.param_types, body.result_types))
+    data = b"".join(x.astype(y.dtype.numpy).tobytes() for x, y in zip(leaves, inputs, strict=True))
+    words = [*named.values(), *(type.nbytes for type in (*inputs, *outputs))]
+    written = run(executable, *map(str, words), input=data)
     offsets = np.cumsum([0, *(type.nbytes for type in outputs)])
     return [
         np.frombuffer(written[start:end], type.dtype.numpy).reshape(type.storage_shape)

@@ -33,3 +33,9 @@ def build_arguments(loaded: Loaded, function: Function, leaves: Sequence[Any]) -
             raise ArgumentError(f"{function.name} takes keywords that cannot be given by position")
         args += value if parameter.kind == "*" else [value]
     return tuple(args)
+
+
+def sizes_of(function: Function, values: Sequence[Any]) -> dict[str, int]:
+    """The named sizes in a call with these flat arguments."""
+    sizes = function.named_sizes()
+    return sizes.values([x.shape for x in as_arguments(function, values)]) if sizes else {}

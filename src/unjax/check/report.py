@@ -6,14 +6,21 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from unjax.calling import as_arguments
+from unjax.calling.leaves import sizes_of
+from unjax.calling.samples import sample_leaves, sample_sizes
 from unjax.check.closeness import Array, tolerance_of
 from unjax.check.search import Culprit, find_culprit, first_difference
 from unjax.check.subjects import Subject
 from unjax.errors import UnjaxError, UnjaxWarning
+from unjax.ir.sizes.named import described
 from unjax.read.loaded import Loaded
-from unjax.targets.record import JAX, Target
+from unjax.targets.record import JAX, Flat, Target
 
 _NOT_UNIQUE = ("eig", "eigh", "qr", "schur", "svd")
+_DEPENDS_ON_SIZE = (
+    "The output for just these sizes agrees. So look for a test such as `batch == 1` in the "
+    "function, which is False while JAX traces with symbolic sizes."
+)
 
 
 class MismatchError(UnjaxError, AssertionError):
@@ -30,6 +37,7 @@ class Report(NamedTuple):
     tolerance: float
     gradients: bool
     state: int = 0  # Arrays that the function changes in its arguments.
+    sizes: tuple[str, ...] = ()  # Each choice of the symbolic ones that was tried.
 
     def __str__(self) -> str:
         compared = f"{self.results} result{'s' * (self.results != 1)}"
@@ -38,20 +46,56 @@ class Report(NamedTuple):
         return (
             f"{self.name}: the {self.target} target agrees with {self.reference} "
             f"({compared}{' and their gradients' * self.gradients}, {closeness})."
-        )
+        ) + f" Sizes: {'; '.join(self.sizes)}." * bool(self.sizes)
 
 
-def check(loaded: Loaded, args: Sequence[Any], target: Target, gradients: bool) -> Report:
+def check(loaded: Loaded, args: Sequence[Any] | None, target: Target, gradients: bool) -> Report:
+    """Without `args` it takes random ones."""
+    function = loaded.function(target.uses_jax)
+    types, sizes = function.body.param_types, function.named_sizes()
+    if not sizes:
+        return _check(loaded, sample_leaves(types, 0) if args is None else args, target, gradients)
+    generated, reports, untraced = target.load(function), dict[str, Report](), []
+    for values in sample_sizes(sizes) if args is None else [sizes_of(function, args)]:
+        try:
+            fixed = loaded.at_sizes(values)
+        except UnjaxError as error:  # The function is not defined for these sizes.
+            untraced.append(error)
+            continue
+        leaves = sample_leaves(types, 0, values) if args is None else args
+        try:
+            reports[described(values)] = _check(fixed, leaves, target, gradients, generated)
+        except MismatchError as error:
+            raise MismatchError(f"With {described(values)}: {error}") from None
+    if not reports:
+        raise untraced[0]
+    return next(iter(reports.values()))._replace(sizes=tuple(reports))
+
+
+def _check(
+    loaded: Loaded,
+    args: Sequence[Any],
+    target: Target,
+    gradients: bool,
+    for_all_sizes: Flat | None = None,
+) -> Report:
     if gradients and (not target.uses_jax or loaded.live is None):
         raise UnjaxError(
             "gradients can be compared only for a live function on the jax target. "
             "For another target, trace `jax.grad` of the function and check that."
         )
     subject = _subject(loaded, target)
+    if for_all_sizes is not None:
+        subject.generated = for_all_sizes
     function = subject.function
     leaves, tolerance = as_arguments(function, args), tolerance_of(function.body)
     if found := first_difference(subject, leaves, tolerance):
-        raise MismatchError(_explain(subject, bool(loaded.live), leaves, tolerance, *found))
+        lines = _headline(subject, *found)
+        if for_all_sizes and not first_difference(_subject(loaded, target), leaves, tolerance):
+            lines.append(_DEPENDS_ON_SIZE)
+        else:
+            lines += _culprit(subject, bool(loaded.live), leaves, tolerance, found[0])
+        raise MismatchError("\n".join(lines))
     if gradients:
         _check_gradients(subject, loaded, leaves, tolerance)
     count, names = function.result.leaf_count, (function.name, target.name, subject.reference_name)
@@ -83,26 +127,24 @@ def _check_gradients(
         )
 
 
-def _explain(
-    subject: Subject,
-    is_live: bool,
-    leaves: Sequence[Array],
-    tolerance: float,
-    position: int,
-    detail: str,
-) -> str:
+def _headline(subject: Subject, position: int, detail: str) -> list[str]:
     function = subject.function
     labels = function.result_labels()
     label = f"the {labels[position]}" if position < len(labels) else "a reference"
-    lines = [
+    return [
         f"{function.name}: the {subject.target.name} target differs from {subject.reference_name}.",
         f"In {label}, {detail}.",
     ]
+
+
+def _culprit(
+    subject: Subject, is_live: bool, leaves: Sequence[Array], tolerance: float, position: int
+) -> list[str]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UnjaxWarning)
         culprit = find_culprit(subject, leaves, tolerance) or _maker(subject, position)
     # A text may name any file as its source, so only a live program's is opened.
-    return "\n".join(lines + (_describe(culprit, is_live) if culprit else []))
+    return _describe(culprit, is_live) if culprit else []
 
 
 def _maker(subject: Subject, position: int) -> Culprit | None:

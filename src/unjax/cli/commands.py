@@ -11,6 +11,7 @@ import click
 import numpy as np
 
 from unjax.calling import as_arguments
+from unjax.calling.leaves import sizes_of
 from unjax.check import MismatchError
 from unjax.cli import archives
 from unjax.cli.inputs import Input, takes_program
@@ -93,8 +94,9 @@ def run(input: Input, target: str, output: Path | None) -> None:
     if output is not None:
         archives.save(output, results)
         return
+    sizes = sizes_of(function, leaves)
     for label, type, result in zip(function.result_labels(), function.body.result_types, results):
-        head = f"{label}: {type.plain()} = "
+        head = f"{label}: {type.at(sizes).plain()} = "
         click.echo(head + np.array2string(result, 100, prefix=head, threshold=200))
 
 
@@ -104,9 +106,11 @@ def run(input: Input, target: str, output: Path | None) -> None:
 @click.option("--gradients", is_flag=True, help="Compare derivatives too (jax target).")
 def check(input: Input, target: str, gradients: bool) -> None:
     """Runs the generated source beside the original; for a text, beside another target."""
+    tries_sizes = input.given is None and loaded_of(input.program).function().named_sizes()
+    args = () if tries_sizes else input.args
     try:
         with running(input.program.name):
-            click.echo(input.program.check(*input.args, target=target, gradients=gradients))
+            click.echo(input.program.check(*args, target=target, gradients=gradients))
     except MismatchError as mismatch:
         click.echo(str(mismatch), err=True)
         sys.exit(1)

@@ -23,6 +23,7 @@ from unjax.program import Program, leaves_of, loaded_of
 from unjax.read.installed import require_jax
 from unjax.read.loaded import Loaded
 from unjax.read.text import parse_type
+from unjax.read.text.dimensions import scope_with
 from unjax.read.text.limits import MAX_CHARACTERS
 from unjax.source.names import identifier
 
@@ -57,7 +58,14 @@ _OPTIONS = (
         "types",
         metavar="TYPE",
         multiple=True,
-        help="The type of the next argument, such as 'f32[8,5]'.",
+        help="The type of the next argument, such as 'f32[8,5]' or 'i32[batch,length]'.",
+    ),
+    click.option(
+        "--constraint",
+        "constraints",
+        metavar="RULE",
+        multiple=True,
+        help="A constraint on the named sizes, such as 'length <= 512'.",
     ),
     click.option(
         "--args",
@@ -92,6 +100,7 @@ def takes_program(command: Callable[..., None]) -> Callable[..., None]:
     def with_input(
         source: str,
         types: Sequence[str],
+        constraints: Sequence[str],
         values: str | None,
         seed: int,
         name: str | None,
@@ -102,7 +111,7 @@ def takes_program(command: Callable[..., None]) -> Callable[..., None]:
         x64: bool,
         **options: Any,
     ) -> None:
-        parsed = [parse_type(type) for type in types]
+        parsed = [parse_type(type, scope_with(constraints)) for type in types]
         # JAX reads these when it is first imported, which the user's own module may do.
         if devices:
             os.environ["JAX_NUM_CPU_DEVICES"] = str(devices)
@@ -112,8 +121,13 @@ def takes_program(command: Callable[..., None]) -> Callable[..., None]:
         if is_live:
             program, given = _trace(source, parsed, values, name, seed)
         else:
-            settings = {"jax_version": jax_version, "index": index, "axis_sizes": _axis_sizes(axes)}
-            program, given = _parse(_read(source), types, values, seed, name=name, **settings)
+            settings: dict[str, Any] = {
+                "jax_version": jax_version,
+                "index": index,
+                "axis_sizes": _axis_sizes(axes),
+            }
+            settings |= {"name": name, "constraints": constraints}
+            program, given = _parse(_read(source), types, values, seed, **settings)
         if options.get("output") is not None:
             require_distinct(
                 options["output"], map(objects.file_of, filter(None, (source, values)))
@@ -170,30 +184,26 @@ def _trace(
     source: str, types: Sequence[Type], values: str | None, name: str | None, seed: int
 ) -> tuple[Program, tuple[Any, ...] | None]:
     require_jax(f"tracing {source}")
+    from unjax.read.live.sizes import jax_struct
+
     if types and values and objects.is_reference(values):
         raise click.UsageError("--args file.py:function gives all arguments, so leave out --arg.")
     function, given = objects.resolve(source), None
     if values and objects.is_reference(values):
         args = given = objects.build_arguments(values)
     elif values:
-        args = given = (
-            *archives.for_function(function, values, len(types)),
-            *sample_leaves(types, seed),
+        stored, samples = (
+            archives.for_function(function, values, len(types)),
+            sample_leaves(types, seed),
         )
+        given = (*stored, *samples)
+        args = (*stored, *(x if y.is_fixed else jax_struct(y) for x, y in zip(samples, types)))
     else:
-        args = tuple(map(_shape_struct, types))
+        args = tuple(map(jax_struct, types))
     if not types and not values:
         objects.require_no_arguments(function, source)
     program = unjax.trace(function, *args)
     return (_renamed(program, name) if name else program), given
-
-
-def _shape_struct(type: Type) -> Any:
-    import jax
-
-    dtype = type.dtype
-    stored = jax.random.key_dtype(dtype.key_impl) if dtype.kind == "k" else dtype.numpy
-    return jax.ShapeDtypeStruct(type.shape, stored)
 
 
 def _renamed(program: Program, name: str) -> Program:

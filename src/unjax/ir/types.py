@@ -1,10 +1,11 @@
 """The type of a value."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from unjax.ir.dtypes import DType
-from unjax.ir.sizes import Size
+from unjax.ir.sizes import Size, value_at
 
 Shape = tuple[int, ...]  # Any of them may be a `Size`.
 
@@ -47,6 +48,10 @@ class Type(NamedTuple):
     def plain(self) -> "Type":
         """The array type alone, without notes, and not a reference."""
         return Type(self.dtype, self.shape)
+
+    def at(self, values: Mapping[str, int]) -> "Type":
+        """With these numbers for the named sizes."""
+        return self._replace(shape=tuple(value_at(size, values) for size in self.shape))
 
     def matches(self, other: "Type") -> bool:
         return self.dtype is other.dtype and self.shape == other.shape and self.ref == other.ref

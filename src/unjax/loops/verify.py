@@ -9,6 +9,7 @@ Each expression is visited once. With symbolic sizes a bound may be true and not
 the program is refused. The memory plan, which rests on proofs, is only tested at some sizes.
 """
 
+from unjax.ir.sizes.cases import holds_unless_empty
 from collections.abc import Iterable, Sequence
 
 from unjax.errors import InternalError, Problem, UnsupportedPrimitiveError
@@ -77,6 +78,7 @@ class _Prover:
         self._bounds: dict[Expr, Bounds] = {}  # Of all that was visited; (0, 0) if no integer.
         self._in_scope: set[Leaf] = set()  # Indices and local buffers.
         self._counters: set[str] = set()  # The names of the loops that are open.
+        self._variables: dict[Expr, None] = {}  # Of all loops so far.
 
     def block(self, body: Sequence[Statement], declared: Iterable[Leaf]) -> None:
         own = [*declared]
@@ -132,6 +134,7 @@ class _Prover:
         names = {v.attr} if v.op == "symbol" else set()
         _require(self._counters.isdisjoint(names), v, "hides that of an outer loop")
         self._counters |= names
+        self._variables[v] = None
         self.block(loop.body, [v, *loop.locals])
         self._counters -= names
 
@@ -151,7 +154,7 @@ class _Prover:
             _require(len(node.args) == len(buffer.shape), buffer, "has another number of indices")
             for axis, (i, n, stride) in enumerate(zip(node.args, buffer.shape, buffer.strides)):
                 low, high = self._bounds[i]
-                if n == 0 or (stride != 0 and not _is_inside((low, high), (0, n - 1))):
+                if n == 0 or (stride != 0 and not self._is_in_range(i, n)):
                     reach = f"is indexed from {low} to {high} along axis {axis}"
                     _require_inside((low, high), (0, n - 1), buffer, reach)
                     raise _fault(buffer, reach)
@@ -159,6 +162,14 @@ class _Prover:
             (low, high), count = self._bounds[node.args[0]], len(node.args[1].args)
             if not _is_inside((low, high), (0, count - 1)):
                 raise InternalError(f"a table of {count} is indexed from {low} to {high}")
+
+    def _is_in_range(self, i: Expr, count: int) -> bool:
+        """An index is computed only inside the loops that it reads, so those are not empty."""
+        low, high = self._bounds[i]
+        if _is_inside((low, high), (0, count - 1)) or is_fixed(low, high, count):
+            return _is_inside((low, high), (0, count - 1))
+        extents = [x.extent for x in self._variables if x in i.needs]
+        return all(holds_unless_empty(x, extents) for x in (low, count - 1 - high))
 
     def _bounds_of(self, node: Expr) -> Bounds:
         if not node.dtype.is_integer:

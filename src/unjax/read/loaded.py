@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from unjax.errors import UnjaxError
 from unjax.ir import Function
 from unjax.ir.bulk_work import bulk_work
-from unjax.ir.sizes import value_at
 from unjax.ops.at_sizes import at_sizes
 from unjax.progress import working
 from unjax.read.reading import Reading
@@ -85,9 +84,10 @@ class Loaded:
 
     def at_sizes(self, values: Mapping[str, int]) -> "Loaded":
         """The program with numbers for its named sizes. A function is traced again."""
+        if not values:
+            return self
         if self.live is not None and self.live.flat is not None:
-            types = self.function().body.param_types
-            shapes = [tuple(value_at(size, values) for size in x.shape) for x in types]
+            shapes = [x.at(values).shape for x in self.function().body.param_types]
             return Loaded.of_live(self.live.traced_again(shapes))
         loaded = Loaded(lambda x: at_sizes(self.function(x.keep_rules), values), text=self.text)
         loaded.containers, loaded._has_rules = self.containers, self._has_rules

@@ -31,6 +31,7 @@ class Source(NamedTuple):
 class Reading:
     # Whether derivative and batching rules are wanted. Only the JAX target can use them.
     keep_rules: bool = False
+    finds_constraints: bool = False  # A comparison of sizes that is not proved ends the reading.
     jax_version: tuple[int, ...] | None = None  # Of a printed text, if the user stated it.
     axis_sizes: dict[str, int] = field(default_factory=dict)  # The named axes in scope.
     # Primitives that the JAX output writes through a user's handler.

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from unjax.errors import CannotExpress, Problem, UnsupportedPrimitiveError
 from unjax.ir import Atom, Opaque
+from unjax.ir.sizes import Undecided
 from unjax.ops.builder import Builder
 from unjax.ops.table import ARRAY_OPS
 from unjax.read import (
@@ -55,6 +56,12 @@ def translate(builder: Builder, raw: RawEqn, reading: Reading) -> Sequence[Atom]
             return _translate_registered(builder, raw, reading)
         return _translate_known(builder, raw, reading)
     except CannotExpress as reason:
+        if (
+            isinstance(reason, Undecided)
+            and reason.wanted is not None
+            and reading.finds_constraints
+        ):
+            raise
         stand_in = RawEqn(primitive, inputs, {}, raw.declared, raw.origin)
         return emit_foreign(builder, stand_in, reason)
 

@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from unjax.errors import UnjaxError
-from unjax.program import Program, leaves_of, loaded_of
+from unjax.program import Program, loaded_of, sized_call
 from unjax.targets.record import JAX, Target, find_target
 
 ORIGINAL = "jax.jit"
@@ -63,7 +63,7 @@ def bench(
     A target that cannot express the program, or cannot run here, is left out with a note, unless
     that leaves none.
     """
-    chosen, leaves = list(map(find_target, targets)), leaves_of(program, args)
+    chosen, (sized, leaves) = list(map(find_target, targets)), sized_call(program, args)
     measured, errors = [], []
     for target in chosen:
         try:
@@ -73,9 +73,9 @@ def bench(
             errors.append(error)
     if errors and not measured:
         raise errors[0]
-    if (live := loaded_of(program).live) is not None:
+    if (live := sized.live) is not None:
         with live.as_traced():
-            build = partial(_compile_original, program, leaves)
+            build = partial(_compile_original, live.run, program, leaves)
             measured.append(_measure(ORIGINAL, build, seconds))
     return Report(tuple(measured), tuple(f"note: {error}" for error in errors))
 
@@ -86,12 +86,10 @@ def _compile(program: Program, target: Target, leaves: Sequence[Any]) -> Run:
     return _finished(flat, values) if target.uses_jax else partial(flat, *values)
 
 
-def _compile_original(program: Program, leaves: Sequence[Any]) -> Run:
+def _compile_original(run: Callable[..., Any], program: Program, leaves: Sequence[Any]) -> Run:
     import jax
 
-    live = loaded_of(program).live
-    assert live is not None
-    jitted, values = jax.jit(live.run), _arguments(program, JAX, leaves)
+    jitted, values = jax.jit(run), _arguments(program, JAX, leaves)
     jitted.lower(*values).compile()
     return _finished(jitted, values)
 

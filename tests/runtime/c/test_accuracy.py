@@ -1,6 +1,5 @@
 """The error bounds of the vectorised functions, which docs/c.md states."""
 
-from unjax.targets.c.build import build_library
 import math
 import subprocess
 from functools import cache
@@ -11,6 +10,7 @@ from scipy import special
 
 from tests.harness.standalone import require
 from unjax.ir import Type, dtypes
+from unjax.targets.c.build import build_library
 from unjax.targets.c.load import load_kernel
 from unjax.targets.c.runtime import c_type, link
 from unjax.targets.c.toolchain import BASE_FLAGS, find_compiler

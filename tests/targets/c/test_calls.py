@@ -1,6 +1,5 @@
 """Calling compiled C from Python."""
 
-from unjax.targets.c.build import build_library
 import gc
 import sys
 import threading
@@ -18,6 +17,7 @@ from tests.support import assert_same
 from unjax.errors import ArgumentError
 from unjax.ir import Type, dtypes
 from unjax.program import loaded_of
+from unjax.targets.c.build import build_library
 from unjax.targets.c.load import load_kernel
 from unjax.targets.record import find_target
 
@@ -147,7 +147,9 @@ def test_other_threads_run_during_a_call():
         }
     """
     flags, finished = np.zeros(2, np.int32), threading.Event()
-    wait = load_kernel(build_library(source), [Type(dtypes.I32, (2,), ref=True)], [], 0, failures={1: "no answer"})
+    wait = load_kernel(
+        build_library(source), [Type(dtypes.I32, (2,), ref=True)], [], 0, failures={1: "no answer"}
+    )
 
     def answer():
         while not (flags[0] or finished.wait(0.001)):
@@ -184,6 +186,8 @@ def test_parallel_loops_finish_in_a_forked_process():
 
 def test_a_status_raises_its_message():
     source = "int unjax_entry(void *const *p) { return *(int *)p[0]; }"
-    kernel = load_kernel(build_library(source), [Type(dtypes.I32)], [], 0, failures={1: "first", 2: "second"})
+    kernel = load_kernel(
+        build_library(source), [Type(dtypes.I32)], [], 0, failures={1: "first", 2: "second"}
+    )
     with pytest.raises(RuntimeError, match="second"):
         kernel(2)

@@ -35,6 +35,7 @@ class Scope:
         wishes = zip(*(_wishes(name) for name in self._names))
         found = (self.nearest(dict(zip(self._names, values))) for values in wishes)
         valid = [x for x in found if x is not None]
+        self.is_satisfiable = bool(valid) or not constraints  # As far as a search has shown.
         count = len(_wishes(""))
         self._points = (valid * count)[:count] or [{}] * count
         self._samples: dict[Factor, tuple[int, ...]] = {}

@@ -8,7 +8,6 @@ of truth raise `Undecided` unless the answer is the same for all sizes, and so d
 needs the number. Code that has not been taught about sizes therefore refuses them.
 """
 
-from unjax.ir.sizes.periodic import as_one_division
 import math
 from collections.abc import Iterable, Mapping
 from functools import reduce
@@ -17,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from unjax.errors import CannotExpress
 from unjax.ir.sizes import terms
 from unjax.ir.sizes.forms import Form, as_text, form_of
+from unjax.ir.sizes.periodic import as_one_division
 from unjax.ir.sizes.scope import Scope
 from unjax.ir.sizes.terms import ONE, Terms
 
@@ -132,6 +132,10 @@ class Size(_Integer):
     @property
     def form(self) -> Form:
         return form_of(self.terms)
+
+    @property
+    def is_polynomial(self) -> bool:
+        return all(factor.kind == "name" for factor in terms.factors_of(self.terms))
 
     @property
     def name(self) -> str | None:

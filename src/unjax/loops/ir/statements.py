@@ -81,7 +81,6 @@ class Loop:
     span: tuple[Expr, Expr] | None = None
     simd: bool = False
     threads: bool = False
-    threads_pay: Expr | None = None  # A test of the sizes, if that depends on them.
 
     @property
     def is_innermost(self) -> bool:

@@ -298,6 +298,8 @@ class Context:
 
     def write(self, buffer: Buffer, at: index.Index, view: View, var: Atom | None = None) -> None:
         """Stores each element of a view at `at`, an index in terms of the view's axes."""
+        if 0 in view.shape:
+            return
         target = scalar.load(self.pool, buffer, at)
         if self.is_tiny(view.shape):
             for point in points(self.pool, view.shape):

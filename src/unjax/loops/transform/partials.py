@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from unjax.loops.ir import scalar
-from unjax.loops.ir.expr import INDEX, Buffer, Expr
+from unjax.loops.ir.expr import Buffer, Expr
 from unjax.loops.ir.nest import nest
 from unjax.loops.ir.statements import Accumulate, Loop, Statement, Store
 from unjax.loops.ir.walks import everything, local_buffers
@@ -57,15 +57,16 @@ class Partials:
             statements += nest([*axes, self._part], list(map(Store, places, reducer.identity)))
         return statements
 
-    def join(self, count: int) -> list[Statement]:
-        """Merges the first `count` of them into the accumulators, always in the same order."""
+    def join(self, span: tuple[Expr, Expr] | None = None) -> list[Statement]:
+        """Merges them, or those in `span`, into the accumulators, always in the same order."""
         statements: list[Statement] = []
         pool = self._part.pool
-        part = pool.symbol(INDEX, "part", (0, count - 1))
         for totals, reducer in self._reducers.items():
             axes = pool.axes(totals[0].shape)
             targets = tuple(scalar.load(pool, total, axes) for total in totals)
-            values = tuple(scalar.load(pool, self.buffers[x], (part, *axes)) for x in totals)
+            values = tuple(self.element(total, axes) for total in totals)
             step = Accumulate(targets, values, reducer.merging())
-            statements += nest([part, *axes], [step], orders={part: "fixed"})
+            statements += nest([self._part, *axes], [step], orders={self._part: "fixed"})
+            if isinstance(outermost := statements[-1], Loop):
+                outermost.span = span
         return statements

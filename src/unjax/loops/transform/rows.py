@@ -140,7 +140,7 @@ class _Batching:
 
         main = blocks(block, block * tuning.LANES + v.low, tuning.LANES)
         tail = [blocks(pool.index(0), pool.index(v.high + 1 - rest), rest)] if rest != 0 else []
-        return [*self._partials.start(), main, *tail, *self._partials.join(tuning.LANES)]
+        return [*self._partials.start(), main, *tail, *self._partials.join()]
 
     def _with_lane_axes(self) -> tuple[list[Statement], tuple[Buffer, ...]]:
         """Each row of a block gets its own part of the locals, and of what is loaded with gaps."""

@@ -7,14 +7,13 @@ The number of chunks depends on the program and its sizes alone, and their parti
 joined in order, so no result depends on the number of threads.
 """
 
-import math
 from dataclasses import replace
 
 from unjax.ir.sizes import Size, is_fixed, likely, maximum, minimum, size_of
 from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.cost import Cost, work
-from unjax.loops.ir.expr import INDEX, Buffer, Expr, Pool
+from unjax.loops.ir.expr import INDEX, Buffer
 from unjax.loops.ir.nest import nest
 from unjax.loops.ir.statements import Accumulate, Loop, Statement, Store
 from unjax.loops.ir.walks import local_buffers
@@ -32,82 +31,76 @@ def _is_legal(loop: Loop) -> bool:
 
 def _threaded(loop: Loop, cost: Cost, enough: int) -> list[Statement] | None:
     total = work([loop], cost, lambda extent: extent) if _is_legal(loop) else 0
-    # With symbolic sizes the test is made on each call, so only a hopeless loop goes without.
+    # With symbolic sizes each call decides, so only a hopeless loop goes without.
     if likely(total) * (1 if is_fixed(total) else tuning.UNLIKELY_WORK) < enough:
         return None
-    carried, shared = carried_by(loop), _shared_loops(loop)
-    partial = sum(likely(x.size) for x in {y.buffer for s in carried for y in s.targets})
-    count = math.prod(_steps(x) for x in shared)
-    step = tuning.LANES if shared[-1].is_innermost else 1
-    most = _most_chunks(loop, carried)
-    if isinstance(count, Size):
-        least = max(enough // tuning.MOST_CHUNKS, tuning.WORK_PER_PARTIAL * partial)
-        fewest = -(-least * max(likely(count), 1) // (step * max(likely(total), 1)))
-        length = step * (count // (step * most) + fewest)
-    else:
-        most = min(most, likely(total) // (tuning.WORK_PER_PARTIAL * partial + 1))
-        length = step * -(-count // (step * (1 << max(most.bit_length() - 1, 0))))
-        if length >= count:
-            return None
-        most = (count - 1) // length + 1
-    outer = _chunked(shared, most, length)
-    if isinstance(total, Size):
-        outer.threads_pay = _reaches(outer.variable.pool, total, enough)
-    partials = Partials(carried, outer.variable, interleaved=False)
-    _accumulate_privately(outer, carried, partials)
-    return [outer, *partials.join(outer.span[1].attr if outer.span else most)]
-
-
-def _shared_loops(loop: Loop) -> list[Loop]:
-    """A symbolic extent may be too short for threads, so the loop inside is divided with it."""
-    inner = loop.body[0]
-    if is_fixed(loop.variable.extent) or len(loop.body) > 1 or loop.locals:
-        return [loop]
-    if not isinstance(inner, Loop) or inner.span or not _is_legal(inner):
-        return [loop]
-    is_short = inner.is_innermost and is_fixed(inner.variable.extent)
-    is_short &= inner.variable.likely_extent < tuning.SHORTEST_SHARED_ROW
-    return [loop] if is_short or set(carried_by(inner)) - set(carried_by(loop)) else [loop, inner]
-
-
-def _steps(loop: Loop) -> int:
-    return maximum(loop.variable.extent, 1)
-
-
-def _most_chunks(loop: Loop, carried: list[Accumulate]) -> int:
+    carried = carried_by(loop)
     shared = {target.buffer for s in carried for target in s.targets}
     private_bytes = sum(likely(buffer.nbytes) for buffer in (*local_buffers([loop]), *shared))
-    return min(tuning.MOST_CHUNKS, max(tuning.MOST_PRIVATE_BYTES // (private_bytes + 1), 2))
-
-
-def _reaches(pool: Pool, total: Size, enough: int) -> Expr:
-    """Whether the largest term of the work is enough."""
-    terms = [(size_of(((factors, 1),), total.scope), times) for factors, times in total.terms]
-    size, times = max(terms, key=lambda term: (not is_fixed(term[0]), likely(term[0]) * term[1]))
-    rest = sum(x * n for x, n in terms if is_fixed(x))
-    return index.negative(pool.index((enough - rest) // max(times, 1) - size))
-
-
-def _chunked(shared: list[Loop], most: int, length: int) -> Loop:
-    """A chunk is `length` iterations of the last of the loops."""
-    loop, v = shared[0], shared[0].variable
-    chunk = v.pool.symbol(INDEX, "chunk", (0, most - 1))
-    start = chunk * length
-    if len(shared) == 1:
-        loop.span = start + v.low, index.least(start + v.low + length, v.high + 1)
+    most = min(tuning.MOST_CHUNKS, max(tuning.MOST_PRIVATE_BYTES // (private_bytes + 1), 2))
+    per_chunk = tuning.WORK_PER_PARTIAL * sum(likely(buffer.size) for buffer in shared) + 1
+    if isinstance(total, Size):
+        outer = _chunked_by_sizes(loop, total, max(enough, 2 * per_chunk), most, per_chunk)
     else:
-        inner, row = shared[1], _steps(shared[1])
-        first, last = (index.quotient(x, row) + v.low for x in (start, start + (length - 1)))
-        loop.span = first, index.least(last + 1, v.high + 1)
-        w = inner.variable
-        begin = start - (v - v.low) * row + w.low
-        inner.span = index.greatest(begin, w.low), index.least(begin + length, w.high + 1)
-    outer = Loop(chunk, [loop], "any", loop.values, threads=True)
-    count = math.prod(map(_steps, shared))
-    if not is_fixed(count):
-        used = minimum((count - 1) // length + 1, most)
-        outer.span = v.pool.index(0), v.pool.index(used)
-    return outer
+        outer = _chunked(loop, min(most, total // per_chunk))
+    if outer is None:
+        return None
+    partials = Partials(carried, outer.variable, interleaved=False)
+    _accumulate_privately(outer, carried, partials)
+    return [outer, *partials.join(outer.span)]
+
+
+def _chunked(loop: Loop, most: int) -> Loop | None:
+    v, step = loop.variable, tuning.LANES if loop.is_innermost else 1
+    length = step * -(-v.extent // (step * (1 << max(most.bit_length() - 1, 0))))
+    if length >= v.extent:
+        return None
+    chunk = v.pool.symbol(INDEX, "chunk", (0, (v.extent - 1) // length))
+    start = chunk * length + v.low
+    loop.span = start, index.least(start + length, v.high + 1)
+    return Loop(chunk, [loop], "any", loop.values, threads=True)
+
+
+def _chunked_by_sizes(loop: Loop, total: Size, enough: int, most: int, least: int) -> Loop | None:
+    """One chunk, unless the work is `enough`. Then up to `most`, with `least` work in each."""
+    v, inner = loop.variable, _divided_with(loop)
+    if is_fixed(v.extent) and v.extent <= 1:
+        return None
+    pool, row = v.pool, maximum(inner.variable.extent, 1) if inner else 1
+    step = tuning.LANES if (inner or loop).is_innermost else 1
+    steps = -(-v.extent * row // step)
+    most = min(most, max(steps, 2)) if is_fixed(steps) else most
+    rate = max(min(enough // least, most) - 1, 1)
+    count = minimum(1 + rate * _multiples(total, enough), most)
+    chunk = pool.symbol(INDEX, "chunk", (0, most - 1))
+    start, stop = (index.quotient(x * steps, count) * step for x in (chunk, chunk + 1))
+    if inner:
+        w, before = inner.variable, (v - v.low) * row
+        first, last = (x - before + w.low for x in (start, stop))
+        inner.span = index.greatest(first, w.low), index.least(last, w.high + 1)
+        start, stop = index.quotient(start, row), index.quotient(stop + (row - 1), row)
+    loop.span = start + v.low, index.least(stop + v.low, v.high + 1)
+    span = pool.index(0), pool.index(count)
+    return Loop(chunk, [loop], "any", loop.values, span=span, threads=True)
+
+
+def _multiples(total: Size, unit: int) -> int:
+    """About `total // unit`, from its largest term alone."""
+    terms = [(size_of(((x, 1),), total.scope), times) for x, times in total.terms if x]
+    size, times = max(terms, key=lambda term: likely(term[0]) * term[1])
+    return maximum(size, 0) // max(unit // max(times, 1), 1)
+
+
+def _divided_with(loop: Loop) -> Loop | None:
+    """A symbolic extent may be too short for threads, so the chunks divide the loop inside too."""
+    inner = loop.body[0]
+    if is_fixed(loop.variable.extent) or len(loop.body) > 1 or loop.locals:
+        return None
+    if not isinstance(inner, Loop) or inner.span or not _is_legal(inner):
+        return None
+    is_short = inner.is_innermost and is_fixed(inner.variable.extent)
+    is_short &= inner.variable.likely_extent < tuning.SHORTEST_SHARED_ROW
+    return None if is_short or set(carried_by(inner)) - set(carried_by(loop)) else inner
 
 
 def _accumulate_privately(outer: Loop, carried: list[Accumulate], partials: Partials) -> None:

@@ -6,9 +6,11 @@ JAX may change these in any release, so look here first when a new one breaks th
 
 import functools
 import inspect
+import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import jax
@@ -133,3 +135,24 @@ def checkify_failures(error_tree: Any, operand_count: int) -> Iterator[Failure]:
 def explicit_constraints(scope: Any) -> list[str]:
     """Those of a `jax.export.SymbolicScope`, as the user wrote them."""
     return [x.debug_str for x in scope._explicit_constraints]
+
+
+@contextmanager
+def symbolic_padding() -> Iterator[None]:
+    """Lets a convolution be given a symbolic padding, which its primitive takes anyway.
+
+    JAX's own gradient of a strided "SAME" convolution passes one, and fails on `operator.index`.
+    """
+
+    def index(size: Any) -> Any:
+        return size if jax.export.is_symbolic_dim(size) else operator.index(size)
+
+    module: Any = sys.modules[jax.lax.conv_general_dilated.__module__]
+    is_outermost = getattr(module, "operator", None) is operator
+    if is_outermost:
+        module.operator = SimpleNamespace(**{**vars(operator), "index": index})
+    try:
+        yield
+    finally:
+        if is_outermost:
+            module.operator = operator

@@ -52,7 +52,11 @@ class LiveProgram:
     @contextmanager
     def as_traced(self) -> Iterator[None]:
         """Under the 64-bit mode and the mesh that the program was traced with."""
-        with jax.enable_x64(self.x64), mesh_around(self.jaxpr, self.mesh):
+        with (
+            jax.enable_x64(self.x64),
+            mesh_around(self.jaxpr, self.mesh),
+            internals.symbolic_padding(),
+        ):
             yield
 
     def function(self, reading: Reading) -> Function:
@@ -108,7 +112,8 @@ def trace(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
         )
     before = tracers_held_by(fn)
     try:
-        traced = trace_with_statics(fn, args, kwargs)
+        with internals.symbolic_padding():
+            traced = trace_with_statics(fn, args, kwargs)
     except UnjaxError:
         raise
     except Exception as error:

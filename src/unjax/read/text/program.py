@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from unjax.errors import ArgumentError
 from unjax.ir import Block, Function, Parameter, Tree, Type
+from unjax.ir.sizes import Scope, Undecided, is_fixed, scope_of
 from unjax.ops import spec
 from unjax.read.arrays import DRAWS
 from unjax.read.reading import Reading
 from unjax.read.text import locate, parser, pasted
 from unjax.read.text.build import TextBody
 from unjax.read.text.context import Text
+from unjax.read.text.dimensions import scope_with
 from unjax.read.text.guesses import TextReading
-from unjax.read.text.places import quoted
+from unjax.read.text.places import TextError, quoted
 from unjax.read.text.signature import input_types
 from unjax.read.text.survey import Survey, survey
 from unjax.read.text.syntax import UNIT, Jaxpr, Literal, SplitType, SymbolicType
@@ -24,6 +27,7 @@ _CALLS = ("jit", "pjit", "xla_call")
 _VERSION = re.compile(r"v?(\d{1,9})\.(\d{1,9})(?:\.(\d{1,9}))?(?![\d]).*", re.ASCII)
 _BEFORE_PARTITIONABLE = (0, 4)
 _NAMES_SHOWN = 8
+_MOST_CONSTRAINTS = 12  # Each that is found takes one more reading.
 
 
 def read_text(
@@ -34,24 +38,63 @@ def read_text(
     *,
     index: int | None = None,
     axis_sizes: Mapping[str, int] | None = None,
+    constraints: Sequence[str] = (),
 ) -> Function:
     """The function that a text prints. The values that it lacks become leading parameters.
 
     `inputs` gives the types of an untyped text, `index` picks one of several jaxprs, and
     `axis_sizes` gives the sizes of the named axes that nothing in the text binds.
+    `constraints` are those on its symbolic sizes, which JAX does not print.
     """
     sizes_of_axes = {axis: spec.positive(size) for axis, size in (axis_sizes or {}).items()}
-    reading = TextReading(
-        keep_rules=True, jax_version=_version(jax_version), axis_sizes=sizes_of_axes
-    )
     text, start = locate.select(pasted.clean(_as_text(text)), index)
-    main = parser.parse(text, start)
-    found = survey(text, main)
-    missing = found.missing[main]
-    given = [inputs] if isinstance(inputs, str) else inputs
-    types, sizes = input_types(text, missing, main.params, given)
-    _guess_random_mode(found, reading)
+    main, version = parser.parse(text, start), _version(jax_version)
+    found, given = survey(text, main), [inputs] if isinstance(inputs, str) else inputs
+    stated = scope = scope_with([constraints] if isinstance(constraints, str) else constraints)
+    while True:
+        reading = TextReading(
+            keep_rules=True,
+            finds_constraints=True,
+            jax_version=version,
+            axis_sizes={**sizes_of_axes},
+        )
+        try:
+            function = _read(text, main, found, given, scope, reading)
+            break
+        except Undecided as doubt:
+            scope = _with_constraint(scope, doubt)
+    if assumed := [str(x) for x in function.named_sizes().stated if scope is not stated]:
+        reading.warn(
+            "JAX does not print the constraints on symbolic sizes. The equations need "
+            f"{' and '.join(assumed)}, which each call is held to."
+        )
+    name = identifier(name or _own_name(main), _DEFAULT_NAME)
+    return replace(function, name=name, warnings=reading.summary())
 
+
+def _with_constraint(scope: Scope, doubt: Undecided) -> Scope:
+    """The type rules ask only for what must hold, and JAX has proved that from its constraints."""
+    if doubt.wanted is not None and len(scope.constraints) < _MOST_CONSTRAINTS:
+        wider = scope_of((*scope.constraints, doubt.wanted.terms))
+        if wider.is_satisfiable:
+            return wider
+    raise TextError(
+        f"the text cannot be read for all sizes: {doubt.cause}. Give the constraints that it was "
+        "traced with, by `constraints=` or `--constraint`, or fixed types for its inputs."
+    ) from None
+
+
+def _read(
+    text: str,
+    main: Jaxpr,
+    found: Survey,
+    inputs: Sequence[Any] | None,
+    scope: Scope,
+    reading: TextReading,
+) -> Function:
+    missing = found.missing[main]
+    types, sizes = input_types(text, missing, main.params, inputs, scope)
+    _guess_random_mode(found, reading)
     whole = Text(text, found, reading, sizes, _uses_x64([*found.types, *types]))
     body = TextBody(whole, main, missing, ())
     block = body.build(types)
@@ -60,8 +103,7 @@ def read_text(
     parameters = _name_parameters(block)
     _warn_of_parameters(main, parameters[: len(missing)], sizes, reading)
     block, result = _without_units(main, block)
-    name = identifier(name or _own_name(main), _DEFAULT_NAME)
-    return Function(name, block, parameters, result, reading.summary())
+    return Function(_DEFAULT_NAME, block, parameters, result)
 
 
 def _as_text(text: object) -> str:
@@ -120,7 +162,7 @@ def _warn_of_parameters(
             "so they are the function's leading parameters."
         )
     for binder in main.params:
-        if binder.name in sizes:
+        if binder.name in sizes and is_fixed(sizes[binder.name]):
             reading.warn(
                 f"the argument {binder.name} is the size of an axis; "
                 f"shapes are fixed for {binder.name} = {sizes[binder.name]}."

@@ -7,6 +7,7 @@ import numpy as np
 
 from unjax.errors import ArgumentError, IllTypedError
 from unjax.ir import Type, dtypes
+from unjax.ir.sizes import Scope, variable
 from unjax.read.text import dimensions
 from unjax.read.text.places import error_at, quoted
 from unjax.read.text.survey import Missing
@@ -37,16 +38,23 @@ def concrete(printed: PrintedType | None, sizes: dict[str, int]) -> Type | None:
     if None in shape:
         unknown = printed.dimensions[shape.index(None)]
         raise IllTypedError(f"the size {quoted(unknown)} does not follow from the inputs' shapes")
-    return sized(printed.dtype, [size or 0 for size in shape])._replace(ref=printed.ref)
+    return sized(printed.dtype, [x for x in shape if x is not None])._replace(ref=printed.ref)
 
 
 def input_types(
-    text: str, missing: Sequence[Missing], params: Sequence[Binder], inputs: Sequence[Any] | None
+    text: str,
+    missing: Sequence[Missing],
+    params: Sequence[Binder],
+    inputs: Sequence[Any] | None,
+    scope: Scope,
 ) -> tuple[list[Type], dict[str, int]]:
-    """The types of the missing values and the parameters, and the sizes of symbolic dimensions."""
+    """The types of the missing values and the parameters, and the sizes of symbolic dimensions.
+
+    Without `inputs`, each of those stays a named size, in `scope`.
+    """
     binders = [*missing, *params]
-    given = _aligned(missing, params, inputs)
-    sizes: dict[str, int] = {}
+    given = _aligned(missing, params, inputs, scope)
+    sizes = {} if inputs else {name: variable(name, scope) for name in _size_names(params)}
     for binder, type in zip(binders, given):
         if isinstance(binder.type, SymbolicType) and type is not None:
             for dimension, size in zip(binder.type.dimensions, type.shape):
@@ -69,18 +77,31 @@ def input_types(
     return types, sizes
 
 
+def _size_names(params: Sequence[Binder]) -> list[str]:
+    """None if a size is an earlier argument, as it was under JAX's former dynamic shapes."""
+    names, integers = list[str](), set[str]()
+    for binder in params:
+        if isinstance(binder.type, SymbolicType):
+            names += sorted(x for y in binder.type.dimensions for x in dimensions.symbols(y))
+            if not integers.isdisjoint(names):
+                return []
+        elif binder.type == Type(dtypes.I32) and binder.name not in names:
+            integers.add(binder.name)
+    return names
+
+
 def _padded(items: Sequence[Any], length: int) -> list[Any]:
     return [None] * (length - len(items)) + list(items)
 
 
 def _aligned(
-    missing: Sequence[Missing], params: Sequence[Binder], inputs: Sequence[Any] | None
+    missing: Sequence[Missing], params: Sequence[Binder], inputs: Sequence[Any] | None, scope: Scope
 ) -> list[Type | None]:
     """One entry for each missing value and parameter; the user may leave out the former."""
     total = len(missing) + len(params)
     if inputs and len(inputs) not in (total, len(params)):
         raise ArgumentError(f"{len(inputs)} inputs were given, for {_counted(missing, params)}.")
-    return _padded([None if value is None else _type_of(value) for value in inputs or ()], total)
+    return _padded([None if x is None else _type_of(x, scope) for x in inputs or ()], total)
 
 
 def _counted(missing: Sequence[Missing], params: Sequence[Binder]) -> str:
@@ -89,16 +110,17 @@ def _counted(missing: Sequence[Missing], params: Sequence[Binder]) -> str:
     return f"{constants} and then {arguments}" if missing else arguments
 
 
-def _type_of(value: Any) -> Type:
+def _type_of(value: Any, scope: Scope) -> Type:
     if isinstance(value, Type):
         return value
     if isinstance(value, str):
-        return parse_type(value)
+        return parse_type(value, scope)
     if type(value) in _OF_PYTHON:
         return Type(_OF_PYTHON[type(value)])
     try:
         dtype = dtypes.find(str(value.dtype)) or dtypes.from_numpy(value.dtype)
-        return sized(dtype, [int(size) for size in value.shape])
+        sizes = [dimensions.in_scope(str(size), scope) for size in value.shape]
+        return sized(dtype, [int(x) if y is None else y for x, y in zip(value.shape, sizes)])
     except (AttributeError, TypeError, ValueError):
         raise ArgumentError(
             f"an input is a {type(value).__name__}. Give an array, or a type such as 'f32[8,5]'."

@@ -72,10 +72,7 @@ def load(function: Function, options: Options) -> Callable[..., Sequence[Any]]:
     labels = [argument.label for argument in interface.arguments[: len(inputs)]]
 
     def kernel_at(values: Mapping[str, int]) -> Kernel:
-        given, outputs = (
-            [x._replace(shape=tuple(value_at(size, values) for size in x.shape)) for x in types]
-            for types in (inputs, function.body.result_types)
-        )
+        given, outputs = ([x.at(values) for x in y] for y in (inputs, function.body.result_types))
         leading = [np.array(list(values.values()), np.int64)] * bool(values)
         given[:0] = [Type(dtypes.I64, x.shape) for x in leading]
         workspace, names = value_at(plan.memory.workspace_bytes, values), ["sizes"] * bool(values)

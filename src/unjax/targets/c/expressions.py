@@ -116,38 +116,33 @@ class Expressions:
     def bound(self, size: int) -> str:
         return self._size(size).text
 
-    def formula(self, form: Form, shares: bool = True) -> str:
-        """Written out. If it `shares`, its divisions and extremes are variables."""
-        return self._form(form, shares, is_whole=True).text
+    def formula(self, form: Form) -> str:
+        """Written out, but for the parts that have a variable already."""
+        return self._form(form, lambda x: x is not form and x in self._sizes.derived).text
 
     def definitions(self) -> list[str]:
         """Those of the variables for sizes that have been written so far, each after its parts."""
-        lines: dict[Form, str] = {}
-        while waiting := [x for x in self._sizes.derived if x not in lines]:
-            for form in waiting:
-                name = self._name(self._sizes.of(form))
-                lines[form] = f"const int64_t {name} = {self.formula(form)};"
-        return [lines[form] for form in sorted(lines, key=length_of)]
+        return [
+            f"const int64_t {self._name(self._sizes.of(form))} = {self.formula(form)};"
+            for form in sorted(self._sizes.derived, key=length_of)
+        ]
 
     def _size(self, size: int) -> _Text:
-        if isinstance(size, Size) and length_of(size.form) > _LONGEST_SIZE:
-            return _Text(self._name(self._sizes.of(size.form)))
-        return self._form(size.form if isinstance(size, Size) else size, shares=True)
+        form = size.form if isinstance(size, Size) else size
+        return self._form(form, lambda x: length_of(x) > _LONGEST_SIZE or x.operator not in "+-*")
 
-    def _form(self, form: Form, shares: bool, is_whole: bool = False) -> _Text:
+    def _form(self, form: Form, is_variable: Callable[[Operation], bool]) -> _Text:
         if isinstance(form, int):
             return _Text(str(form), _UNARY if form < 0 else _ATOM)
-        is_plain = isinstance(form, Operation) and form.operator in "+-*"
-        if not isinstance(form, Operation) or (shares and not is_plain and not is_whole):
+        if isinstance(form, str) or is_variable(form):
             return _Text(self._name(self._sizes.of(form)))
-        left, right = (self._form(x, shares) for x in (form.left, form.right))
+        left, right = (self._form(x, is_variable) for x in (form.left, form.right))
         if form.operator in ("max", "min"):
             return _Text(f"uj_{form.operator}_i64({left.text}, {right.text})")
-        if is_plain or self._sizes.is_natural(form.left):
+        if form.operator in "+-*" or self._sizes.is_natural(form.left):
             return _infix(left, form.operator[0], right)
-        return _Text(
-            f"uj_size_{'mod' if form.operator == '%' else 'div'}({left.text}, {right.text})"
-        )
+        function = "uj_size_mod" if form.operator == "%" else "uj_size_div"
+        return _Text(f"{function}({left.text}, {right.text})")
 
     def _text(self, node: Expr) -> _Text:
         if node.op == "const":

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from unjax.ir.sizes import terms_of
-from unjax.ir.sizes.forms import Form, form_of
+from unjax.ir.sizes.forms import form_of
 from unjax.ir.sizes.terms import envelope
 from unjax.targets.c.interface import Interface
 from unjax.targets.c.naming import Names
@@ -24,9 +24,8 @@ def size_functions(interface: Interface, prefix: str) -> list[str]:
             tests.line(f"if ({' || '.join(conditions)}) return {status};")
     tests.line("return 0;")
     total = workspace.text.formula(form_of(terms_of(interface.schedule.memory.workspace_bytes)))
-    refusal = f"if ({_status(interface)}) return SIZE_MAX;"
-    for line in (refusal, *workspace.text.definitions(), f"return (size_t)({total});"):
-        workspace.line(line)
+    workspace.line(f"if ({_status(interface)}) return SIZE_MAX;")
+    workspace.line(f"return (size_t)({total});")
     heads = (
         wrapped_call(f"static int {interface.size_test}", interface.size_parameters),
         interface.workspace_signature("UJ_INLINE " if prefix else ""),
@@ -53,10 +52,7 @@ def _writer(interface: Interface, is_tested: bool) -> Writer:
 def _tests(interface: Interface, writer: Writer) -> Iterator[tuple[list[str], int]]:
     """The conditions for refusing a call, with their status. None overflows after those before."""
     names, limits = interface.size_names, interface.schedule.limits
-
-    def text(form: Form) -> str:
-        return writer.text.formula(form, shares=False)
-
+    text = writer.text.formula
     yield [f"{name} < 1" for name in names.values()], BROKEN_CONSTRAINT
     yield [f"{name} > INT32_MAX" for name in names.values()], TOO_LARGE
     reaches = envelope([*map(terms_of, limits.reaches), *interface.sizes.margins])

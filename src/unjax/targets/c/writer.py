@@ -214,7 +214,7 @@ class Writer:
         if loop.threads:
             # In a loop over time, a thread keeps its chunks, and so their data stays in its cache.
             sharing = "static" if self.in_time_loop else "dynamic"
-            test = f" if ({self.text(loop.threads_pay)})" if loop.threads_pay else ""
+            test = f" if ({self.text(loop.span[1])} > 1)" if loop.span else ""
             self.line(f"UJ_OMP(omp parallel for schedule({sharing}){test})")
             self._chunk = variable
         elif loop.simd:

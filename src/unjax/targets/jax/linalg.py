@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from unjax.ir import Eqn, Shape
+from unjax.ir import Const, Eqn, Shape
 from unjax.ir.sizes import is_fixed, maximum
 from unjax.ops.spec import Default
 from unjax.ops.subscripts import einsum_arguments, product_labels
@@ -84,9 +84,8 @@ def _layout(spec: Shape, letters: str) -> str:
 
 
 def _pads_to_same(eqn: Eqn) -> bool:
-    """Only asked of a padding that depends on sizes, as numbers say more than the word."""
     attrs, (lhs, rhs) = eqn.attrs, eqn.inputs
-    if all(is_fixed(*pair) for pair in attrs["padding"]) or set(attrs["lhs_dilation"]) != {1}:
+    if set(attrs["lhs_dilation"]) != {1}:
         return False
     for at, (stride, dilation) in enumerate(zip(attrs["window_strides"], attrs["rhs_dilation"])):
         size = lhs.type.shape[attrs["lhs_spec"][2 + at]]
@@ -95,6 +94,19 @@ def _pads_to_same(eqn: Eqn) -> bool:
         if attrs["padding"][at] != (total // 2, total - total // 2):
             return False
     return True
+
+
+def _padded_image(writer: Writer, eqn: Eqn) -> tuple[Any, Any, Shape | None]:
+    """With the padding and the dilation that are left. JAX takes no symbolic ones but "SAME"."""
+    attrs, image = eqn.attrs, eqn.inputs[0]
+    if all(is_fixed(*pair) for pair in attrs["padding"]):
+        return image, attrs["padding"], attrs["lhs_dilation"]
+    if _pads_to_same(eqn):
+        return image, "SAME", None
+    widths = dict(zip(attrs["lhs_spec"][2:], zip(attrs["padding"], attrs["lhs_dilation"])))
+    config = [widths.get(axis, ((0, 0), 1)) for axis in range(image.type.ndim)]
+    zero = Const.of(0, image.type.dtype)
+    return writer.call("lax.pad", image, zero, [(*x, n - 1) for x, n in config]), "VALID", None
 
 
 def _conv(writer: Writer, eqn: Eqn) -> Expr:
@@ -106,12 +118,14 @@ def _conv(writer: Writer, eqn: Eqn) -> Expr:
     if len(ones) <= 3 and list(specs[1][2:]) == sorted(specs[1][2:]):
         spatial = "DHW"[3 - len(ones) :]
         numbers = tuple(_layout(spec, x + spatial) for spec, x in zip(specs, ("NC", "OI", "NC")))
+    image, padding, dilation = _padded_image(writer, eqn)
     return writer.call(
         "lax.conv_general_dilated",
-        *eqn.inputs,
+        image,
+        eqn.inputs[1],
         window_strides=attrs["window_strides"],
-        padding="SAME" if _pads_to_same(eqn) else attrs["padding"],
-        lhs_dilation=unless(attrs["lhs_dilation"], ones),
+        padding=padding,
+        lhs_dilation=unless(dilation, ones),
         rhs_dilation=unless(attrs["rhs_dilation"], ones),
         dimension_numbers=numbers,
         feature_group_count=unless(attrs["feature_group_count"], 1),

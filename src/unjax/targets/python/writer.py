@@ -5,6 +5,7 @@
 It asks the `Module` that it writes in for whatever differs between targets.
 """
 
+from itertools import islice
 from abc import abstractmethod
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -46,6 +47,7 @@ from unjax.targets.python.source_file import SourceFile
 
 _NAME_AND_CALL = 30  # Columns that a statement takes besides its operands, as a rule.
 _SHORT_NUMBER = 10
+_RECENT = 500
 _LONGEST_PATH = 24  # A longer one, such as params["encoder"]["w"], gets a name if it is used twice.
 _WRAPPINGS = ("item", "unpack", "pack", "collect", "finish")  # They are no steps of the program.
 
@@ -69,6 +71,7 @@ class Module(SourceFile):
     rules: Mapping[str, Rule]
     checks_arguments = True
     traces_arguments = False  # Whether a decorator of the main function takes only arrays.
+    reads_shapes = False  # Its sizes may be symbolic, and equal only if they are computed alike.
     x64 = False  # Whether 64-bit types are the default ones where it runs.
     marks_scopes = False  # With comments. Recovered functions and loops say the same better.
     main: Block  # What is being written: the prepared block, with its containers.
@@ -178,12 +181,22 @@ class Writer:
             return self.value(value)
         if isinstance(value, Size):
             assert self.sizes is not None
-            return self.sizes.spell(value.form)
+            return self._axis_of_size(value) or self.sizes.spell(value.form)
         if isinstance(value, list):
             return arrays_of(list(map(self.spell, value)))
         return self.module.literal(
             tuple(map(self.spell, value)) if isinstance(value, tuple) else value
         )
+
+    def _axis_of_size(self, size: Size) -> Expr | None:
+        """`x.shape[1]`, for a recent variable, if the size has a division or an extreme in it."""
+        if not self.module.reads_shapes or size.is_polynomial:
+            return None
+        for var, expr in islice(reversed(self.frame.values.items()), _RECENT):
+            is_variable = type(expr) in (Name, Element) and expr.text != UNUSED.text
+            if is_variable and var not in self.frame.pending and size in var.type.shape:
+                return expr.attr("shape").index(Constant(var.type.shape.index(size)))
+        return None
 
     def value(self, atom: Atom) -> Expr:
         """An expression of exactly the atom's type. Use it once, or else take `variable`."""

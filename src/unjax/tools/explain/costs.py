@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from unjax.ir import Atom, Block, Eqn, Var
+from unjax.ir.sizes import Size
 from unjax.ops.elementwise import POINTWISE
 from unjax.ops.reduce import CUMULATIVE, REDUCTIONS
 from unjax.tools.nan.shards import MAPS, shard_count
@@ -134,6 +135,8 @@ def _add(table: dict[str, Cost], more: dict[str, Cost], times: int) -> None:
 
 def amount(value: int, unit: str = "") -> str:
     """Three digits and a prefix, as in "1.25 MB"."""
+    if isinstance(value, Size):
+        return f"{value} {unit}".strip()
     if value >= 10**21:
         return f"over 1e21 {unit}".strip()
     step = next(step for step in range(8) if value < 999.5 * 1000**step)

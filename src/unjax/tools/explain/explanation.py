@@ -7,9 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from unjax.calling import as_arguments
+from unjax.calling.leaves import sizes_of
+from unjax.calling.samples import sample_sizes
 from unjax.errors import UnjaxError
 from unjax.files import require_replaceable, write_files
 from unjax.ir.bulk_work import bulk_work
+from unjax.ir.sizes.named import described
+from unjax.ops.at_sizes import at_sizes
 from unjax.program import Program, leaves_of, loaded_of
 from unjax.read.loaded import Loaded
 from unjax.targets.record import TARGETS
@@ -40,10 +44,20 @@ class Explanation:
             self._numbering = Numbering(loaded.function())
             self._function = self._numbering.function
             self._rows = Listing(self._numbering).rows
+            function = self._function
+            self._sizes = (
+                sample_sizes(function.named_sizes())[0]
+                if arrays is None
+                else sizes_of(function, arrays)
+            )
+            # The listing and the code keep the symbolic sizes. Costs and values need numbers.
+            self._sized = at_sizes(function, self._sizes) if self._sizes else function
+            self._twins = dict(zip(function.body.walk(), self._sized.body.walk()))
         self._nan: Found | None = None
         self._nan_text = ""
         try:
-            self._nan = None if arrays is None else search(loaded, self._function, arrays, False)
+            if arrays is not None:
+                self._nan = search(loaded.at_sizes(self._sizes), self._sized, arrays, False)
         except UnjaxError as error:
             self._nan_text = f"The search for a NaN stopped: {error}"
         if self._nan is not None:
@@ -77,21 +91,22 @@ class Explanation:
         )
 
     def _primitives(self) -> tables.Table:
-        return tables.primitives(self._costs.by_primitive(self._function.body), self._rows)
+        return tables.primitives(self._costs.by_primitive(self._sized.body), self._rows)
 
     def _live_bytes(self) -> list[int]:
-        body = self._function.body
+        body = self._sized.body
         arguments = sum(type.nbytes for type in body.param_types)
         return [arguments + live for live in self._costs.live_bytes(body)] or [arguments]
 
     def _figures(self) -> list[tuple[str, str]]:
-        cost = total(self._costs.by_primitive(self._function.body).values())
+        cost = total(self._costs.by_primitive(self._sized.body).values())
         count = sum(row.eqn is not None for row in self._rows)
+        at = f", all for {described(self._sizes)}" * bool(self._sizes)
         return [
             (f"{count:,}", "equation" if count == 1 else "equations"),
             (amount(cost.flops), "FLOPs"),
             (amount(cost.bytes, "B"), "read and written"),
-            (amount(max(self._live_bytes()), "B"), "peak memory"),
+            (amount(max(self._live_bytes()), "B"), "peak memory" + at),
         ]
 
     @cached_property
@@ -125,7 +140,7 @@ class Explanation:
         shown = {key: getattr(row, key) for key in ("parent", "end", "needs", "op", "label")}
         shown |= {key: getattr(row, key) for key in ("head", "settings", "operands")}
         if row.eqn is not None:
-            cost = self._costs.of(row.eqn)
+            cost = self._costs.of(self._twins[row.eqn])
             shown["equation"] = self._numbering.number[row.eqn]
             shown["cost"] = f"{amount(cost.flops)} FLOPs, {amount(cost.bytes, 'B')}"
             shown["own"] = row.eqn.origin.line is not None

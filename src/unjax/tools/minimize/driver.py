@@ -15,7 +15,7 @@ from unjax.errors import UnjaxError
 from unjax.files import is_stream, require_replaceable, write_files
 from unjax.ir import Atom, Function, Var
 from unjax.ops.builder import Builder
-from unjax.program import Program, leaves_of, loaded_of, program_of
+from unjax.program import Program, program_of, sized_call
 from unjax.read.loaded import Loaded
 from unjax.tools.minimize import cutting, failures, shapes, unwrapping
 from unjax.tools.minimize.case import Case, equation_count
@@ -91,9 +91,9 @@ def minimize(
     Progress goes to standard error, by default only if that is a terminal. Ctrl-C ends the search
     and keeps the best so far.
     """
-    loaded = loaded_of(program)
+    loaded, leaves = sized_call(program, args, kwargs)
     function = loaded.function()
-    arrays = as_arguments(function, leaves_of(program, args, kwargs))
+    arrays = as_arguments(function, leaves)
     first = _first_case(function, arrays)
     chosen = _failure(failure, loaded, arrays, tolerance, timeout)
     with contextlib.closing(chosen), _progress(progress) as show:

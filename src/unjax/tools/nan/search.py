@@ -9,7 +9,7 @@ from unjax.calling import as_arguments
 from unjax.errors import UnjaxError
 from unjax.ir import Function
 from unjax.passes.pipelines import for_nan_search
-from unjax.program import Program, leaves_of, loaded_of
+from unjax.program import Program, sized_call
 from unjax.read.loaded import Loaded
 from unjax.targets.record import JAX
 from unjax.tools.nan.arithmetic import Arithmetic, WithJax, with_numpy
@@ -37,9 +37,9 @@ def find_nan(program: Program, /, *args: Any, inf: bool = False, **kwargs: Any) 
 
     With `inf`, infinities count too. With no arguments it takes `program.example_args()`.
     """
-    loaded = loaded_of(program)
+    loaded, leaves = sized_call(program, args, kwargs)
     function = loaded.function()
-    found = search(loaded, function, as_arguments(function, leaves_of(program, args, kwargs)), inf)
+    found = search(loaded, function, as_arguments(function, leaves), inf)
     return None if found is None else found.report
 
 

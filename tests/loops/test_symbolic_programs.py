@@ -1,0 +1,40 @@
+"""Set UNJAX_RANDOM_PROGRAMS to try more programs with symbolic sizes than the default."""
+
+import os
+
+import jax
+import pytest
+
+import unjax
+from tests.cases.large_programs import small_program
+from tests.cases.symbolic_programs import exported, over_a_batch, symbolic_program
+from tests.harness.standalone import run_standalone_calls
+from tests.support import assert_same, saved_function
+
+COUNT = int(os.environ.get("UNJAX_RANDOM_PROGRAMS", "16"))
+
+
+def assert_agrees(fn, specs, calls, reference):
+    program, expected = unjax.trace(fn, *specs), [reference(*args) for args in calls]
+    assert_same(run_standalone_calls(program, calls), expected)
+    for target in ("numpy", "jax"):
+        function = saved_function(program, target)
+        assert_same([function(*args) for args in calls], expected)
+    retraced = jax.tree.leaves(jax.eval_shape(function, *specs))
+    assert [x.dtype for x in retraced] == [x.dtype for x in jax.tree.leaves(expected[0])]
+
+
+@pytest.mark.parametrize("seed", range(COUNT))
+def test_symbolic_axes(seed, request):
+    if seed % 2:
+        request.getfixturevalue("eager")
+    fn, specs, calls = symbolic_program(seed)
+    assert_agrees(fn, specs, calls, exported(fn, specs))
+
+
+@pytest.mark.parametrize("seed", range(COUNT // 4))
+def test_symbolic_batch(seed, request):
+    if seed % 2:
+        request.getfixturevalue("eager")
+    fn, specs, calls = over_a_batch(*small_program(seed, steps=6))
+    assert_agrees(fn, specs, calls, jax.jit(fn))
