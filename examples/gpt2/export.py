@@ -60,7 +60,9 @@ def main():
     cache = np.zeros((config["n_layer"], 2, heads, length, config["n_embd"] // heads), np.float32)
 
     out.mkdir(exist_ok=True)
-    program = unjax.trace(functools.partial(step, params), cache, np.int32(0), np.int32(0))
+    shape = jax.export.symbolic_shape("length", constraints=[f"length <= {length}"])
+    tokens = jax.ShapeDtypeStruct(shape, np.int32)
+    program = unjax.trace(functools.partial(step, params), cache, tokens, np.int32(0))
     for file, target in (("gpt2.py", "numpy"), ("gpt2.c", "c")):
         start = time.perf_counter()
         program.save(out / file, target, weights="gpt2.safetensors", name="gpt2")

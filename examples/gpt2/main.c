@@ -40,7 +40,6 @@ static void print_token(const unsigned char *vocabulary, size_t size, int token)
 
 int main(int argc, char **argv) {
     static float caches[2][GPT2_CACHE_SIZE], logits[GPT2_OUT_0_SIZE];
-    static _Alignas(64) char workspace[GPT2_WORKSPACE_SIZE + 1];
     const int shape[] = GPT2_CACHE_SHAPE, length = shape[3], prompt = argc - 4;
     if (prompt < 1) fail("usage", "gpt2 WEIGHTS VOCABULARY COUNT TOKEN...");
     const int total = prompt + number(argv[3], length - prompt + 1);
@@ -51,13 +50,19 @@ int main(int argc, char **argv) {
     const unsigned char *const bytes = mapped(argv[1], &size);
     if (gpt2_load_weights(&weights, bytes, size, message) != 0) fail(argv[1], message);
 
-    int tokens[total];
+    /* The prompt needs the most, and later steps take one token each. */
+    const size_t needed = gpt2_workspace_size(prompt);
+    void *const workspace = needed == SIZE_MAX ? NULL : aligned_alloc(64, needed);
+    if (!workspace) fail("the prompt", "it is too long");
+
+    int32_t tokens[total];
     for (int i = 0; i < prompt; i++) tokens[i] = number(argv[4 + i], GPT2_OUT_0_SIZE);
-    for (int at = 0; at < total - 1; at++) {
-        gpt2(&weights, caches[at % 2], tokens[at], at, logits, caches[1 - at % 2], workspace);
+    for (int seen = 0, known = prompt, turn = 0; known < total; seen = known++, turn = 1 - turn) {
+        gpt2(known - seen, &weights, caches[turn], tokens + seen, seen, logits, caches[1 - turn],
+             workspace);
         int best = 0;
         for (int i = 1; i < GPT2_OUT_0_SIZE; i++) best = logits[i] > logits[best] ? i : best;
-        if (at + 1 >= prompt) tokens[at + 1] = best;
+        tokens[known] = best;
     }
 
     const unsigned char *const vocabulary = mapped(argv[2], &size);

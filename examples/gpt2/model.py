@@ -1,11 +1,12 @@
-"""GPT-2 in plain JAX, one token at a time, with a key-value cache."""
+"""GPT-2 in plain JAX, with a key-value cache. A step takes any number of tokens."""
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 
 def layer_norm(params, x):
-    normal = (x - x.mean()) * jax.lax.rsqrt(x.var() + 1e-5)
+    normal = (x - x.mean(-1, keepdims=True)) * lax.rsqrt(x.var(-1, keepdims=True) + 1e-5)
     return normal * params["weight"] + params["bias"]
 
 
@@ -14,14 +15,17 @@ def dense(params, x):
 
 
 def attention(params, x, cache, position):
-    heads, length, width = cache["keys"].shape
-    query, key, value = dense(params["c_attn"], x).reshape(3, heads, width)
-    keys = cache["keys"].at[:, position].set(key)
-    values = cache["values"].at[:, position].set(value)
-    scores = jnp.einsum("hd,htd->ht", query, keys) / width**0.5
-    weights = jax.nn.softmax(jnp.where(jnp.arange(length) <= position, scores, -jnp.inf))
-    mixed = jnp.einsum("ht,htd->hd", weights, values)
-    return dense(params["c_proj"], mixed.reshape(-1)), {"keys": keys, "values": values}
+    heads, capacity, width = cache["keys"].shape
+    query, key, value = (
+        dense(params["c_attn"], x).reshape(-1, 3, heads, width).transpose(1, 2, 0, 3)
+    )
+    keys = lax.dynamic_update_slice_in_dim(cache["keys"], key, position, axis=1)
+    values = lax.dynamic_update_slice_in_dim(cache["values"], value, position, axis=1)
+    scores = jnp.einsum("hqd,hkd->hqk", query, keys) / width**0.5
+    visible = jnp.arange(capacity) <= position + jnp.arange(x.shape[0])[:, None]
+    weights = jax.nn.softmax(jnp.where(visible, scores, -jnp.inf))
+    mixed = jnp.einsum("hqk,hkd->qhd", weights, values)
+    return dense(params["c_proj"], mixed.reshape(x.shape)), {"keys": keys, "values": values}
 
 
 def block(params, x, cache, position):
@@ -31,14 +35,15 @@ def block(params, x, cache, position):
     return x + dense(params["mlp"]["c_proj"], hidden), cache
 
 
-def step(params, cache, token, position):
-    """The logits of the token that follows, and the cache with this token in it."""
+def step(params, cache, tokens, position):
+    """The logits of the token that follows these, and the cache with them in it."""
     params = params["transformer"]
-    x = params["wte"]["weight"][token] + params["wpe"]["weight"][position]
+    positions = position + jnp.arange(tokens.shape[0])
+    x = params["wte"]["weight"][tokens] + params["wpe"]["weight"][positions]
     layers = []
     for index, layer_params in enumerate(params["h"]):
         layer = {"keys": cache[index, 0], "values": cache[index, 1]}
         x, layer = block(layer_params, x, layer, position)
         layers.append(jnp.stack([layer["keys"], layer["values"]]))
-    logits = params["wte"]["weight"] @ layer_norm(params["ln_f"], x)
+    logits = params["wte"]["weight"] @ layer_norm(params["ln_f"], x[-1])
     return logits, jnp.stack(layers)

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 
 def add_prompt_options(parser):
     parser.add_argument("prompt", nargs="?", default="The best way to ship a model is")
@@ -14,10 +16,11 @@ def generate(step, cache, tokenizer, options):
     if not prompt or len(prompt) + options.count > cache.shape[3]:
         raise SystemExit(f"The prompt and the new tokens must number 1 to {cache.shape[3]}.")
     tokens = list(prompt)
-    for position in range(len(prompt) + options.count - 1):
-        logits, cache = step(cache, tokens[position], position)
-        if position == len(tokens) - 1:
-            tokens.append(int(logits.argmax()))
+    seen = 0
+    for _ in range(options.count):
+        logits, cache = step(cache, np.array(tokens[seen:], np.int32), seen)
+        seen = len(tokens)
+        tokens.append(int(logits.argmax()))
     print("prompt:", *prompt)
     print("tokens:", *tokens[len(prompt) :])
     print(tokenizer.decode(tokens, skip_special_tokens=False))

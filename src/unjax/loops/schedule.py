@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from unjax.ir import Block, Eqn, Var
-from unjax.ir.sizes import is_fixed
+from unjax.ir.sizes import is_fixed, terms_of
+from unjax.ir.sizes.terms import Terms
 from unjax.loops.ir.expr import Buffer
 from unjax.loops.ir.statements import Statement
 from unjax.loops.ir.walks import blocks
@@ -26,13 +27,13 @@ from unjax.loops.transform.shrink import shrink_buffers
 from unjax.loops.transform.threads import add_threads
 from unjax.loops.transform.tidy import drop_unused, nest_expressions
 from unjax.loops.transform.tile import tile_loops
-from unjax.loops.verify import verify_accesses, verify_memory
+from unjax.loops.verify import Unproved, verify_accesses, verify_memory
 
 
 class Limits(NamedTuple):
     """The symbolic sizes that a call must test before it starts."""
 
-    reaches: tuple[int, ...]  # Of indices and of memory. Sums of a few must fit in 64 bits.
+    reaches: frozenset[Terms]  # Of indices and of memory. Sums of a few must fit in 64 bits.
     narrow: tuple[int, ...]  # Each must fit in 32 bits.
 
 
@@ -51,6 +52,13 @@ class Schedule:
 
 def schedule(block: Block, backend: Backend) -> Schedule:
     """Loop code for a block. One error lists all the operations that cannot be lowered."""
+    try:
+        return _schedule(block, backend, reshapes=True)
+    except Unproved:  # The indices of loops that keep their first shape are easier to bound.
+        return _schedule(block, backend, reshapes=False)
+
+
+def _schedule(block: Block, backend: Backend, reshapes: bool) -> Schedule:
     # Storing a pairwise value is best while fusion shrinks it to a row, and worst otherwise.
     for recompute in (False, True):
         context, inputs, outputs = lower_program(block, backend, recompute)
@@ -60,11 +68,12 @@ def schedule(block: Block, backend: Backend) -> Schedule:
         if shrink_buffers(body) >= context.expanded:
             break
     for statements, repeated in blocks(body):
-        statements[:] = join_loops(statements)
-        statements[:] = cut_loops(statements)
-        statements[:] = batch_rows(statements, backend.cost)
-        statements[:] = tile_loops(statements)
-        statements[:] = spread_reductions(statements)
+        if reshapes:
+            statements[:] = join_loops(statements)
+            statements[:] = cut_loops(statements)
+            statements[:] = batch_rows(statements, backend.cost)
+            statements[:] = tile_loops(statements)
+            statements[:] = spread_reductions(statements)
         statements[:] = distribute_loops(statements, backend.cost)
         statements[:] = add_threads(statements, backend.cost, repeated)
     mark_vector_loops(body)
@@ -74,8 +83,8 @@ def schedule(block: Block, backend: Backend) -> Schedule:
     memory = plan_memory(body)
     verify_memory(body, memory)
     counts = [buffer.size * memory.copies(buffer) for buffer in memory.home]
-    reaches = {*context.pool.symbolic_bounds, *counts, memory.workspace_bytes}
-    symbolic = tuple(x for x in reaches if not is_fixed(x))
+    stored = (terms_of(x) for x in (*counts, memory.workspace_bytes) if not is_fixed(x))
+    symbolic = frozenset([*context.pool.symbolic_bounds, *stored])
     wide = bool(symbolic) or max(context.pool.magnitude, *counts, 0) >= (1 << 31) - 1
     limits = Limits(symbolic, tuple(context.narrow_sizes))
     messages = tuple(context.messages)

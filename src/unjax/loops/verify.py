@@ -9,7 +9,6 @@ Each expression is visited once. With symbolic sizes a bound may be true and not
 the program is refused. The memory plan, which rests on proofs, is only tested at some sizes.
 """
 
-from unjax.ir.sizes.cases import holds_unless_empty
 from collections.abc import Iterable, Sequence
 
 from unjax.errors import InternalError, Problem, UnsupportedPrimitiveError
@@ -23,6 +22,7 @@ from unjax.ir.sizes import (
     scaled_range,
     seems_at_most,
 )
+from unjax.ir.sizes.cases import holds_unless_empty
 from unjax.loops.ir.expr import INDEX, Bounds, Buffer, Expr, Leaf, walk
 from unjax.loops.ir.statements import Accumulate, Call, Copy, Let, Loop, Repeat, Statement
 from unjax.loops.ir.uses import operands, read, targets, touched, written
@@ -30,6 +30,10 @@ from unjax.loops.ir.walks import bodies, everything, local_buffers
 from unjax.loops.memory.plan import Memory, padded_bytes
 
 _EXTREMES = {"least": minimum, "min": minimum, "greatest": maximum, "max": maximum}
+
+
+class Unproved(UnsupportedPrimitiveError):
+    """An access is not proved to be safe for all sizes."""
 
 
 def verify_accesses(body: list[Statement]) -> None:
@@ -217,7 +221,7 @@ def _require_inside(bounds: Bounds, limits: Bounds, subject: Leaf, complaint: st
         return _require(_is_inside(bounds, limits), subject, complaint)
     place = subject.origin.place if isinstance(subject, Buffer) else ""
     reason = Undecided(f"{_label(subject)} {complaint}, which is not proved safe for all sizes")
-    raise UnsupportedPrimitiveError([Problem("an index", place, reason.cause, reason.remedy)], "c")
+    raise Unproved([Problem("an index", place, reason.cause, reason.remedy)], "c")
 
 
 def _require(holds: bool, subject: Leaf, complaint: str) -> None:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from unjax.evaluate.rules.idioms import term_for
 from unjax.evaluate.views import overwrites_operand, sharing_of
 from unjax.ir import Atom, Block, Eqn, Var
-from unjax.ir.sizes import likely
+from unjax.ir.sizes import at_most, likely
 from unjax.ops.rewrite import last_uses, map_blocks
 from unjax.ops.structure import operands_of, results_of
 
@@ -201,7 +201,7 @@ class _Sweep:
             if (
                 index >= count
                 or first + index in plan.consumed
-                or (exclusive[index] and attrs.get("length"))
+                or (exclusive[index] and at_most(1, attrs.get("length", 0)))
             ):
                 self._place(output, [output])
             elif exclusive[index] or plan.results[index] == {first + index}:

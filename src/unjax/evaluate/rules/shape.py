@@ -49,7 +49,8 @@ def brief_position(position: int, size: int) -> int:
 def brief_shape(shape: Shape) -> Shape:
     """For a reshape: with -1 for the size that would take the most arithmetic."""
     compound = [x for x in shape if isinstance(x, Size) and not x.name]
-    if not compound or may_be_empty(shape):
+    # JAX cannot divide sizes that have an extreme in them.
+    if not compound or may_be_empty(shape) or any(x.has("positive") for x in compound):
         return shape
     return resized(shape, shape.index(max(compound, key=lambda x: len(str(x)))), -1)
 

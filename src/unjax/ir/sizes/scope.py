@@ -18,9 +18,9 @@ from unjax.ir.sizes.terms import ONE, Factor, Terms
 
 LARGEST = 2**31 - 1  # Of a named size, as JAX hands those out as int32. The least is 1.
 _TYPICAL = 1000
-_SAMPLE_RANGES = (1, 2, 3, 5, 9, 40, 5000)
+_SAMPLE_RANGES = (1, 2, 3, 5, 9, 40, 5000, 1 << 24)
 _NEARBY = 130
-_MOST_STEPS = 2000  # In one proof.
+_MOST_STEPS = 500  # In one proof.
 
 # `scale * factor` is at least, or at most, one of the polynomials.
 _Bound = tuple[Terms, Sequence[Terms]]
@@ -107,8 +107,9 @@ class _Proof:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._steps = 0
+        self.holds = cache(self._holds)
 
-    def holds(self, x: Terms, facts: tuple[Terms, ...]) -> bool:
+    def _holds(self, x: Terms, facts: tuple[Terms, ...]) -> bool:
         """`facts` are the constraints that this line of reasoning has not used yet."""
         if (number := terms.as_constant(x)) is not None:
             return number >= 0

@@ -133,9 +133,9 @@ class Size(_Integer):
     def form(self) -> Form:
         return form_of(self.terms)
 
-    @property
-    def is_polynomial(self) -> bool:
-        return all(factor.kind == "name" for factor in terms.factors_of(self.terms))
+    def has(self, *kinds: str) -> bool:
+        """Whether it has a factor of one of these kinds, at any depth."""
+        return any(factor.kind in kinds for factor in terms.nested_factors(self.terms))
 
     @property
     def name(self) -> str | None:

@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 
 from unjax.ir import NO_ORIGIN, DType, Origin, Shape
 from unjax.ir.sizes import Size, is_fixed, likely, scaled_range
+from unjax.ir.sizes.terms import Terms
 
 INDEX = DType("index", "index", "i", 64, np.dtype(np.int64))
 
@@ -140,12 +141,12 @@ class Pool:
         self._made: dict[Any, Expr] = {}
         self._count = 0
         self.magnitude = 0  # No partial sum of any index exceeds this.
-        self.symbolic_bounds: set[int] = set()  # Or else a few of these together.
+        self.symbolic_bounds: set[Terms] = set()  # Or else a few of these together.
 
     def _note(self, *bounds: int) -> None:
         for bound in bounds:
-            if type(bound) is Size:
-                self.symbolic_bounds.add(bound)
+            if isinstance(bound, Size):
+                self.symbolic_bounds.add(bound.terms)
             elif abs(bound) > self.magnitude:
                 self.magnitude = abs(bound)
 

@@ -29,7 +29,8 @@ def _joined_if_better(s: Statement, depth: int) -> Statement:
 
 
 def _is_legal(outer: Loop, inner: Loop) -> bool:
-    return outer.order == inner.order != "fixed" and not may_be_empty([inner.variable.extent])
+    extents = outer.variable.extent, inner.variable.extent
+    return outer.order == inner.order != "fixed" and not may_be_empty(extents)
 
 
 def _may_pay(inner: Loop) -> bool:

@@ -117,7 +117,22 @@ static void uj_matmul_T(size_t count, size_t m, size_t n, size_t k, const T *a, 
     }
 }
 
-/* One band of up to UJ_TILE_ROWS rows, and a tile wide. It reads b where it lies. */
+/* The same, by a CBLAS library if UNJAX_CBLAS is defined. Each size fits an int. */
+static void uj_large_matmul_T(size_t count, int m, int n, int k, const T *a, bool flip_a,
+                              const T *b, bool flip_b, T *c) {
+#if defined(UNJAX_CBLAS)
+    (void)uj_matmul_T;
+    void CBLAS(gemm)(int, int, int, int, int, int, T, const T *, int, const T *, int, T, T *, int);
+    enum { by_rows = 101, as_stored = 111 };
+    for (size_t set = 0; set < count; set++)
+        CBLAS(gemm)(by_rows, as_stored + flip_a, as_stored + flip_b, m, n, k, 1, a + set * m * k,
+                    flip_a ? m : k, b + set * k * n, flip_b ? k : n, 0, c + set * m * n, n);
+#else
+    uj_matmul_T(count, m, n, k, a, flip_a, b, flip_b, c);
+#endif
+}
+
+/* Up to UJ_TILE_ROWS rows of a product, a tile wide. It reads b where it lies. */
 UJ_INLINE void uj_few_rows_T(int rows, size_t n, size_t k, uj_matrix_T a, const T *b, T *c) {
     for (size_t first = 0; first < k; first += UJ_PANEL_DEPTH) {
         uj_vector_T sums[UJ_TILE_ROWS][UJ_TILE_VECTORS] = {{{0}}}, line;
@@ -126,7 +141,8 @@ UJ_INLINE void uj_few_rows_T(int rows, size_t n, size_t k, uj_matrix_T a, const 
             for (int v = 0; v < UJ_TILE_VECTORS; v++) {
                 memcpy(&line, b + p * n + v * UJ_LANES_T, sizeof line);
                 UJ_UNROLL
-                for (int i = 0; i < rows; i++) sums[i][v] += a.data[i * a.down + p * a.across] * line;
+                for (int i = 0; i < rows; i++)
+                    sums[i][v] += a.data[i * a.down + p * a.across] * line;
             }
         }
         UJ_UNROLL
@@ -141,43 +157,33 @@ UJ_INLINE void uj_few_rows_T(int rows, size_t n, size_t k, uj_matrix_T a, const 
     }
 }
 
-/* The same product for sizes that are known only now. Any may be 0, and few rows need no panel. */
+/* The product for sizes that are known only now. Any may be 0, and few rows need no panel. */
 static void uj_any_matmul_T(size_t count, size_t m, size_t n, size_t k, const T *a, bool flip_a,
                             const T *b, bool flip_b, T *c) {
-    const size_t width = UJ_TILE_VECTORS * UJ_LANES_T;
-    if (!count || !m || !n) return;
-    if (!k) {
-        memset(c, 0, count * m * n * sizeof(T));
-    } else if (m > UJ_TILE_ROWS || flip_b || n % width || (double)count * m * n * k > 2e6) {
-        uj_matmul_T(count, m, n, k, a, flip_a, b, flip_b, c);
-    } else {
-        for (size_t set = 0; set < count; set++, a += m * k, b += k * n, c += m * n) {
-            const uj_matrix_T left = {a, flip_a ? 1 : k, flip_a ? m : 1};
-            for (size_t j = 0; j < n; j += width) {
-                if (m == 1) uj_few_rows_T(1, n, k, left, b + j, c + j);
-                if (m == 2) uj_few_rows_T(2, n, k, left, b + j, c + j);
-                if (m == 3) uj_few_rows_T(3, n, k, left, b + j, c + j);
-                if (m == 4) uj_few_rows_T(4, n, k, left, b + j, c + j);
-                if (m == 5) uj_few_rows_T(5, n, k, left, b + j, c + j);
-                if (m == 6) uj_few_rows_T(6, n, k, left, b + j, c + j);
-            }
-        }
+    const size_t width = UJ_TILE_VECTORS * UJ_LANES_T, strips = n / width;
+    if (!count || !m || !n || !k) {
+        if (count && m && n) memset(c, 0, count * m * n * sizeof(T));
+        return;
     }
-}
-
-/* The same, by a CBLAS library if UNJAX_CBLAS is defined. Each size fits an int. */
-static void uj_large_matmul_T(size_t count, int m, int n, int k, const T *a, bool flip_a,
-                              const T *b, bool flip_b, T *c) {
-#if defined(UNJAX_CBLAS)
-    (void)uj_matmul_T;
-    void CBLAS(gemm)(int, int, int, int, int, int, T, const T *, int, const T *, int, T, T *, int);
-    enum { by_rows = 101, as_stored = 111 };
-    for (size_t set = 0; set < count; set++)
-        CBLAS(gemm)(by_rows, as_stored + flip_a, as_stored + flip_b, m, n, k, 1, a + set * m * k,
-                    flip_a ? m : k, b + set * k * n, flip_b ? k : n, 0, c + set * m * n, n);
-#else
-    uj_matmul_T(count, m, n, k, a, flip_a, b, flip_b, c);
-#endif
+    if (m > UJ_TILE_ROWS || flip_b || n % width) {
+        uj_matmul_T(count, m, n, k, a, flip_a, b, flip_b, c);
+        return;
+    }
+    UJ_OMP(omp parallel for schedule(static) if ((double)count * n * k > 4e5))
+    for (size_t block = 0; block < count * strips; block++) {
+        const size_t set = block / strips, j = block % strips * width;
+        const uj_matrix_T left = {a + set * m * k, flip_a ? 1 : k, flip_a ? m : 1};
+        const T *const right = b + set * k * n + j;
+        T *const out = c + set * m * n + j;
+        const uj_fp_mode mode = uj_flush_subnormals();
+        if (m == 1) uj_few_rows_T(1, n, k, left, right, out);
+        if (m == 2) uj_few_rows_T(2, n, k, left, right, out);
+        if (m == 3) uj_few_rows_T(3, n, k, left, right, out);
+        if (m == 4) uj_few_rows_T(4, n, k, left, right, out);
+        if (m == 5) uj_few_rows_T(5, n, k, left, right, out);
+        if (m == 6) uj_few_rows_T(6, n, k, left, right, out);
+        uj_restore_subnormals(mode);
+    }
 }
 
 /* Points in memory: each axis is a count and then a step, the slowest first. */

@@ -55,7 +55,7 @@ def _tests(interface: Interface, writer: Writer) -> Iterator[tuple[list[str], in
     text = writer.text.formula
     yield [f"{name} < 1" for name in names.values()], BROKEN_CONSTRAINT
     yield [f"{name} > INT32_MAX" for name in names.values()], TOO_LARGE
-    reaches = envelope([*map(terms_of, limits.reaches), *interface.sizes.margins])
+    reaches = envelope([*limits.reaches, *interface.sizes.margins])
     factors = ([f"{n}.0", *(text(x.name) for x in monomial)] for monomial, n in reaches if monomial)
     yield [f"{' * '.join(x)} > {_LARGEST_TERM}" for x in factors], TOO_LARGE
     for left, comparison, right, _ in interface.sizes.stated:

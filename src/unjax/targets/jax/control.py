@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from unjax.errors import CannotExpress
 from unjax.ir import Block, Eqn, Var, dtypes
+from unjax.ir.sizes import is_fixed
 from unjax.ops.control import split_at
 from unjax.source.expr import NONE, Expr, Name, lambda_of, packed, tuple_of
 from unjax.source.hints import body_hint, carry_hints, item_hint
@@ -37,12 +38,15 @@ def _scan(writer: Writer, eqn: Eqn) -> Expr | Sequence[Expr]:
         lambda results: tuple_of(map(_bundle, split_at(results, count))),
         hints=hints | carry_hints(carried, attrs["body"].results),
     )
+    rows = [packed(writer.values(xs))] if xs else []
+    if not xs and not is_fixed(attrs["length"]):  # JAX takes only a number as `length`.
+        rows.append(writer.call("jnp.arange", attrs["length"]))
     call = writer.call(
         "lax.scan",
         step,
         _bundle(writer.values(carry)),
-        *([packed(writer.values(xs))] if xs else []),
-        length=None if xs else attrs["length"],
+        *rows,
+        length=None if rows else attrs["length"],
         reverse=attrs["reverse"] or None,
         unroll=unless(attrs["unroll"], 1),
     )

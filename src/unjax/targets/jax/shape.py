@@ -2,6 +2,7 @@
 
 from unjax.evaluate.rules.shape import brief_shape, is_plain_padding
 from unjax.ir import Const, Eqn, dtypes
+from unjax.ir.sizes import is_fixed, may_be_empty
 from unjax.ops.idioms import Span
 from unjax.source.expr import WHOLE, Constant, Expr, Slice
 from unjax.targets.jax.values import beside_array, shape_argument, unless, unless_default
@@ -92,6 +93,8 @@ def _transpose(writer: Writer, eqn: Eqn) -> Expr:
 
 def _rev(writer: Writer, eqn: Eqn) -> Expr:
     (x,), axes = eqn.inputs, eqn.attrs["dimensions"]
+    if may_be_empty(x.type.shape[axis] for axis in axes if not is_fixed(x.type.shape[axis])):
+        return writer.call("jnp.flip", x, axes)  # JAX cannot trace `[::-1]` there.
     backwards = Slice(None, None, Constant(-1))
     items = [backwards if axis in axes else WHOLE for axis in range(x.type.ndim)]
     return subscript(writer.value(x), items) if axes else writer.value(x)

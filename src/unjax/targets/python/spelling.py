@@ -39,16 +39,17 @@ def span_slice(writer: Writer, span: Span, size: int) -> Expr:
         return WHOLE
     if is_fixed(*span, size):
         return Window(start, stop, step, size)
-    bounds = [None if x == end else _bound(x, size) for x, end in ((start, 0), (stop, size))]
-    return Slice(*(None if x is None else writer.spell(x) for x in (*bounds, unless(step, 1))))
+    first = None if start == 0 else _bound(start, size)
+    last = None if stop == size else _bound(stop, size, start)
+    return Slice(*(None if x is None else writer.spell(x) for x in (first, last, unless(step, 1))))
 
 
-def _bound(position: int, size: int) -> int:
-    """A number, if Python's own rules for a slice make the position of it."""
+def _bound(position: int, size: int, least: int = 0) -> int:
+    """A number, if Python's own rules for a slice make the position of it, or less than `least`."""
     from_start, from_end = likely(position), likely(position) - likely(size)
-    if minimum(from_start, size) == position:
+    if maximum(minimum(from_start, size), least) == position:
         return from_start
-    return from_end if from_end < 0 and maximum(size + from_end, 0) == position else position
+    return from_end if from_end < 0 and maximum(size + from_end, least) == position else position
 
 
 def key_items(

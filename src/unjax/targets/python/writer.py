@@ -5,11 +5,11 @@
 It asks the `Module` that it writes in for whatever differs between targets.
 """
 
-from itertools import islice
 from abc import abstractmethod
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 from unjax.decompose import decompose, why_not
@@ -190,7 +190,7 @@ class Writer:
 
     def _axis_of_size(self, size: Size) -> Expr | None:
         """`x.shape[1]`, for a recent variable, if the size has a division or an extreme in it."""
-        if not self.module.reads_shapes or size.is_polynomial:
+        if not self.module.reads_shapes or not size.has("quotient", "positive"):
             return None
         for var, expr in islice(reversed(self.frame.values.items()), _RECENT):
             is_variable = type(expr) in (Name, Element) and expr.text != UNUSED.text
