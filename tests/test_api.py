@@ -224,12 +224,6 @@ def test_wrong_input_gets_a_clear_message(action, message):
         action()
 
 
-def test_symbolic_shapes_are_refused():
-    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b"), np.float32)
-    with pytest.raises(unjax.UnjaxError, match="symbolic"):
-        unjax.trace(jnp.sin, shape).source()
-
-
 def test_threads_generate_the_same_source():
     programs = [unjax.trace(lambda x, n=n: jnp.sin(x) ** n @ x, normal(3)) for n in range(2, 6)]
     with concurrent.futures.ThreadPoolExecutor(8) as pool:

@@ -42,7 +42,7 @@ def parse(
     `inputs` gives the argument types that an old text lacks, as arrays or as in "f32[8,5]".
     `jax_version` is the release that printed it. `index` picks one of several jaxprs in the text.
     `axis_sizes` gives the size of each named axis that the text uses but does not bind.
-    `constraints` are those on its symbolic sizes, such as "length <= 512", which JAX does not print.
+    `constraints` are those on its symbolic sizes, such as "length <= 512"; JAX prints none.
     """
 
     def read(*_: Any) -> Function:

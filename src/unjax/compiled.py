@@ -42,7 +42,7 @@ class CompiledC(Compiled):
 
     @property
     def workspace_size(self) -> Any:
-        """The bytes of scratch memory that `pointer` takes last; a function of any symbolic sizes."""
+        """The bytes of scratch memory that `pointer` takes last, or a function of the sizes."""
         return self._pointers.workspace_size
 
     @property

@@ -8,6 +8,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import unjax
+from tests.support import import_file
 from unjax.cli import main, objects
 
 TEXT = """{ lambda k:f32[3]; a:f32[3]. let
@@ -174,3 +175,15 @@ def test_weights_go_to_their_own_file(cli, tmp_path):
     assert (
         "--weights needs -o" in cli("decompile model.py:f --arg f32[3] --weights f.safetensors")[2]
     )
+
+
+def test_symbolic_sizes(cli, tmp_path):
+    loss = "model.py:loss --arg f32[width,2] --arg f32[batch,width] --constraint batch<=16"
+    assert cli(f"decompile {loss} -t numpy -o out.py")[0] == 0
+    function = import_file(tmp_path / "out.py").loss
+    assert function(np.ones((9, 2), np.float32), np.zeros((16, 9), np.float32)) == 0
+    assert "width=3, batch=16" in cli(f"check {loss} -t c")[1]
+    assert "int64_t width, int64_t batch" in cli(f"decompile {loss} -t c")[1]
+    assert cli(f"run {loss}")[1].startswith("result: f32[] = ")
+    status, _, errors = cli(f"run {loss} --constraint batch>3")
+    assert status == 2 and "is not a constraint on sizes" in errors

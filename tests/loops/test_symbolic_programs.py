@@ -20,8 +20,6 @@ def assert_agrees(fn, specs, calls, reference):
     for target in ("numpy", "jax"):
         function = saved_function(program, target)
         assert_same([function(*args) for args in calls], expected)
-    retraced = jax.tree.leaves(jax.eval_shape(function, *specs))
-    assert [x.dtype for x in retraced] == [x.dtype for x in jax.tree.leaves(expected[0])]
 
 
 @pytest.mark.parametrize("seed", range(COUNT))

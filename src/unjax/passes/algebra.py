@@ -82,7 +82,8 @@ def _add(site: Site, eqn: Eqn) -> Atom | None:
     x, y = eqn.inputs
     for kept, other in ((x, y), (y, x))[: 2 if eqn.op == "add" else 1]:
         if isinstance(other, Const):
-            if other.type.dtype.is_integer and is_number(other, 0):
+            lacks_minus_zero = other.type.dtype.is_integer or made_by(site.builder, kept, "iota")
+            if lacks_minus_zero and is_number(other, 0):
                 return kept
         elif not other.chosen and (negated := made_by(site.builder, other, "neg")):
             return site.builder.emit("sub" if eqn.op == "add" else "add", kept, *negated.inputs)

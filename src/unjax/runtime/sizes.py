@@ -20,6 +20,11 @@ def require_shape(array: Any, shape: tuple[Any, ...], rule: str) -> None:
         raise TypeError(f"{rule}: expected {shape}, got {array.shape[: len(shape)]}")
 
 
+def require_size(size: Any, source: str) -> None:
+    if isinstance(size, int) and not 0 < size < 2**31:
+        raise TypeError(f"{source}, and must be from 1 to {2**31 - 1}: got {size}")
+
+
 def require_sizes(holds: bool, rule: str, /, **sizes: Any) -> None:
     if not holds:
         raise TypeError(f"{rule}: got {', '.join(f'{x}={size}' for x, size in sizes.items())}")

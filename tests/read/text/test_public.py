@@ -86,7 +86,6 @@ def test_complete(number):
 
 def test_symbolic_sizes_come_from_the_inputs():
     assert_same(run(text(SYMBOLIC), V, np.int32(2), i32(-1, 0), target="jax"), V[[2, 0]])
-    assert "symbolic shape" in refusal(text(SYMBOLIC))
 
 
 def test_a_kernel_body_writes_to_its_argument():

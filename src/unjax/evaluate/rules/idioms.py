@@ -33,7 +33,7 @@ from unjax.runtime.numpy import indexing as helpers
 
 def _key(eqn: Eqn, indices: tuple[Term, ...], clamp: bool) -> list[Term]:
     remaining = iter(indices)
-    key = []
+    key: list[Term] = []
     for entry, size in zip(eqn.attrs["key"], eqn.inputs[0].type.shape):
         if isinstance(entry, Span):
             key.append(slice_term(*entry, size))

@@ -81,14 +81,9 @@ class NamedSizes:
                     "other sizes."
                 )
         self.margins = own  # The constraints, as what must not be negative.
-        self.stated = list(dict.fromkeys(_constraint(x, own) for x in own))
-        # The check of an argument's type holds the other names to these limits.
-        self.constraints = self.stated + [
-            Constraint(name, comparison, limit, (name,))
-            for name, solution in self.solutions.items()
-            for comparison, limit in _LIMITS
-            if not solution.is_direct
-        ]
+        self.constraints = list(dict.fromkeys(_constraint(x, own) for x in own))
+        # The check of an argument's type holds the other names to their limits.
+        self.derived = [name for name, x in self.solutions.items() if not x.is_direct]
 
     def __bool__(self) -> bool:
         return bool(self.names)
@@ -128,6 +123,10 @@ class NamedSizes:
             expected = tuple(value_at(x, found) for x in self.shapes[array])
             if (got := tuple(shapes[array][: len(expected)])) != expected:
                 raise ArgumentError(f"{self.shape_rule(array)}: expected {expected}, got {got}.")
+        for name in self.derived:
+            if not 1 <= found[name] <= LARGEST:
+                rule = f"{self.sources([name])}, and must be from 1 to {LARGEST}"
+                raise ArgumentError(f"{rule}: got {found[name]}.")
         for constraint in self.constraints:
             if not constraint.holds(found):
                 given = described({name: found[name] for name in constraint.names})
@@ -142,9 +141,6 @@ class NamedSizes:
             rules = ", ".join(map(str, self.constraints))
             raise UnjaxError(f"no sizes were found that keep {rules}. Give arguments that do.")
         return {name: found[name] for name in self.names}
-
-
-_LIMITS: tuple[tuple[Literal["<=", ">="], int], ...] = ((">=", 1), ("<=", LARGEST))
 
 
 def _constraint(x: Terms, others: Sequence[Terms]) -> Constraint:

@@ -164,7 +164,8 @@ class _Proof:
             yield ONE, [terms.constant(1 if below else LARGEST)]
         elif factor.kind == "positive":
             (x,) = factor.operands
-            yield from [(ONE, [x]), (ONE, [()])] if below else [(ONE, [x, ()])]
+            zero = terms.constant(0)
+            yield from [(ONE, [x]), (ONE, [zero])] if below else [(ONE, [x, zero])]
         else:
             x, divisor = factor.operands
             if self.holds(terms.add(divisor, ONE, -1), facts):

@@ -91,6 +91,9 @@ class Size(_Integer):
     def __divmod__(self, other: int) -> tuple[int, int]:
         return self // other, self % other
 
+    def __rdivmod__(self, other: int) -> tuple[int, int]:
+        return other // self, other % self
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Size) or self.samples != other.samples:
             return False

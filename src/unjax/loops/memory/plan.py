@@ -149,7 +149,7 @@ def _on_stack(body: list[Statement], buffers: list[Buffer]) -> set[Buffer]:
 
 def padded_bytes(buffer: Buffer) -> int:
     """The distance from a buffer in the workspace to what follows it."""
-    size = -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT
+    size = (buffer.nbytes + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
     may_contend = not is_fixed(size) or size % tuning.PAGE_BYTES == 0
     return size + tuning.STAGGER_LINES * ALIGNMENT if may_contend else size
 

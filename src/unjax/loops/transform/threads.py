@@ -98,6 +98,8 @@ def _divided_with(loop: Loop) -> Loop | None:
         return None
     if not isinstance(inner, Loop) or inner.span or not _is_legal(inner):
         return None
+    if inner.variable.op != "symbol":  # A single iteration, which has no span.
+        return None
     is_short = inner.is_innermost and is_fixed(inner.variable.extent)
     is_short &= inner.variable.likely_extent < tuning.SHORTEST_SHARED_ROW
     return None if is_short or set(carried_by(inner)) - set(carried_by(loop)) else inner

@@ -118,6 +118,8 @@ def strided(matcher: Matcher, eqn: Eqn) -> Atom | None:
         key, indices = found
     if len(indices) == len(eqn.inputs) - count:
         return None
+    if eqn.op == "index" and key == [Span(0, size) for size in eqn.inputs[0].type.shape]:
+        return eqn.inputs[0]
     in_bounds = eqn.attrs["in_bounds"] or not indices
     # JAX may take a scalar index as a dynamic slice, whose gradient is clamped and not dropped.
     if not in_bounds and not any(index.type.shape for index in indices):

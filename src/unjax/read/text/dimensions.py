@@ -1,4 +1,4 @@
-"""Reads JAX's symbolic dimensions, such as `n` or `floordiv(b^2 + 1, 2)`, given each name's size."""
+"""Reads JAX's symbolic dimensions, such as `floordiv(b^2 + 1, 2)`, given each name's size."""
 
 import operator
 import re

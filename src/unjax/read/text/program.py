@@ -63,7 +63,7 @@ def read_text(
             break
         except Undecided as doubt:
             scope = _with_constraint(scope, doubt)
-    if assumed := [str(x) for x in function.named_sizes().stated if scope is not stated]:
+    if assumed := [str(x) for x in function.named_sizes().constraints if scope is not stated]:
         reading.warn(
             "JAX does not print the constraints on symbolic sizes. The equations need "
             f"{' and '.join(assumed)}, which each call is held to."

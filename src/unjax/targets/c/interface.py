@@ -149,7 +149,7 @@ class Interface:
 
     def failures(self) -> dict[int, str]:
         """The meaning of each status but 0."""
-        rules = " or ".join(["are less than 1", *(f"break {x}" for x in self.sizes.stated)])
+        rules = " or ".join(["are less than 1", *(f"break {x}" for x in self.sizes.constraints)])
         refusals = {
             BROKEN_CONSTRAINT: f"sizes that {rules}",
             TOO_LARGE: "sizes that would overflow an index, an int32 or the workspace",

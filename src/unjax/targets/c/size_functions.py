@@ -58,7 +58,7 @@ def _tests(interface: Interface, writer: Writer) -> Iterator[tuple[list[str], in
     reaches = envelope([*limits.reaches, *interface.sizes.margins])
     factors = ([f"{n}.0", *(text(x.name) for x in monomial)] for monomial, n in reaches if monomial)
     yield [f"{' * '.join(x)} > {_LARGEST_TERM}" for x in factors], TOO_LARGE
-    for left, comparison, right, _ in interface.sizes.stated:
+    for left, comparison, right, _ in interface.sizes.constraints:
         yield [f"{text(left)} {_OPPOSITE[comparison]} {text(right)}"], BROKEN_CONSTRAINT
     yield [f"{text(form_of(terms_of(x)))} > INT32_MAX" for x in limits.narrow], TOO_LARGE
     # Only where `size_t` is narrower than 64 bits can this one still fail.

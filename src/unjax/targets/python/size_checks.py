@@ -27,6 +27,8 @@ def checked_sizes(writer: Writer, arguments: Sequence[Expr]) -> Iterator[None]:
     with writer.reading_sizes(list(map(Array, function.body.param_types, leaves))) as reader:
         for at in sizes.unproved():
             require("require_shape", leaves[at], sizes.shapes[at], sizes.shape_rule(at))
+        for name in sizes.derived:
+            require("require_size", reader.spell(name), sizes.sources([name]))
         for rule in sizes.constraints:
             holds = Binary(reader.spell(rule.left), rule.comparison, reader.spell(rule.right))
             values = (keyword(identifier(name), reader.spell(name)) for name in rule.names)
