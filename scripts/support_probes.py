@@ -31,6 +31,8 @@ def probes():
     """Each takes `MATRIX`, and gives results that every target must agree on."""
     for fn in _TRACED:
         yield unjax.trace(fn, MATRIX)
+    square = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, n"), MATRIX.dtype)
+    yield unjax.trace(lambda x: x * x.shape[0], square)
     for emit in _BUILT:
         body = build_block([_TYPE], emit)
         results = Tree.flat(len(body.results))

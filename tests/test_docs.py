@@ -24,7 +24,8 @@ def code_blocks(page):
 
 
 @pytest.mark.parametrize(
-    "name", ["ship-without-jax", "call-from-cpp", "call-from-scipy", "read-a-pasted-jaxpr"]
+    "name",
+    ["ship-without-jax", "call-from-cpp", "call-from-scipy", "read-a-pasted-jaxpr", "any-size"],
 )
 def test_a_task_page_works_as_written(name, tmp_path):
     printed = ""

@@ -55,7 +55,7 @@ def test_numpy_and_c_generate_the_tokens_of_jax(tmp_path):
     assert len(jax_tokens) == 20 and len(set(jax_tokens)) > 3
     assert others == [jax_tokens] * 2
     assert all("The best way" in text for text in printed)
-    for text in ("A", "A prompt of another length, in the same files"):
+    for text in ("A", "A prompt of another length"):
         reference = run_shell(export.split('"')[0] + f'--model tiny --out other "{text}"', folder)
         numbers = re.search("prompt: (.*)", reference)[1]
         commands = numpy.split('"')[0] + f'"{text}"', c[c.rindex("build/gpt2 ") :].split(" 20 ")[0]

@@ -12,7 +12,7 @@ from jax.extend.core import Primitive
 import unjax
 from tests.harness import cases
 from tests.harness.runner import judge
-from tests.support import assert_matches, assert_same
+from tests.support import TARGETS, assert_matches, assert_same
 from unjax.read.live.rules import LIVE_RULES
 from unjax.read.refusals import REFUSED
 from unjax.read.translate import is_known
@@ -43,6 +43,15 @@ def test_a_sample_of_jaxs_own_cases_round_trips(part):
     verdicts = {case.name: judge(case, "jax") for case in built if case}
     assert len(verdicts) > 40
     assert {name: x for name, x in verdicts.items() if x.status != "match"} == {}
+
+
+@pytest.mark.parametrize("part, target", list(enumerate(TARGETS)))
+def test_a_sample_of_them_is_mapped_over_a_symbolic_batch(part, target):
+    groups = {harness.group_name: (name, harness) for name, harness in cases.interleaved(0)}
+    built = [(cases.build(*pair), pair[1]) for pair in list(groups.values())[part::4]]
+    verdicts = [judge(case, target, rows=cases.batch_of(case, x, 3)) for case, x in built if case]
+    assert [x for x in verdicts if x.status == "wrong"] == []
+    assert sum(x.status == "match" for x in verdicts) > 20
 
 
 def test_a_hint_with_no_public_spelling_is_dropped_with_a_warning():

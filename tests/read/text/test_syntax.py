@@ -167,9 +167,7 @@ def test_types(printed, read):
     assert str(read_text(text).body.params[0].type) == read
 
 
-@pytest.mark.parametrize(
-    "text", ["", "f32[", "f33[2]", "f32[2,,3]", "f32[-1]", "f32[n]", "f32[2]x"]
-)
+@pytest.mark.parametrize("text", ["", "f32[", "f33[2]", "f32[2,,3]", "f32[n+]", "f32[2]x"])
 def test_what_is_no_type(text):
     with pytest.raises(unjax.UnjaxError, match="is not a type"):
         parse_type(text)

@@ -124,7 +124,7 @@ class Interface:
         prototype = [self._documentation(prefix), f"{self.signature()};"]
         if self.sizes:
             prototype[:0] = [_WORKSPACE_NOTE, f"{self.workspace_signature()};", ""]
-        return "\n".join([*macros, "", *struct, *prototype, ""])
+        return "\n".join([*macros, *[""] * bool(macros), *struct, *prototype, ""])
 
     def _documentation(self, prefix: str) -> str:
         lines = ["Arrays are dense, in C order, and must not overlap an output.", ""]
