@@ -84,7 +84,8 @@ def derived_sizes(x, y):
 @case("f32[n]")
 def padding(x):
     whole = jnp.pad(x, (0, -x.shape[0] % 4))
-    return whole, jnp.pad(x, 2, "edge"), jnp.diff(x)
+    blocks = jnp.pad(x, (0, (x.shape[0] + 7) // 8 * 8 - x.shape[0])).reshape(-1, 8)
+    return whole, blocks, jnp.pad(x, 2, "edge"), jnp.diff(x)
 
 
 @case("i32[batch,length]", "f32[50,8]", "f32[64,8]", constraints=("length <= 64",))
@@ -95,6 +96,14 @@ def position_table(tokens, words, positions):
 @case("f32[batch,n]", constraints=("n >= 3",))
 def ranking(x):
     return lax.top_k(x, 3), jnp.sort(x), jnp.argsort(x, 0)
+
+
+if jax.__version_info__ >= (0, 12):
+
+    @case("f32[n]", "f32[m]")
+    def searches(table, x):
+        found = jnp.searchsorted(jnp.sort(table), x), jnp.searchsorted(table, x, "right")
+        return found, jnp.nonzero(table > 0, size=x.shape[0])
 
 
 @case("f32[batch,length,2,4]")
@@ -123,6 +132,11 @@ def small_matrices(x):
 @case("f32[batch,8]")
 def spectra(x):
     return jnp.fft.rfft(x), jnp.fft.ifft(x)
+
+
+@case("f32[batch,n]")
+def spectra_of_any_length(x):
+    return jnp.fft.rfft(x), jnp.fft.ifft2(x), jnp.fft.irfft(jnp.fft.rfft(jnp.tile(x, 2)))
 
 
 @case("f32[batch,h,w,2]", "f32[3,3,2,4]", constraints=("h >= 3", "w >= 3"))

@@ -134,9 +134,9 @@ def test_sizes_that_a_call_cannot_give_are_refused(types, message):
         unjax.trace(lambda *xs: [-x for x in xs], *types()).source()
 
 
-def test_an_operation_that_needs_a_number_is_refused_with_its_place():
-    program = unjax.trace(lambda x: jnp.fft.fft(x), *specs("c64[n]"))
-    with pytest.raises(unjax.UnsupportedPrimitiveError, match=r"(?s)fft.*test_calls.py:\d+"):
+def test_what_differs_between_sizes_is_refused_with_its_place():
+    program = unjax.trace(lambda x: jnp.linalg.svdvals(x), *specs("f32[m,n]"))
+    with pytest.raises(unjax.UnsupportedPrimitiveError, match=r"svd, at .*test_calls.py:\d+: .*m < n"):
         program.source("c")
 
 

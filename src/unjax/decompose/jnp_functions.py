@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 import ml_dtypes
 
 from unjax.decompose.arrays import full, iota, isnan, maximum, minimum, where
-from unjax.decompose.blocks import fori_loop
+from unjax.decompose.blocks import fori_loop, while_loop
 from unjax.decompose.rule import Decomposition
-from unjax.decompose.value import Value, emit, formula
+from unjax.decompose.value import Value, constant, emit, formula
 from unjax.ir import DType, Shape, dtypes
+from unjax.ir.sizes import is_fixed
 
 
 class _Fields:
@@ -62,7 +63,13 @@ def _first_true(count: int, shape: Shape, test: Callable[[Value], Value]) -> Val
         return [where(left, low, middle), where(left, middle, high)]
 
     bounds = [full(shape, 0, dtypes.I32), full(shape, count, dtypes.I32)]
-    return fori_loop(count.bit_length(), step, bounds)[1] if count else bounds[0]
+    if is_fixed(count):
+        return fori_loop(count.bit_length(), step, bounds)[1] if count else bounds[0]
+    return while_loop(
+        lambda left, *_: left > 0,
+        lambda left, *bounds: [left >> 1, *step(left, *bounds)],
+        [constant(count, dtypes.I32), *bounds],
+    )[2]
 
 
 def _take(rows: Value, positions: Value) -> Value:

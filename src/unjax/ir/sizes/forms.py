@@ -42,7 +42,10 @@ def _rewritten(x: Terms) -> Iterator[Form]:
         elif factor.kind == "quotient":
             whole, divisor = factor.operands
             count, left_over = terms.divide(terms.scaled(slope, -1), divisor)
-            if (times := terms.as_constant(count)) and not left_over:
+            times = terms.as_constant(count) or 0
+            # JAX can tell that `4 * ((n + 3) // 4)` is a multiple of 4, but not with a remainder.
+            rounds_up = times < 0 and not whole[-1][0]
+            if times and not left_over and not rounds_up:
                 remainder = Operation("%", form_of(whole), form_of(divisor))
                 others = terms.add(rest, whole, -times)
                 yield _sum([(remainder, times), *((_product(m), n) for m, n in others)])

@@ -238,3 +238,14 @@ static void uj_fft_T(size_t count, size_t n, size_t padded, size_t width, size_t
         uj_restore_subnormals(mode);
     }
 }
+
+/* The same for a length that is known only now. Planes and scratch allow for padded = 4 n. */
+static void uj_any_fft_T(size_t count, size_t n, size_t width, size_t plane, size_t teams,
+                         bool inverse, bool real, const void *x, void *y, void *scratch) {
+    if (!count || !n) return;
+    size_t rest = n, padded = 1;
+    for (size_t factor = 2; factor <= UJ_LARGEST_RADIX; factor++)
+        while (rest % factor == 0) rest /= factor;
+    while (padded < 2 * n - 1) padded *= 2;
+    uj_fft_T(count, n, rest == 1 ? n : padded, width, plane, teams, inverse, real, x, y, scratch);
+}

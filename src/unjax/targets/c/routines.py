@@ -147,7 +147,9 @@ def _top_k(eqn: Eqn) -> Routine | None:
 
 
 def _padded_length(length: int) -> int:
-    """Its own, unless it has a large prime factor."""
+    """Its own, unless it has a large prime factor. For a symbolic length, a bound on that."""
+    if not is_fixed(length):
+        return 4 * length
     smooth = math.factorial(_LARGEST_RADIX) ** length.bit_length() % max(length, 1) == 0
     return length if smooth else 1 << (2 * length - 2).bit_length()
 
@@ -161,16 +163,18 @@ def _fft(eqn: Eqn) -> Routine | None:
     padded = _padded_length(length)
     itemsize = dtype.numpy.itemsize
     lanes = 2 * _LINE_BYTES // itemsize
-    width = minimum(maximum(count, 1), lanes) if padded <= _LONGEST_GROUPED_FFT else 1
+    width = minimum(maximum(count, 1), lanes) if likely(padded) <= _LONGEST_GROUPED_FFT else 1
     plane = padded * width + lanes  # The gap also keeps the planes apart in the cache.
     most = 1 + (_FFT_TEAMS - 1) * minimum(count * padded // _THREADED_FFT, 1)
     teams = minimum(maximum(-(-count // (width if is_fixed(width) else lanes)), 1), most)
-    sizes = (count, length, padded, width, plane, teams, direction.startswith("i"), real)
+    sizes = (count, length, *[padded] * is_fixed(length), width, plane, teams)
+    function = f"{'fft' if is_fixed(length) else 'any_fft'}_{dtype.short}"
+    settings = (*sizes, direction.startswith("i"), real)
 
     def render(
         inputs: Sequence[str], outputs: Sequence[str], scratch: str, size: _Size
     ) -> list[str]:
-        return [_statement(size, f"fft_{dtype.short}", *sizes, *inputs, *outputs, scratch)]
+        return [_statement(size, function, *settings, *inputs, *outputs, scratch)]
 
     return Routine((5 * padded + 2 * plane * teams) * itemsize, render)
 

@@ -138,6 +138,8 @@ def _fft(writer: Writer, eqn: Eqn) -> Expr:
     kind, lengths = eqn.attrs["fft_type"], eqn.attrs["fft_lengths"]
     if len(lengths) > 2 or 0 in lengths or eqn.origin.pinned:
         return writer.call("lax.fft", *eqn.inputs, kind.upper(), lengths)
+    if kind == "irfft" and not is_fixed(*lengths):  # `jnp.fft` takes only numbers for them.
+        return writer.call("lax.fft", *eqn.inputs, kind.upper(), lengths)
     if len(lengths) == 1:
         return writer.call(
             f"jnp.fft.{kind}", *eqn.inputs, n=lengths[0] if kind == "irfft" else None
