@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental import pallas as pl
 
 CASES = {}
 _DTYPES = {"f32": np.float32, "i32": np.int32, "u8": np.uint8, "bf16": jnp.bfloat16}
@@ -223,3 +224,22 @@ def references(x):
     cell[...] += x
     cell[0] = 5.0
     return cell[...]
+
+
+@case("f32[n,3]", constraints=("n >= 2",))
+def slices_of_a_reference(x):
+    cell = jax.new_ref(x)
+    cell[:, 1] += 2
+    cell[1:] = cell[:-1]
+    cell[-1] = x[0]
+    return cell[...]
+
+
+@case("f32[batch,8]")
+def kernel_over_a_batch(x):
+    def double(x, out):
+        out[...] = x[...] * 2 + pl.program_id(0)
+
+    block, row = pl.BlockSpec((4,), lambda i: i), jax.ShapeDtypeStruct((8,), x.dtype)
+    options = {"grid": (2,), "in_specs": [block], "out_specs": block, "interpret": True}
+    return jax.vmap(pl.pallas_call(double, row, **options))(x)

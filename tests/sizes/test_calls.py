@@ -136,7 +136,9 @@ def test_sizes_that_a_call_cannot_give_are_refused(types, message):
 
 def test_what_differs_between_sizes_is_refused_with_its_place():
     program = unjax.trace(lambda x: jnp.linalg.svdvals(x), *specs("f32[m,n]"))
-    with pytest.raises(unjax.UnsupportedPrimitiveError, match=r"svd, at .*test_calls.py:\d+: .*m < n"):
+    with pytest.raises(
+        unjax.UnsupportedPrimitiveError, match=r"svd, at .*test_calls.py:\d+: .*m < n"
+    ):
         program.source("c")
 
 

@@ -55,7 +55,10 @@ def test_jax_output_is_traced_with_symbolic_sizes(name):
     assert list(map(read_type, got)) == list(map(read_type, expected))
 
 
-@every_case
+# A text lacks a kernel's index maps, and cannot tell a size from a variable in a reference's slice.
+@pytest.mark.parametrize(
+    "name", sorted({*CASES} - {"kernel_over_a_batch", "slices_of_a_reference"})
+)
 def test_printed_jaxpr_serves_every_size(name):
     case = CASES[name]
     closed = jax.make_jaxpr(case.fn)(*case.specs())

@@ -12,6 +12,7 @@ import numpy as np
 
 from unjax.errors import IllTypedError
 from unjax.ir import DType, Shape, Type
+from unjax.ir.sizes import maximum
 from unjax.ops import spec
 from unjax.ops.spec import Default, Op, require, require_types
 
@@ -61,8 +62,8 @@ def _indexed(shape: Shape, indices: Sequence[Index], operands: Iterator[Type]) -
                 raise IllTypedError("an index is missing, or is not an integer")
             require(size is None or not operand.shape, "a slice should start at a scalar")
             picks.append(operand.shape)
-        if size:
-            last = max(start or 0, 0) + (size - 1) * stride
+        if size is not None and size != 0:
+            last = maximum(0 if start is None else start, 0) + (size - 1) * stride
             require(last < extent, f"a slice does not fit an axis of size {extent}")
     try:
         picked = np.broadcast_shapes(*picks)

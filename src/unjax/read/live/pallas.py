@@ -8,6 +8,7 @@ from unjax.ops.builder import Builder
 from unjax.ops.pallas import BlockAxis, BlockMapping
 from unjax.ops.rewrite import rewrite
 from unjax.read.live.reader import LiveRule, Reader
+from unjax.read.live.sizes import is_size, read_size
 from unjax.read.pallas import device_specific
 from unjax.read.raw import RawEqn
 
@@ -25,7 +26,7 @@ def _pallas_call(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Seq
         _warn_of_lost_hints(reader, params, raw)
     attrs = {
         "body": _counting_every_axis(reader.block(params["jaxpr"]), grid),
-        "grid": tuple(size if isinstance(size, int) else None for size in grid.grid),
+        "grid": tuple(read_size(size) if is_size(size) else None for size in grid.grid),
         "block_mappings": tuple(
             BlockMapping(tuple(map(_axis, each.block_shape)), reader.block(each.index_map_jaxpr))
             for each in grid.block_mappings

@@ -18,6 +18,11 @@ from unjax.read.text import dimensions
 _SCOPES: WeakKeyDictionary[Any, Scope] = WeakKeyDictionary()
 
 
+def is_size(value: Any) -> bool:
+    """As opposed to a value that the program computes."""
+    return isinstance(value, int) or jax.export.is_symbolic_dim(value)
+
+
 def read_size(dimension: Any) -> int:
     if not jax.export.is_symbolic_dim(dimension):
         return int(dimension)

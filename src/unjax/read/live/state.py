@@ -8,6 +8,7 @@ from unjax.ir import Atom, Const
 from unjax.ops.builder import Builder
 from unjax.ops.state import Index, View
 from unjax.read.live.reader import LiveRule, Reader
+from unjax.read.live.sizes import is_size, read_size
 from unjax.read.live.values import read_dtype
 from unjax.read.pallas import device_specific
 from unjax.read.raw import RawEqn
@@ -31,10 +32,10 @@ def _view(transform: Any, operands: list[Atom]) -> View | None:
     kind = type(transform).__name__
     if kind == "NDIndexer":
         indices = tuple(_index(index, operands) for index in transform.indices)
-        whole = indices == tuple(Index(0, size) for size in transform.shape)
+        whole = indices == tuple(Index(0, read_size(size)) for size in transform.shape)
         return None if whole else View("index", indices)
     if kind == "ReshapeTransform":
-        return View("reshape", tuple(transform.shape))
+        return View("reshape", tuple(map(read_size, transform.shape)))
     if kind == "TransposeTransform":
         return View("transpose", tuple(transform.permutation))
     if kind == "BitcastTransform":
@@ -46,10 +47,11 @@ def _index(index: Any, operands: list[Atom]) -> Index:
     start, size, stride = index, None, 1
     if hasattr(index, "stride"):
         start, size, stride = index.start, index.size, index.stride
-        if not isinstance(size, int):
+        if not is_size(size):
             raise CannotExpress("a slice has a size that is not static", "Use a fixed size.")
-        if isinstance(start, int):
-            return Index(start, size, stride)
+        size = read_size(size)
+        if is_size(start):
+            return Index(read_size(start), size, stride)
     elif isinstance(start, Const) and not start.type.shape:
         return Index(int(start.value))
     operands.append(start)

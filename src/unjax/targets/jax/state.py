@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from unjax.ir import Atom, Eqn
+from unjax.ir.sizes import at_most
 from unjax.ops.state import Index, View, viewed
 from unjax.source.expr import ELLIPSIS, Constant, Expr, Slice
 from unjax.source.statements import assign
@@ -11,15 +12,15 @@ from unjax.targets.python.writer import Rule, Writer
 
 def _item(writer: Writer, index: Index, extent: int, operands: Iterator[Atom]) -> Expr:
     start, size, stride = index
-    first = writer.value(next(operands)) if start is None else Constant(start)
+    first = writer.value(next(operands)) if start is None else writer.spell(start)
     if size is None:
         return first
-    if start is None or start < 0 or not size:
+    if start is None or start < 0 or size == 0:
         return writer.call("jax.ds", first, size, *[stride] * (stride > 1))
     stop = start + (size - 1) * stride + 1
     return Slice(
-        first if start else None,
-        Constant(stop) if start + size * stride < extent else None,
+        first if start != 0 else None,
+        None if at_most(extent, start + size * stride) else writer.spell(stop),
         Constant(stride) if stride > 1 else None,
     )
 
