@@ -93,6 +93,21 @@ def test_a_size_may_have_the_name_of_something_else(target):
 
 
 @every_target
+def test_a_variable_may_have_the_name_of_a_size(target):
+    def fn(x):
+        def step(n, row):
+            n = n * 2 + row
+            return n, jnp.full(x.shape[0], n.sum())
+
+        n = jnp.sin(x)
+        n, rows = jax.lax.scan(step, n[0], n)
+        return n, rows + jnp.eye(x.shape[0])
+
+    function = saved_function(unjax.trace(fn, *specs("f32[n,2]")), target)
+    assert_same(function(normal(3, 2)), fn(normal(3, 2)))
+
+
+@every_target
 def test_sizes_are_64_bit_values_in_that_mode(target, x64):
     def fn(x):
         return jnp.array(x.shape[0] ** 4), jnp.arange(x.shape[0]), x.mean()
