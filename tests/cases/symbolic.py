@@ -160,6 +160,14 @@ def scan_of_any_length(xs, start):
     return lax.scan(step, start, xs), lax.scan(step, start, xs, reverse=True)
 
 
+@case("f32[length,batch]")
+def scan_that_may_have_no_steps(xs):
+    def run(xs):
+        return lax.scan(lambda state, x: (jnp.tanh(state + x), state * x), xs[0], xs[1:])
+
+    return run(xs), jax.grad(lambda xs: sum(x.sum() for x in run(xs)))(xs)
+
+
 @case("f32[length,3]")
 def gradient_of_a_scan(xs):
     def loss(xs):

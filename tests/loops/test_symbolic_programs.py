@@ -27,7 +27,11 @@ def test_symbolic_axes(seed, request):
     if seed % 2:
         request.getfixturevalue("eager")
     fn, specs, calls = symbolic_program(seed)
-    assert_agrees(fn, specs, calls, exported(fn, specs))
+    try:
+        reference = exported(fn, specs)
+    except jax.errors.InconclusiveDimensionOperation:
+        pytest.skip("JAX cannot export a scan that may have no steps, so there is no reference")
+    assert_agrees(fn, specs, calls, reference)
 
 
 @pytest.mark.parametrize("seed", range(COUNT // 4))
