@@ -16,6 +16,7 @@ from unjax.loops.ir.walks import blocks
 from unjax.loops.lower.context import Backend
 from unjax.loops.lower.program import lower_program
 from unjax.loops.memory.plan import Memory, plan_memory
+from unjax.loops.tiling.tile import tile_regions
 from unjax.loops.transform.cut import cut_loops
 from unjax.loops.transform.distribute import distribute_loops
 from unjax.loops.transform.fuse import fuse
@@ -52,6 +53,7 @@ class Schedule:
 
 def schedule(block: Block, backend: Backend) -> Schedule:
     """Loop code for a block. One error lists all the operations that cannot be lowered."""
+    block = tile_regions(block, backend)
     try:
         return _schedule(block, backend, reshapes=True)
     except Unproved:  # The indices of loops that keep their first shape are easier to bound.
@@ -67,7 +69,7 @@ def _schedule(block: Block, backend: Backend, reshapes: bool) -> Schedule:
             statements[:] = distribute_loops(statements, backend.cost)
         if shrink_buffers(body) >= context.expanded:
             break
-    for statements, repeated in blocks(body):
+    for statements, around in blocks(body):
         if reshapes:
             statements[:] = join_loops(statements)
             statements[:] = cut_loops(statements)
@@ -75,7 +77,7 @@ def _schedule(block: Block, backend: Backend, reshapes: bool) -> Schedule:
             statements[:] = tile_loops(statements)
             statements[:] = spread_reductions(statements)
         statements[:] = distribute_loops(statements, backend.cost)
-        statements[:] = add_threads(statements, backend.cost, repeated)
+        statements[:] = add_threads(statements, backend.cost, around)
     mark_vector_loops(body)
     verify_accesses(body)
     body = linearize(context.pool, body)

@@ -14,6 +14,7 @@ INDEX_DIVISION_COST = 4  # The cost of a quotient or a remainder of indices.
 
 # Building a nest.
 LONG_LOOP = 16  # From this many steps a loop fills a vector, so tiny axes make way for it.
+LONG_COLUMN = 32  # An axis this long is stored inside the shorter rows that follow it.
 LONG_REDUCTION = 64  # A shorter reduced axis is a poorer choice for the innermost loop.
 SHORT_REDUCTION_PENALTY = 0.5  # How much poorer, where an access with gaps counts 1.
 MOST_UNROLLED_COPIES = 16  # Of a loop's body, when its tiny axes are unrolled.
@@ -46,7 +47,13 @@ MOST_INDEX_TESTS = 6  # A smaller update is a select until this many pile up in 
 MOST_UNROLLED_TERMS = 9  # A reduction of up to this many elements needs no loop.
 MOST_UNROLLED_TINY_TERMS = 16  # The same, for the reduction of a tiny array.
 MOST_UNROLLED_TERM_NODES = 1200  # A larger unrolled reduction is a loop after all.
+
+# Products.
 SMALLEST_ROUTINE_PRODUCT = 1 << 14  # From this many multiplications a product calls the routine.
+WIDE_PRODUCT = 32  # From this many columns it does so for just two rows.
+FEWEST_FEATURES = 8  # A convolution with fewer would leave most of the routine's lanes idle.
+TRANSPOSE_COST = 1  # Of one element, where a multiplication of whole vectors is 1.
+LARGEST_PREPACKED_PRODUCT = 10**9  # A larger one spends next to no time packing.
 
 # Fusing. The time to compile a loop grows with the square of its length.
 FUSION_REACH = 100  # How many statements back a loop looks for a partner.
@@ -83,13 +90,34 @@ SHORTEST_VECTOR_LOOP = 4  # A shorter loop is not vectorised.
 
 # Threads.
 THREADED_WORK = 1 << 21  # Enough for threads: about 100 µs, against some 10 to wake one.
-THREADED_WORK_IF_REPEATED = 1 << 24  # More inside a scan, where barriers stall a busy machine.
+THREADED_WORK_IF_REPEATED = 1 << 24  # More inside a long scan, where barriers stall a busy machine.
+MANY_STEPS = 64  # From this many steps a loop counts as long. So does any `while`.
 HEAVY_ITERATION = 1 << 19  # From this much, threads share the inside of a symbolic loop too.
 UNLIKELY_WORK = 1 << 12  # Symbolic sizes may give a loop this many times its likely work.
 SHORTEST_SHARED_ROW = 1 << 12  # A shorter innermost loop is not divided among chunks.
 MOST_CHUNKS = 32  # And so the most threads that one loop can use.
 MOST_PRIVATE_BYTES = 1 << 22  # Fewer chunks, if their own buffers would together exceed this.
 WORK_PER_PARTIAL = 256  # Fewer, too, unless each does this much per element of its partial result.
+
+# Tiles of rows, or of a batch, that go through many equations.
+PRODUCT_SPEEDUP = 4  # The routine does this many multiplications in the time of an addition.
+LIKELY_STEPS = 20  # Of a `while`.
+SEED_SHARE = 20  # Work of less than one part in this many does not count.
+MINOR_SHARE = 4  # A cost of one part in this many is worth paying for tiles.
+FEWEST_TILES = 4  # Fewer would leave threads idle.
+PREFERRED_TILES = 16  # Even if larger ones would fit the cache.
+LEAST_TILE_WORK = 1 << 17  # Less would not pay for handing a tile to a thread.
+TILE_BYTES = 1 << 16  # For a tile of the largest array, so that several fit the second-level cache.
+LOOP_TILE_BYTES = 1 << 12  # The same for an array in a loop, and the first-level cache.
+FEWEST_TILE_LANES = 32  # In a tile whose axis is the one that fills the vectors.
+FEWEST_TILE_ROWS = 32  # Of a product, which packs its other factor again for each tile.
+LARGE_FACTOR_BYTES = 1 << 20  # Such a factor comes from further away, and needs more rows.
+FEWEST_TILE_TERMS = 64  # Of a product whose sums are split.
+REPEATED_COST = 24  # A value that costs no more is computed again rather than stored for later.
+PARTIAL_COST = 10  # The work of passing one element through memory, as a chunk's partial result.
+WORK_PER_TILED_PARTIAL = 1024  # A chunk of tiles does this much for each element of its totals.
+WORKER_BYTES = 1 << 25  # The memory of all the threads together, unless that allows too few.
+FEWEST_WORKERS = 8
 
 # Tidying.
 LARGEST_NESTED = 8  # An expression of more operations keeps a variable of its own.
@@ -101,3 +129,8 @@ STACK_BYTES = 1 << 14  # The most on the stack for the function, and again for e
 MOST_STACK_ARRAYS = 100  # The same, as a number of buffers.
 PAGE_BYTES = 4096  # Buffers that lie whole pages apart contend for the same cache sets.
 STAGGER_LINES = 9  # So this many cache lines are left free after such a buffer.
+
+
+def threaded_work(steps: int) -> int:
+    """The work that is worth threads, inside loops that take this many steps."""
+    return THREADED_WORK if steps < MANY_STEPS else THREADED_WORK_IF_REPEATED

@@ -24,7 +24,7 @@ from unjax.ir.sizes import (
 )
 from unjax.ir.sizes.cases import holds_unless_empty
 from unjax.loops.ir.expr import INDEX, Bounds, Buffer, Expr, Leaf, walk
-from unjax.loops.ir.statements import Accumulate, Call, Copy, Let, Loop, Repeat, Statement
+from unjax.loops.ir.statements import Accumulate, Call, Copy, Let, Loop, Repeat, Statement, Store
 from unjax.loops.ir.uses import operands, read, targets, touched, written
 from unjax.loops.ir.walks import bodies, everything, local_buffers
 from unjax.loops.memory.plan import Memory, padded_bytes
@@ -48,12 +48,14 @@ def verify_memory(body: list[Statement], memory: Memory) -> None:
         fits = buffer.dtype is home.dtype and at_most(buffer.size, home.size)
         _require(fits, buffer, f"is kept in {_label(home)}, which cannot hold it")
     for home, offset in memory.offsets.items():
-        end = offset + padded_bytes(home) * (memory.copies(home) - 1) + home.nbytes
-        _require(
-            seems_at_most(0, offset) and seems_at_most(end, memory.workspace_bytes),
-            home,
-            "leaves the workspace",
-        )
+        if home in memory.owners:
+            start, spacing, copies = memory.arenas[memory.owners[home]]
+            _require(offset + home.nbytes <= spacing, home, "leaves its thread's memory")
+        else:
+            start, spacing, copies = 0, padded_bytes(home), memory.copies(home)
+        end = start + offset + spacing * (copies - 1) + home.nbytes
+        is_inside = seems_at_most(0, offset) and seems_at_most(end, memory.workspace_bytes)
+        _require(is_inside, home, "leaves the workspace")
     chosen = {x: s for s in everything(body) if isinstance(s, Repeat) for x in s.choices}
     for s in body if chosen else ():
         for buffer in touched(s) & chosen.keys():
@@ -63,10 +65,22 @@ def verify_memory(body: list[Statement], memory: Memory) -> None:
             a, b = memory.home[s.target], memory.home[s.source]
             alike = a.nbytes == b.nbytes and {a, b} <= memory.swapped
             _require(alike, a, f"cannot trade places with {_label(b)}")
+        elif isinstance(s, Repeat) and s.threads:
+            _verify_tiles(s, memory)
         elif isinstance(s, Loop) and s.threads:
             for own in local_buffers([s]):
                 enough = own not in memory.offsets or memory.copies(own) >= s.variable.extent
                 _require(enough, own, "has fewer copies than there are chunks")
+
+
+def _verify_tiles(loop: Repeat, memory: Memory) -> None:
+    """What the threads share, they either only read, or only store in, element by element."""
+    statements, own = list(everything(loop.body)), set(local_buffers([loop]))
+    loaded = {memory.home[x] for s in statements for x in read(s) if isinstance(x, Buffer)}
+    for s in statements:
+        for home in (memory.home[x] for x in written(s) if isinstance(x, Buffer)):
+            is_safe = home in own or (isinstance(s, Store) and home not in loaded)
+            _require(is_safe, home, "is shared by threads that change it")
 
 
 def _verify_layout(buffer: Buffer) -> None:
@@ -98,7 +112,9 @@ class _Prover:
     def _statement(self, s: Statement) -> None:
         self._verify_scope(s)
         steps = s.reducer.step if isinstance(s, Accumulate) else ()
-        for node in walk([*targets(s), *operands(s), *steps], skip=self._bounds):
+        elements = s.elements if isinstance(s, Call) else ()
+        self._variables.update(dict.fromkeys(x for x in walk(elements) if x.op == "symbol"))
+        for node in walk([*targets(s), *operands(s), *steps, *elements], skip=self._bounds):
             self._verify_indices(node)
             self._bounds[node] = self._bounds_of(node)
         match s:
@@ -147,7 +163,8 @@ class _Prover:
         starts += [(buffer, (0, 0)) for buffer in call.outputs]
         for (buffer, (low, high)), size in zip(starts, call.sizes, strict=True):
             reach = f"is given to a routine that uses elements {low} to {high + size - 1}"
-            _require_inside((low, high + size), (0, buffer.size), buffer, reach)
+            if not any(x.buffer is buffer for x in call.elements):
+                _require_inside((low, high + size), (0, buffer.size), buffer, reach)
         room, needed = call.scratch.nbytes if call.scratch else 0, call.routine.scratch_bytes
         if not at_most(needed, room):
             raise InternalError(f"a routine has {room} of {needed} bytes to use")

@@ -63,7 +63,7 @@ def last_uses(eqns: Sequence[Eqn], results: Sequence[Atom]) -> dict[Var, int]:
     return {x: at for at, atoms in enumerate(uses) for x in atoms if type(x) is Var}
 
 
-def substituted(eqn: Eqn, replaced: Mapping[Var, Any]) -> Eqn:
+def substituted(eqn: Eqn, replaced: Mapping[Any, Any]) -> Eqn:
     """The equation with other operands, and with other variables for its results."""
     inputs = tuple([replaced.get(x, x) if type(x) is Var else x for x in eqn.inputs])
     outputs = tuple([replaced.get(x, x) for x in eqn.outputs])

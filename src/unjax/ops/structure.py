@@ -51,6 +51,7 @@ def _anything(value: Any) -> Any:
 
 
 _TYPES = {"types": spec.tuple_of(spec.value_type)}
+_AXES = spec.tuple_of(spec.optional(spec.natural).kind)
 
 OPS = [
     # Runs its bodies in turn. They are alike, but may differ in sizes and constants. Operands: the
@@ -67,6 +68,21 @@ OPS = [
     ),
     # Arguments as the rows of an array, for a `scan` to read each where it lies.
     Op("rows", _stated, _TYPES),
+    # Runs its body on `tiles` equal parts of each operand that has an axis, from its start, and
+    # puts the results side by side. What lies past the last tile is unspecified. A result with no
+    # axis is a total for each chunk of tiles, which the body takes after the operands and updates.
+    Op(
+        "tiled",
+        _stated,
+        {
+            "body": spec.block,
+            "tiles": spec.positive,
+            "input_axes": _AXES,
+            "output_axes": _AXES,
+            "combines": spec.tuple_of(spec.text),  # For each total, such as "add".
+            **_TYPES,
+        },
+    ),
     # Applies its body to the leaves of like containers. Operands: the constants, the containers.
     Op("tree_map", _stated, {"body": spec.block, "num_consts": spec.natural, **_TYPES}),
     # container[key]. `length` is that of a tuple or a list.

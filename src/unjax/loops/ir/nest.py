@@ -19,10 +19,16 @@ from unjax.loops.ir.uses import accesses, expressions, substituted, targets
 
 
 def preferred_strides(shape: Shape) -> Shape:
-    """A layout with tiny axes outermost, so that loops over the long ones are contiguous."""
-    if max(map(likely, shape), default=0) < tuning.LONG_LOOP:
+    """A layout with short axes outermost, so that loops over the long ones are contiguous."""
+    long = [at for at, extent in enumerate(shape) if likely(extent) >= tuning.LONG_LOOP]
+    if not long:
         return strides_of(shape)
-    return strides_of(shape, sorted(range(len(shape)), key=lambda at: not is_tiny_axis(shape[at])))
+    last = long[-1] if likely(shape[long[-1]]) >= tuning.LONG_COLUMN else len(shape)
+
+    def is_inner(at: int) -> bool:
+        return not is_tiny_axis(shape[at]) and at <= last
+
+    return strides_of(shape, sorted(range(len(shape)), key=is_inner))
 
 
 def is_tiny_axis(extent: int) -> bool:

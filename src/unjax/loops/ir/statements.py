@@ -108,17 +108,21 @@ class Call:
     outputs: tuple[Buffer, ...]
     scratch: Buffer | None
     sizes: tuple[int, ...]  # How many elements the routine uses of each input and each output.
+    # An operand with gaps has the size 0. The routine uses these loads of it, over their ranges.
+    elements: tuple[Expr, ...] = ()
 
 
 @dataclass(slots=True, eq=False)
 class Repeat:
-    """A sequential loop: over the range of its counter, or else until a `Leave`."""
+    """A loop around whole nests: over the range of its counter, or else until a `Leave`."""
 
     counter: Expr | None
     body: list["Statement"]
     # Inputs that stand for another input in each iteration, as the weights of layers do.
     choices: Mapping[Buffer, tuple[Buffer, ...]] = field(default_factory=dict)
     function: str = ""  # What to call the body, if it is to be a function of its own.
+    threads: bool = False  # Its iterations are independent tiles.
+    locals: tuple[Buffer, ...] = ()  # Those of which memory planning gives each thread its own.
 
 
 @dataclass(slots=True, eq=False)

@@ -25,18 +25,21 @@ def loops_in(body: Iterable[Statement]) -> list[Loop]:
     return [s for s in everything(body) if isinstance(s, Loop)]
 
 
-def blocks(body: list[Statement], repeated: bool = False) -> Iterator[tuple[list[Statement], bool]]:
-    """Each list of statements that is outside any `Loop`, and whether it is inside a `Repeat`."""
+def blocks(
+    body: list[Statement], around: tuple[Repeat, ...] = ()
+) -> Iterator[tuple[list[Statement], tuple[Repeat, ...]]]:
+    """Each list of statements that is outside any `Loop`, and the `Repeat`s that it is inside."""
     for statement in body:
         if isinstance(statement, Repeat | Switch):
             for inner in bodies(statement):
-                yield from blocks(inner, repeated or isinstance(statement, Repeat))
-    yield body, repeated
+                yield from blocks(inner, (*around, statement) if isinstance(statement, Repeat) else around)
+    yield body, around
 
 
 def local_buffers(body: Iterable[Statement]) -> list[Buffer]:
     """The buffers that live for one iteration of a loop, at any depth."""
-    return list(dict.fromkeys(buffer for loop in loops_in(body) for buffer in loop.locals))
+    loops = (s for s in everything(body) if isinstance(s, Loop | Repeat))
+    return list(dict.fromkeys(buffer for loop in loops for buffer in loop.locals))
 
 
 def loop_pair(statement: Statement) -> tuple[Loop, Loop] | None:

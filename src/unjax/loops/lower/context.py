@@ -9,7 +9,7 @@ it gets a buffer and a loop nest, and fusion later merges the nests and shrinks 
 
 import math
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
@@ -22,9 +22,12 @@ from unjax.loops.ir import index, scalar
 from unjax.loops.ir.cost import Cost, cost_of, cost_of_node
 from unjax.loops.ir.expr import Buffer, Expr, Pool, strides_of, walk
 from unjax.loops.ir.nest import is_tiny_axis, nest, preferred_strides
+from unjax.loops.ir.product import Product
 from unjax.loops.ir.statements import Copy, Let, Order, Pointer, Routine, Statement, Store
+from unjax.loops.lower.invariants import OpenLoop, outermost_unchanging
 from unjax.loops.lower.labels import describe
-from unjax.loops.lower.sharing import find_sharing
+from unjax.loops.lower.layout import steps_of, strides_like
+from unjax.loops.lower.sharing import Sharing, find_sharing
 from unjax.loops.lower.view import View, constant_view, is_tiny, points
 from unjax.ops.table import has_effects
 
@@ -41,6 +44,8 @@ class Backend(NamedTuple):
     is_elementwise: Callable[[Eqn], bool]
     cost: Cost
     routine: Callable[[Eqn], Routine | None]
+    product: Callable[[Product], Routine]
+    packing: Callable[[Product], Routine]  # Lays out the right factor for many products.
 
 
 class Context:
@@ -64,27 +69,39 @@ class Context:
         self._constants: dict[Const, View] = {}
         self.producers: dict[Var, Eqn] = {}
         self._pinned: ChainMap[Expr, Expr] | None = ChainMap()
+        self._copies: ChainMap[tuple[Shape, Expr], View] = ChainMap()
+        self._loops: list[OpenLoop] = []
 
-    def run(self, block: Block, args: Sequence[View]) -> list[View]:
-        """Adds the statements of a block, and gives its results."""
+    def run(self, block: Block, args: Sequence[View], is_tile: bool = False) -> list[View]:
+        """Adds the statements of a block, and gives its results.
+
+        The arguments of a tile are yet to be computed, and its results may be compared later.
+        """
         outer = self._views, self.eqn
         self._views = dict(zip(block.params, args, strict=True))
         sharing = find_sharing(block, self.backend.is_elementwise)
+        if is_tile:
+            sharing.tested.update(x for x in block.results if isinstance(x, Var))
+            for param in block.params:
+                self._share(param, sharing)
         for eqn in block.eqns:
             self.eqn = eqn
             self.producers.update(dict.fromkeys(eqn.outputs, eqn))
             self._views.update(zip(eqn.outputs, self._lowered(eqn), strict=True))
             for var in eqn.outputs:
                 self._limit_work(var, eqn)
-                if var in sharing.shared:
-                    if var in sharing.tested or var in sharing.ranked:
-                        self._settle(var, var in sharing.tested)
-                    self.precomputed(var, "it has several users")
+                self._share(var, sharing)
                 if eqn.inputs and eqn.inputs[0] in sharing.overwritten:
                     self._detach(var, eqn.inputs[0])
         results = [self.view(result) for result in block.results]
         self._views, self.eqn = outer
         return results
+
+    def _share(self, var: Var, sharing: Sharing) -> None:
+        if var in sharing.shared:
+            if var in sharing.tested or var in sharing.ranked:
+                self._settle(var, var in sharing.tested)
+            self.precomputed(var, "it has several users")
 
     def _lowered(self, eqn: Eqn) -> Sequence[View]:
         if all(var.type.size == 0 for var in eqn.outputs) and not has_effects(eqn):
@@ -99,10 +116,39 @@ class Context:
     @contextmanager
     def nested(self) -> Iterator[list[Statement]]:
         """Collects the statements of a loop's body or of a branch."""
-        outer = self.body, self._pinned
+        outer = self.body, self._pinned, self._copies
+        self._copies = self._copies.new_child()
         self.body, self._pinned = [], None if self._pinned is None else self._pinned.new_child()
         yield self.body
-        self.body, self._pinned = outer
+        self.body, self._pinned, self._copies = outer
+
+    @contextmanager
+    def repeated(self, consts: Sequence[View], in_time: bool = True) -> Iterator[list[Statement]]:
+        """`nested`, for a loop that is to be added next, and in which `consts` do not change."""
+        unchanging = {leaf for x in consts for leaf in x.element.needs.difference(x.axes)}
+        self._loops.append(OpenLoop(self.body, unchanging, in_time, {}))
+        with self.nested() as statements:
+            yield statements
+        self._loops.pop()
+
+    def loops_around(self, element: Expr, variables: Sequence[Expr]) -> list[OpenLoop]:
+        """The open loops in which an array stays the same, the outermost first."""
+        return outermost_unchanging(self._loops, element.needs.difference(variables))
+
+    def made_once(
+        self, element: Expr, variables: Sequence[Expr], how: Hashable, make: Callable[[], Buffer]
+    ) -> Buffer:
+        """The buffer that `make` fills from an array, before all loops that do not change that."""
+        loops = self.loops_around(element, variables)
+        if not loops:
+            return make()
+        if (element, how) not in loops[0].made:
+            inner, self.body = self.body, loops[0].outside
+            loops[0].made[element, how] = make()
+            self.body = inner
+        for loop in loops:
+            loop.unchanging.add(loops[0].made[element, how])
+        return loops[0].made[element, how]
 
     def inline(self, block: Block, args: Sequence[Expr]) -> tuple[Expr, ...]:
         """The results of a function of scalars, as plain expressions."""
@@ -224,6 +270,12 @@ class Context:
         self._views[var] = self.store(self._views[var], reason, var)
         return self._views[var]
 
+    def stored_once(self, view: View, reason: str, var: Atom) -> View:
+        """`store`, unless the same elements have been stored in this way before."""
+        if (view.shape, view.element) not in self._copies:
+            self._copies[view.shape, view.element] = self.store(view, reason, var)
+        return self._copies[view.shape, view.element]
+
     def store(self, view: View, reason: str, var: Atom | None = None) -> View:
         """Computes a view's elements at this point of the program, and gives a view of them."""
         shape = view.varying_shape
@@ -232,6 +284,22 @@ class Context:
         buffer = self.buffer(view.dtype, shape, reason, var)
         self.fill(buffer, View(shape, view.element), var)
         return View(view.shape, View.of_buffer(self.pool, buffer).element)
+
+    def as_array(self, view: View, reason: str, var: Atom | None = None) -> View:
+        """The same elements, evenly spaced in memory. They are stored first, if need be."""
+        if steps_of(view.element, view.axes) is not None:
+            return view
+        strides = strides_like(view.element, view.axes, view.shape)
+
+        def make() -> Buffer:
+            buffer = self.buffer(view.dtype, view.shape, reason, var, strides)
+            self.fill(buffer, view, var)
+            return buffer
+
+        stored = View.of_buffer(self.pool, self.made_once(view.element, view.axes, view.shape, make))
+        if isinstance(var, Var) and self._views[var] is view and not view.items:
+            self._views[var] = stored
+        return stored
 
     def dense(self, view: View, reason: str, var: Atom | None = None) -> Pointer:
         """A pointer to the elements in C order. They are stored first, if need be."""

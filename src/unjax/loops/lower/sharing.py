@@ -51,6 +51,8 @@ def find_sharing(block: Block, is_elementwise: Callable[[Eqn], bool]) -> Sharing
             user = users.get(eqn.output)
             inlined = isinstance(user, Var) and eqn.output not in sharing.shared
             region = user if inlined else eqn.output
+        if eqn.op == "tiled":
+            _note_in_tiles(sharing, eqn, find_sharing(eqn.attrs["body"], is_elementwise))
         for position, atom in enumerate(eqn.inputs):
             if isinstance(atom, Var):
                 use(atom, region or (eqn, position))
@@ -59,6 +61,12 @@ def find_sharing(block: Block, is_elementwise: Callable[[Eqn], bool]) -> Sharing
                 if eqn.op in _LOOPS or (eqn.op in _UPDATES and position == 0):
                     sharing.overwritten.add(atom)
     return sharing
+
+
+def _note_in_tiles(sharing: Sharing, eqn: Eqn, inner: Sharing) -> None:
+    for noted, inside in ((sharing.tested, inner.tested), (sharing.ranked, inner.ranked)):
+        pairs = zip(eqn.inputs, eqn.attrs["body"].params)
+        noted.update(x for x, param in pairs if param in inside and isinstance(x, Var))
 
 
 def _note_comparisons(sharing: Sharing, eqn: Eqn, operand: Var) -> None:

@@ -10,16 +10,26 @@ loop, a copy whose source is done with becomes a swap of two pointers.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from unjax.ir import dtypes
 from unjax.ir.sizes import at_most, is_fixed, likely
 from unjax.loops import tuning
 from unjax.loops.ir.expr import Buffer, walk
-from unjax.loops.ir.statements import Call, Copy, Repeat, Statement
-from unjax.loops.ir.uses import operands, written
+from unjax.loops.ir.statements import Call, Copy, Repeat, Statement, Switch
+from unjax.loops.ir.uses import operands, read, touched, written
 from unjax.loops.ir.walks import blocks, everything, local_buffers, loops_in
 from unjax.loops.memory.liveness import Liveness, bits
 
 ALIGNMENT = 64
+
+
+class Arena(NamedTuple):
+    """The part of the workspace in which each thread of a loop over tiles keeps its own buffers."""
+
+    offset: int
+    bytes_each: int
+    threads: int
 
 
 @dataclass(slots=True)
@@ -28,6 +38,8 @@ class Memory:
     offsets: dict[Buffer, int] = field(default_factory=dict)  # Other temporaries are on the stack.
     swapped: set[Buffer] = field(default_factory=set)
     chunks: dict[Buffer, int] = field(default_factory=dict)  # For the locals of threaded loops.
+    arenas: dict[Repeat, Arena] = field(default_factory=dict)
+    owners: dict[Buffer, Repeat] = field(default_factory=dict)  # Its offset is in that one's arena.
     workspace_bytes: int = 0
 
     def copies(self, buffer: Buffer) -> int:
@@ -55,7 +67,8 @@ def plan_memory(body: list[Statement]) -> Memory:
         b: _Group(b, 1 << i, liveness.clashes[i], liveness.obstacles[i])
         for i, b in enumerate(movable)
     }
-    _coalesce(body, groups, liveness)
+    owners = _owners(body, movable)
+    _coalesce(body, groups, liveness, owners)
     memory = Memory({b: groups[b].home if b in groups else b for b in buffers})
     for loop in loops_in(body):
         if loop.threads:
@@ -69,8 +82,46 @@ def plan_memory(body: list[Statement]) -> Memory:
         ]
     temporaries = {g.home: g for g in groups.values() if g.home.role == "temporary"}
     stack = _on_stack(body, list(temporaries))
-    _place([group for home, group in temporaries.items() if home not in stack], memory)
+    placed = [group for home, group in temporaries.items() if home not in stack]
+    arenas = {}
+    for loop in dict.fromkeys(s for s in everything(body) if isinstance(s, Repeat) and s.threads):
+        inner = set(local_buffers([loop]))
+        loop.locals = tuple(x for x in temporaries if owners.get(x) is loop and x not in inner)
+        arenas[loop] = _arena(loop, [x for x in placed if owners.get(x.home) is loop], memory)
+    _place([*(x for x in placed if x.home not in owners), *arenas.values()], memory)
+    for loop, arena in arenas.items():
+        memory.arenas[loop] = memory.arenas[loop]._replace(offset=memory.offsets.pop(arena.home))
     return memory
+
+
+def _owners(body: list[Statement], buffers: list[Buffer]) -> dict[Buffer, Repeat]:
+    """The temporaries that are used only inside one loop over tiles."""
+    found: dict[Buffer, Repeat | None] = {}
+    for statements, around in blocks(body):
+        loop = next((x for x in around if x.threads), None)
+        for s in statements:
+            for buffer in read(s) if isinstance(s, Repeat | Switch) else touched(s):
+                if isinstance(buffer, Buffer) and found.setdefault(buffer, loop) is not loop:
+                    found[buffer] = None
+    return {x: loop for x in buffers if (loop := found.get(x)) and x.role == "temporary"}
+
+
+def _arena(loop: Repeat, groups: list[_Group], memory: Memory) -> _Group:
+    """Lays out one thread's buffers, and gives what stands for those of all the threads."""
+    assert loop.counter is not None
+    own = Memory()
+    _place(groups, own)
+    affordable = tuning.WORKER_BYTES // (own.workspace_bytes + 1)
+    threads = min(max(affordable, tuning.FEWEST_WORKERS), tuning.MOST_CHUNKS, loop.counter.extent)
+    memory.arenas[loop] = Arena(0, own.workspace_bytes, threads)
+    memory.offsets |= own.offsets
+    memory.swapped |= own.swapped
+    memory.owners |= dict.fromkeys(own.offsets, loop)
+    memory.chunks |= dict.fromkeys(own.offsets, threads)
+    members = clashes = 0
+    for group in groups:
+        members, clashes = members | group.members, clashes | group.clashes
+    return _Group(Buffer(dtypes.U8, (own.workspace_bytes * threads,), (1,)), members, clashes, clashes)
 
 
 def _buffers(body: list[Statement]) -> list[Buffer]:
@@ -88,12 +139,18 @@ def _buffers(body: list[Statement]) -> list[Buffer]:
     return list(found)
 
 
-def _coalesce(body: list[Statement], groups: dict[Buffer, _Group], liveness: Liveness) -> None:
+def _coalesce(
+    body: list[Statement],
+    groups: dict[Buffer, _Group],
+    liveness: Liveness,
+    owners: dict[Buffer, Repeat],
+) -> None:
     copies = [
         (s, repeated)
         for statements, repeated in blocks(body)
         for s in statements
         if isinstance(s, Copy) and s.target in groups and s.source in groups
+        if owners.get(s.target) is owners.get(s.source)
     ]
     copies.sort(key=lambda pair: not pair[1])
     numbered = list(groups)

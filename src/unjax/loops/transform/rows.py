@@ -55,6 +55,8 @@ def _reach_that_pays(loop: Loop, cost: Cost) -> Literal["shallow", "deep"] | Non
     now = work(plain, cost) + inner
     shallow = estimate.across(plain, loop.variable) + inner
     deep = estimate.across(loop.body, loop.variable)
+    totals = sum(likely(s.targets[0].buffer.size) for s in carried_by(loop))
+    deep += totals * tuning.FOLD_COST / loop.variable.likely_extent
     if min(shallow, deep) > tuning.BATCHED_TIME_SHARE * now:
         return None
     return "deep" if deep <= shallow else "shallow"

@@ -7,6 +7,8 @@ The number of chunks depends on the program and its sizes alone, and their parti
 joined in order, so no result depends on the number of threads.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from unjax.ir.sizes import Size, is_fixed, likely, maximum, minimum, size_of
@@ -15,13 +17,16 @@ from unjax.loops.ir import index, scalar
 from unjax.loops.ir.cost import Cost, work
 from unjax.loops.ir.expr import INDEX, Buffer
 from unjax.loops.ir.nest import nest
-from unjax.loops.ir.statements import Accumulate, Loop, Statement, Store
+from unjax.loops.ir.statements import Accumulate, Loop, Repeat, Statement, Store
 from unjax.loops.ir.walks import local_buffers
 from unjax.loops.transform.partials import Partials, carried_by
 
 
-def add_threads(body: list[Statement], cost: Cost, repeated: bool) -> list[Statement]:
-    enough = tuning.THREADED_WORK_IF_REPEATED if repeated else tuning.THREADED_WORK
+def add_threads(body: list[Statement], cost: Cost, around: Sequence[Repeat]) -> list[Statement]:
+    if any(loop.threads for loop in around):
+        return body
+    steps = (x.counter.likely_extent if x.counter else tuning.MANY_STEPS for x in around)
+    enough = tuning.threaded_work(math.prod(steps))
     return [x for s in body for x in (isinstance(s, Loop) and _threaded(s, cost, enough)) or [s]]
 
 

@@ -6,6 +6,12 @@
 #define UJ_INLINE static inline
 #endif
 
+#if defined(__GNUC__)
+#define UJ_NOINLINE __attribute__((noinline))
+#else
+#define UJ_NOINLINE
+#endif
+
 /* Unrolls a short loop early enough for the loop around it to be vectorised. Clang needs no
    telling. */
 #if defined(__GNUC__) && !defined(__clang__)
@@ -33,6 +39,28 @@
 #define UJ_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 UJ_INLINE size_t uj_smaller(size_t a, size_t b) { return a < b ? a : b; }
+
+/* The threads that a parallel loop would get here. */
+UJ_INLINE int uj_free_threads(void) {
+#if defined(_OPENMP)
+    int omp_in_parallel(void), omp_get_max_threads(void);
+    return omp_in_parallel() ? 1 : omp_get_max_threads();
+#else
+    return 1;
+#endif
+}
+
+UJ_INLINE int uj_team(int most) { return uj_free_threads() < most ? uj_free_threads() : most; }
+
+/* The number of this thread, among those of the innermost parallel loop. */
+UJ_INLINE size_t uj_this_thread(void) {
+#if defined(_OPENMP)
+    int omp_get_thread_num(void);
+    return (size_t)omp_get_thread_num();
+#else
+    return 0;
+#endif
+}
 
 /* XLA reads and writes subnormal numbers as zero. The mode belongs to a thread. */
 typedef uint64_t uj_fp_mode;

@@ -56,12 +56,6 @@ static void uj_fill_nan_T(size_t n, T *x) {
     for (size_t i = 0; i < n * (sizeof(T) / sizeof(R)); i++) ((R *)x)[i] = (R)NAN;
 }
 
-/* From the first n columns of x[m, across] to y[n, m]. */
-static void uj_transpose_T(size_t m, size_t n, size_t across, const T *x, T *y) {
-    for (size_t i = 0; i < m; i++)
-        for (size_t j = 0; j < n; j++) y[j * m + i] = x[i * across + j];
-}
-
 UJ_INLINE R uj_magnitude_T(T x) { return LIBM(fabs)(uj_real_T(x)) + LIBM(fabs)(uj_imag_T(x)); }
 
 /* The largest magnitude, or NaN if there is one. */
@@ -207,16 +201,16 @@ static void uj_q_column_T(size_t m, size_t count, const T *columns, const T *tau
 
 /* The scratch holds m n elements. */
 static void uj_geqrf_T(size_t m, size_t n, const T *a, T *packed, T *taus, void *scratch) {
-    uj_transpose_T(m, n, n, a, scratch);
+    uj_transpose_T(m, n, a, n, scratch, m);
     uj_qr_columns_T(m, n, scratch, taus);
-    uj_transpose_T(n, m, m, scratch, packed);
+    uj_transpose_T(n, m, scratch, m, packed, n);
 }
 
 /* The scratch holds m (count + 1) elements. */
 static void uj_householder_product_T(size_t m, size_t n, size_t count, const T *a, const T *taus,
                                      T *q, void *scratch) {
     T *column = scratch, *columns = column + m;
-    uj_transpose_T(m, count, n, a, columns);
+    uj_transpose_T(m, count, a, n, columns, m);
     for (size_t j = 0; j < n; j++) {
         uj_q_column_T(m, count, columns, taus, j, column);
         for (size_t i = 0; i < m; i++) q[i * n + j] = column[i];

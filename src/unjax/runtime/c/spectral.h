@@ -124,7 +124,7 @@ static void uj_eigh_T(size_t n, const T *a, T *vectors, R *values, void *scratch
         uj_exchange_T(n, rows + i * n, rows + least * n);
         values[i] *= size;
     }
-    uj_transpose_T(n, n, n, rows, vectors);
+    uj_transpose_T(n, n, rows, n, vectors, n);
 }
 
 /* Rotates pairs of the n rows of w[n, m] until all are orthogonal (Hestenes' method), and the rows
@@ -163,7 +163,7 @@ static bool uj_orthogonalize_T(size_t m, size_t n, T *w, T *v, R *squares) {
 static void uj_svd_T(size_t m, size_t n, size_t u_width, const T *a, R *values, T *u, T *vh,
                      void *scratch) {
     T *taus = scratch, *column = taus + n, *w = column + m;
-    uj_transpose_T(m, n, n, a, w);
+    uj_transpose_T(m, n, a, n, w, m);
     R size = uj_normalize_T(m * n, w);
     for (size_t i = 0; vh && i < n * n; i++) vh[i] = i % (n + 1) == 0;
     if (size != size || !uj_orthogonalize_T(m, n, w, vh, values)) size = NAN;

@@ -21,13 +21,14 @@ from unjax.targets.c.build import build_library
 from unjax.targets.c.interface import BANNER, Interface
 from unjax.targets.c.load import Kernel, for_any_sizes, load_kernel
 from unjax.targets.c.printer import Printer
+from unjax.targets.c.products import packing_call, product_call
 from unjax.targets.c.routines import routine_call
 from unjax.targets.c.runtime import link
 from unjax.targets.c.scalars import ELEMENTWISE, can_spell, cost
 from unjax.targets.c.waiting import brief_spinning
 from unjax.targets.record import Options, Output
 
-_BACKEND = Backend("c", can_spell, cost, routine_call)
+_BACKEND = Backend("c", can_spell, cost, routine_call, product_call, packing_call)
 _LARGEST_COMPILED_CONSTANT = 1024  # `load` hands larger ones over in memory, to compile less text.
 
 

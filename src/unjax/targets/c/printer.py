@@ -243,7 +243,7 @@ class Printer(Writer):
         values = [
             self.address(x) if isinstance(x, Buffer) else self.name(x) for x in helper.parameters
         ]
-        values += [self._interface.workspace] * ("workspace" in helper.named)
+        values += [self.workspace()] if "workspace" in helper.named else []
         self.line(f"{self._helpers[helper.key]}({', '.join(values)});")
 
     def _written_apart(self, loop: Loop, inlines_math: bool) -> "_Helper":

@@ -1,6 +1,6 @@
 """Writes the calls of routines: the hand-written functions in `runtime/c`.
 
-Large products, convolutions, sorts, FFTs and factorisations use one, on dense arrays.
+Sorts, FFTs and factorisations use one, on dense arrays. `products.py` has those of products.
 """
 
 import math
@@ -8,21 +8,18 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from unjax.decompose.convolution import has_plain_form
 from unjax.decompose.products import is_plain_fft
 from unjax.decompose.reduce import is_plain_key
 from unjax.ir import Eqn, Shape, Type, dtypes
 from unjax.ir.sizes import at_most, is_fixed, likely, maximum, minimum
 from unjax.loops.ir.statements import Routine
 
-BLAS_FROM = 10**9  # Multiplications in a product. Below, waking a BLAS does not pay.
 _MOST_INSERTED = 64  # A larger top-k is a sort.
 _LARGEST_RADIX = 31  # As in fft.h.
 _LINE_BYTES = 64
 _LONGEST_GROUPED_FFT = 1 << 13  # Longer rows, side by side, would not stay in the cache.
 _THREADED_FFT = 1 << 15  # Elements in all rows.
 _FFT_TEAMS = 8
-_PATCH_BYTES = 1 << 19
 _RANKED_BYTES = 16
 
 _Size = Callable[[int], str]
@@ -59,64 +56,6 @@ def _plain(eqn: Eqn, function: str, sizes: Sequence[object], scratch_bytes: int 
         return [_statement(size, _typed(function, eqn), *sizes, *inputs, *outputs, *extra)]
 
     return Routine(scratch_bytes, render)
-
-
-def _dot_general(eqn: Eqn) -> Routine | None:
-    (lhs, rhs), attrs, result = (x.type for x in eqn.inputs), eqn.attrs, eqn.output.type
-    batch = tuple(range(lhs.ndim - 2))
-    plain = (
-        attrs["lhs_batch"] == attrs["rhs_batch"] == batch and lhs.ndim == rhs.ndim == result.ndim
-    )
-    if not (
-        plain and lhs.size != 0 and lhs.dtype in _REAL and lhs.dtype is rhs.dtype is result.dtype
-    ):
-        return None
-    (left,), (right,) = attrs["lhs_contracting"], attrs["rhs_contracting"]
-    sizes = (math.prod(result.shape[:-2]), *result.shape[-2:], lhs.shape[left])
-    function = _typed(_product_for(*sizes[1:]), eqn)
-
-    def render(inputs: Sequence[str], outputs: Sequence[str], _: str, size: _Size) -> list[str]:
-        operands = (inputs[0], left == len(batch), inputs[1], right != len(batch))
-        return [_statement(size, function, *sizes, *operands, *outputs)]
-
-    return Routine(0, render)
-
-
-def _product_for(*sizes: int) -> str:
-    if not is_fixed(*sizes):
-        return "any_matmul"
-    return "large_matmul" if math.prod(sizes) >= BLAS_FROM and max(sizes) < 2**31 else "matmul"
-
-
-def _convolution(eqn: Eqn) -> Routine | None:
-    if not has_plain_form(eqn):
-        return None
-    (image, kernel), result = (x.type for x in eqn.inputs), eqn.output.type
-    steps = [math.prod(image.shape[axis + 1 :]) for axis in range(image.ndim)]
-    strides = (1, *eqn.attrs["window_strides"])
-    places = [(count, x * y) for count, x, y in zip(result.shape, steps, strides)]
-    taps = [(n, x * y) for n, x, y in zip(kernel.shape, steps[1:], eqn.attrs["rhs_dilation"])]
-    run = image.shape[-1]
-    while taps and taps[-1][1] == run:  # Neighbours in memory are copied in one go.
-        run *= taps.pop()[0]
-    place_count, tap_count = (math.prod(n for n, _ in axes) for axes in (places, taps))
-    patch_bytes = tap_count * run * image.dtype.numpy.itemsize
-    chunk = max(_PATCH_BYTES // likely(patch_bytes), 48)
-    chunk = min(place_count, chunk) if is_fixed(place_count) else chunk
-
-    def render(
-        inputs: Sequence[str], outputs: Sequence[str], scratch: str, size: _Size
-    ) -> list[str]:
-        sizes = (_lattice(places, size), place_count, _lattice(taps, size), tap_count, run)
-        arguments = (*inputs, *outputs, *sizes, result.shape[-1], chunk, scratch)
-        return [_statement(size, _typed("convolve", eqn), *arguments)]
-
-    return Routine(8 * tap_count + chunk * patch_bytes, render)
-
-
-def _lattice(axes: Sequence[tuple[int, int]], size: _Size) -> str:
-    numbers = ", ".join(f"{size(count)}, {size(step)}" for count, step in axes or [(1, 0)])
-    return f"(uj_lattice){{{len(axes)}, (const size_t[]){{{numbers}}}}}"
 
 
 def _around(shape: Shape, axis: int) -> tuple[int, int, int]:
@@ -244,8 +183,6 @@ _FACTORIZATIONS: dict[str, Callable[[Eqn, int, int], Routine | None]] = {
     "svd": _svd,
 }
 ROUTINES: dict[str, Callable[[Eqn], Routine | None]] = {
-    "dot_general": _dot_general,
-    "conv_general_dilated": _convolution,
     "sort": _sort,
     "top_k": _top_k,
     "fft": _fft,

@@ -47,6 +47,7 @@ class Writer:
         self.in_time_loop = False
         self.depth = 1
         self._chunk: Expr | None = None
+        self._in_tiles = False
         self._temporaries = 0
 
     # Names and memory.
@@ -77,14 +78,16 @@ class Writer:
     def address(self, buffer: Buffer) -> str:
         return "&" * self.is_scalar(buffer) + self.name(buffer)
 
+    def workspace(self) -> str:
+        """In a loop over tiles, the thread's own part of it."""
+        return self.shared_name("own_workspace" if self._in_tiles else "workspace")
+
     def declare(self, buffer: Buffer) -> None:
         type, name = c_type(buffer.dtype), self.name(buffer)
         if buffer not in self.memory.offsets:
             self.line(f"{type} {name}{'' if self.is_scalar(buffer) else f'[{buffer.size}]'};")
             return
-        offset = self.memory.offsets[buffer]
-        place = f"({self.text.formula(offset.form)})" if isinstance(offset, Size) else offset
-        start = f"(char *){self.shared_name('workspace')} + {place}"
+        start = f"(char *){self.workspace()} + {self._offset(self.memory.offsets[buffer])}"
         if self._chunk is not None:
             start += f" + (size_t){self.name(self._chunk)} * {self.text.size(padded_bytes(buffer))}"
         fixed = "" if buffer in self.memory.swapped else "const "
@@ -166,6 +169,26 @@ class Writer:
             (write or partial(self.statements, loop.body))()
         self.in_time_loop = outer
 
+    def _tiles(self, loop: Repeat) -> None:
+        assert loop.counter is not None
+        offset, bytes_each, threads = self.memory.arenas[loop]
+        start = f"(char *){self.workspace()} + {self._offset(offset)}" if bytes_each else ""
+        team = f"num_threads(uj_team({threads}))"
+        self.line(f"UJ_OMP(omp parallel for schedule({self._sharing()}) {team})")
+        self._in_tiles = True
+        with self._braces(self._for(loop.counter)), self.flushing_subnormals("thread_mode"):
+            if bytes_each:
+                self.line(f"void *const {self.workspace()} = {start} + uj_this_thread() * {bytes_each};")
+            self.statements(loop.body, loop.locals)
+        self._in_tiles = False
+
+    def _sharing(self) -> str:
+        """In a loop over time, a thread keeps its chunks, and so their data stays in its cache."""
+        return "static" if self.in_time_loop else "dynamic"
+
+    def _offset(self, offset: int) -> str:
+        return f"({self.text.formula(offset.form)})" if isinstance(offset, Size) else str(offset)
+
     def _statement(self, s: Statement) -> None:
         text = self.text
         match s:
@@ -180,6 +203,8 @@ class Writer:
                 self._store(s)
             case Loop():
                 self._loop(s)
+            case Repeat(threads=True):
+                self._tiles(s)
             case Repeat():
                 self.repeat(s)
             case Leave():
@@ -212,10 +237,8 @@ class Writer:
         if variable.op == "symbol":
             self.named[variable] = self.shared_name(variable.attr)
         if loop.threads:
-            # In a loop over time, a thread keeps its chunks, and so their data stays in its cache.
-            sharing = "static" if self.in_time_loop else "dynamic"
             test = f" if ({self.text(loop.span[1])} > 1)" if loop.span else ""
-            self.line(f"UJ_OMP(omp parallel for schedule({sharing}){test})")
+            self.line(f"UJ_OMP(omp parallel for schedule({self._sharing()}){test})")
             self._chunk = variable
         elif loop.simd:
             self.line("UJ_OMP(omp simd)")

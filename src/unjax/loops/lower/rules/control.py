@@ -19,7 +19,7 @@ from unjax.ops.control import split_at
 _STEPWISE = "a loop reads it step by step"
 
 
-class _State:
+class State:
     """Values that control flow sets: variables for tiny arrays, and buffers for the others."""
 
     def __init__(self, context: Context, results: Sequence[Var], reason: str) -> None:
@@ -71,7 +71,7 @@ def _scan(context: Context, eqn: Eqn) -> list[View]:
     fixed = [context.reread(x, length) for x in consts]
     choices: dict[Buffer, tuple[Buffer, ...]] = {}
     scanned = [_chosen(context, x, choices) or context.precomputed(x, _STEPWISE) for x in xs]
-    state = _State(context, eqn.outputs[:count], "a loop carries it")
+    state = State(context, eqn.outputs[:count], "a loop carries it")
     state.set(initial, declares=True)
     stacks = [context.dense_buffer(var, "a loop stacks it") for var in eqn.outputs[count:]]
     counter = context.pool.symbol(INDEX, "step", (0, length - 1))
@@ -91,7 +91,7 @@ def _scan(context: Context, eqn: Eqn) -> list[View]:
             return View(x.shape[1:], x.element)
         return context.tabulate(x.shape[1:], lambda at: x.at([position, *at]))
 
-    with context.nested() as statements:
+    with context.repeated(fixed) as statements:
         carried = map(counted, map(loop_counters(eqn).get, range(count)), initial, state.views())
         results = context.run(body, [*fixed, *carried, *map(row, scanned)])
         for var, stack, y in zip(eqn.outputs[count:], stacks, results[count:]):
@@ -116,9 +116,9 @@ def _while(context: Context, eqn: Eqn) -> list[View]:
     attrs = eqn.attrs
     *consts, carry = split_at(eqn.inputs, attrs["cond_nconsts"], attrs["body_nconsts"])
     cond_consts, body_consts = ([context.reread(x, 2) for x in group] for group in consts)
-    state = _State(context, eqn.outputs, "a loop carries it")
+    state = State(context, eqn.outputs, "a loop carries it")
     state.set([context.view(x) for x in carry], declares=True)
-    with context.nested() as statements:
+    with context.repeated(cond_consts + body_consts) as statements:
         (proceed,) = context.run(attrs["cond"], cond_consts + state.views())
         statements.append(Leave(proceed.element))
         state.set(context.run(attrs["body"], body_consts + state.views()))
@@ -134,7 +134,7 @@ def _cond(context: Context, eqn: Eqn) -> list[View]:
     if choice.known is not None:
         return context.run(branches[choice.known], operands)
     switch = Switch(choice)
-    state = _State(context, eqn.outputs, "a branch gives it")
+    state = State(context, eqn.outputs, "a branch gives it")
     state.declare()
     for branch in branches:
         with context.nested() as statements:

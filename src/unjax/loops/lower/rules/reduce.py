@@ -86,7 +86,7 @@ def windowed(context: Context, atom: Atom, edge: Expr, config: Sequence[Shape]) 
         return context.reread(atom, 2)
     x = padded(context, context.read(atom), edge, config)
     ready = x.items or x.size == 0 or x.element.op in ("load", "const")
-    return x if ready else context.store(x, "windows slide over it, padded")
+    return x if ready else context.stored_once(x, "windows slide over it, padded", atom)
 
 
 def _windows(context: Context, eqn: Eqn, edges: Iterable[Expr]) -> Terms:

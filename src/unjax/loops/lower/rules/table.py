@@ -2,15 +2,17 @@
 
 from unjax.ir import Eqn
 from unjax.loops.lower.context import Backend, Rule
-from unjax.loops.lower.rules import control, indexing, linalg, reduce, shape
+from unjax.loops.lower.rules import control, indexing, products, reduce, shape, tiles
 from unjax.loops.lower.rules.elementwise import elementwise
+from unjax.loops.lower.rules.routines import call_routine
 
 RULES: dict[str, Rule] = {
     **shape.RULES,
     **indexing.RULES,
     **reduce.RULES,
-    **linalg.RULES,
+    **products.RULES,
     **control.RULES,
+    **tiles.RULES,
 }
 
 
@@ -22,4 +24,4 @@ def has_rule(eqn: Eqn) -> bool:
 def find_rule(backend: Backend, eqn: Eqn) -> Rule:
     if backend.is_elementwise(eqn):
         return elementwise
-    return RULES[eqn.op] if has_rule(eqn) else linalg.call_routine
+    return RULES[eqn.op] if has_rule(eqn) else call_routine
