@@ -23,6 +23,7 @@ from unjax.loops.transform.fuse import fuse
 from unjax.loops.transform.join import join_loops
 from unjax.loops.transform.lanes import mark_vector_loops, spread_reductions
 from unjax.loops.transform.linearize import linearize
+from unjax.loops.transform.registers import sum_in_registers
 from unjax.loops.transform.rows import batch_rows
 from unjax.loops.transform.shrink import shrink_buffers
 from unjax.loops.transform.threads import add_threads
@@ -78,6 +79,7 @@ def _schedule(block: Block, backend: Backend, reshapes: bool) -> Schedule:
             statements[:] = spread_reductions(statements)
         statements[:] = distribute_loops(statements, backend.cost)
         statements[:] = add_threads(statements, backend.cost, around)
+        statements[:] = sum_in_registers(statements)
     mark_vector_loops(body)
     verify_accesses(body)
     body = linearize(context.pool, body)

@@ -87,6 +87,7 @@ SMALLEST_TILED_BYTES = 1 << 18  # A smaller array stays in the cache however it 
 FEW_LANES = 8  # For a reduction too short to fill all the lanes twice.
 LONG_FOLDED_ROW = 2048  # The lanes of a shorter row are joined by halves, as that time then counts.
 SHORTEST_VECTOR_LOOP = 4  # A shorter loop is not vectorised.
+MOST_REGISTER_BYTES = 1 << 10  # Of the sums that stay in registers while a loop adds to them.
 
 # Threads.
 THREADED_WORK = 1 << 21  # Enough for threads: about 100 µs, against some 10 to wake one.

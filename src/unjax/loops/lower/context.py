@@ -21,7 +21,7 @@ from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.cost import Cost, cost_of, cost_of_node
 from unjax.loops.ir.expr import Buffer, Expr, Pool, strides_of, walk
-from unjax.loops.ir.nest import is_tiny_axis, nest, preferred_strides
+from unjax.loops.ir.nest import nest, preferred_strides
 from unjax.loops.ir.product import Product
 from unjax.loops.ir.statements import Copy, Let, Order, Pointer, Routine, Statement, Store
 from unjax.loops.lower.invariants import OpenLoop, outermost_unchanging
@@ -37,6 +37,14 @@ _TOO_LONG = "its expression is very long"
 _EXACT_COST = 4  # A costlier operation is an approximation, whose bits may differ between loops.
 
 
+class Transform(NamedTuple):
+    """A Fourier transform's routine, which takes the operand and its tables."""
+
+    run: Routine
+    fill_tables: Routine
+    table_size: int  # In complex numbers.
+
+
 class Backend(NamedTuple):
     """What the lowering needs to know of the target."""
 
@@ -46,6 +54,7 @@ class Backend(NamedTuple):
     routine: Callable[[Eqn], Routine | None]
     product: Callable[[Product], Routine]
     packing: Callable[[Product], Routine]  # Lays out the right factor for many products.
+    transform: Callable[[Eqn, int, int], Transform]  # Given the sizes outside and inside its axis.
 
 
 class Context:
@@ -404,8 +413,8 @@ def _is_plain(element: Expr) -> bool:
 
 
 def _is_interleaved(view: View) -> bool:
-    """Whether it is stored as `[N, 3]` is: with tiny axes inside the long one."""
-    long = [v for v in view.axes if not is_tiny_axis(v.extent) and v in view.element.needs]
+    """Whether it is stored as `[N, 3]` is: with short axes inside the long one."""
+    long = [v for v in view.axes if v.likely_extent >= tuning.LONG_LOOP and v in view.element.needs]
     if view.element.op != "load" or not long or long[-1].likely_extent < tuning.MANY_READS:
         return False
     slope = index.likely_slope(index.offset_of(view.element), long[-1])

@@ -21,9 +21,14 @@ def in_memory_order(element: Expr, variables: Sequence[Expr]) -> list[Expr]:
 
 def strides_like(element: Expr, axes: Sequence[Expr], shape: Shape) -> Shape:
     """Dense strides for an array with these elements, which follow those of its source."""
+    return strides_of(shape, order_like(element, axes))
+
+
+def order_like(element: Expr, axes: Sequence[Expr]) -> list[int]:
+    """The positions of an array's axes, slowest first. Those of length 1 stay where they are."""
     live = in_memory_order(element, [v for v in axes if v.op == "symbol"])
     ranked = iter(axes.index(v) for v in live)
-    return strides_of(shape, [next(ranked) if v in live else at for at, v in enumerate(axes)])
+    return [next(ranked) if v in live else at for at, v in enumerate(axes)]
 
 
 def steps_of(element: Expr, variables: Sequence[Expr]) -> list[int] | None:

@@ -59,6 +59,9 @@ class Estimates:
             in_lanes += work * _has_only_short_rows(part, own)
             if work >= negligible and part.op in PRODUCTS and calls_routine(part):
                 most = min(most, _most_for_product(part, own, times > 1))
+            if work >= negligible and part.op == "fft":
+                rows = part.output.type.size // part.output.type.shape[-1]
+                most = min(most, rows // tuning.LANES)
         if in_lanes >= max(negligible, tiled // tuning.MINOR_SHARE):
             most = min(most, extent_of(eqn, split) // tuning.FEWEST_TILE_LANES)
         if eqn.op in CONTROL:  # What lacks the axis is done again for each tile, without vectors.

@@ -51,7 +51,7 @@ def choose_tiling(region: Region, estimates: Estimates, enough: int) -> Tiling |
 
 def _length(units: int, most: int, wanted: int) -> int:
     """Near to that of `wanted` tiles. One that leaves no rest and fills its vectors is better."""
-    ideal, shortest, longest = units / wanted, -(-units // most), units // tuning.FEWEST_TILES
+    ideal, shortest, longest = units / wanted, units // most, units // tuning.FEWEST_TILES
 
     def penalty(length: int) -> float:
         tiles, rest = divmod(units, length)

@@ -10,10 +10,10 @@ the order of a sum is the same on every machine.
 from dataclasses import replace
 
 from unjax.loops import tuning
-from unjax.loops.ir import scalar
+from unjax.loops.ir import index, scalar
 from unjax.loops.ir.expr import Buffer, Expr
 from unjax.loops.ir.statements import Accumulate, Loop, Statement, Store
-from unjax.loops.ir.uses import substituted
+from unjax.loops.ir.uses import accesses, substituted
 from unjax.loops.ir.walks import loops_in
 
 
@@ -102,4 +102,11 @@ def _joined(merges: list[Accumulate], lane: Expr, depth: int, fewest: int) -> li
 def mark_vector_loops(body: list[Statement]) -> None:
     for loop in loops_in(body):
         if loop.order == "any" and loop.is_innermost:
-            loop.simd = loop.variable.likely_extent >= tuning.SHORTEST_VECTOR_LOOP
+            is_long = loop.variable.likely_extent >= tuning.SHORTEST_VECTOR_LOOP
+            loop.simd = is_long and not _skips_complex_numbers(loop)
+
+
+def _skips_complex_numbers(loop: Loop) -> bool:
+    """To vectorise that, gcc would load all that lies between them too."""
+    offsets = (index.offset_of(x) for x in accesses(loop.body) if x.dtype.kind == "c")
+    return any(abs(index.likely_slope(x, loop.variable) or 0) > tuning.LANES for x in offsets)

@@ -10,14 +10,23 @@
 
 #define UJ_FAR_ANGLE_f64 0x1p20
 
-/* exp(x - n log 2) - 1, where that argument is within log(2) / 2 of zero. */
-UJ_INLINE double uj_expm1_rest_f64(double x, double n) {
+/* (exp(r) - 1 - r) / r^2, for r within log(2) / 2 of zero. */
+UJ_INLINE double uj_exp_curve_f64(double r) {
     static const double c[] = {
         2.5114063954123878e-08, 2.762566766516043e-07, 2.7557229379522457e-06,
         2.4801506401948236e-05, 0.00019841269901251028, 0.0013888888930393532,
         0.008333333333315523, 0.041666666666581455, 0.16666666666666685, 0.5000000000000004};
-    double r = (x - n * 0x1.62e42fefa38p-1) - n * 0x1.ef35793c7673p-45;
-    return r * r * uj_horner_f64(c, UJ_COUNT(c), r) + r;
+    return uj_horner_f64(c, UJ_COUNT(c), r);
+}
+
+/* log 2 in two parts. The product of the first with an exponent is exact. */
+#define UJ_LOG2_HEAD 0x1.62e42fefa38p-1
+#define UJ_LOG2_TAIL 0x1.ef35793c7673p-45
+
+/* exp(x - n log 2) - 1, where that argument is within log(2) / 2 of zero. */
+UJ_INLINE double uj_expm1_rest_f64(double x, double n) {
+    double r = (x - n * UJ_LOG2_HEAD) - n * UJ_LOG2_TAIL;
+    return r * r * uj_exp_curve_f64(r) + r;
 }
 
 /* A number below 2^52 as a double. Few processors convert vectors of 64-bit integers. */
@@ -37,9 +46,55 @@ UJ_INLINE double uj_log_normal_f64(double x) {
     return n * 0.6931471805599453 + (f - s * (f - z * uj_horner_f64(c, UJ_COUNT(c), z)));
 }
 
+/* The first 26 bits of a number. The product of two of these is exact. */
+UJ_INLINE double uj_head_f64(double x) {
+    return uj_from_bits_f64(uj_bits_f64(x) & ~(uint64_t)0x7ffffff);
+}
+
+/* log x to 64 bits, as a head and `*tail`, for a positive normal x = 2^n m. With
+   s = (m - 1) / (m + 1), log m is 2/3 s (3 + s^2 + 3/5 s^4 + ...). */
+UJ_INLINE double uj_long_log_f64(double x, double *tail) {
+    static const double c[] = {3. / 25, 3. / 23, 3. / 21, 3. / 19, 3. / 17, 3. / 15,
+                               3. / 13, 3. / 11, 3. / 9,  3. / 7,  3. / 5};
+    uint64_t biased = (uj_bits_f64(x) + (0x3ff0000000000000u - 0x3fe6a09e667f3bcdu)) >> 52;
+    double n = uj_exactly_f64(biased) - 1023;
+    double m = uj_from_bits_f64(uj_bits_f64(x) - ((biased - 1023) << 52));
+    double inverse = 1 / (m + 1), sum = uj_head_f64(m + 1), s_head = uj_head_f64((m - 1) * inverse);
+    double s_tail = (((m - 1) - s_head * sum) - s_head * (m - (sum - 1))) * inverse;
+    double s = s_head + s_tail, z = s * s, square = s_head * s_head;
+    double rest = z * z * uj_horner_f64(c, UJ_COUNT(c), z) + s_tail * (s_head + s);
+    double series = uj_head_f64(3 + square + rest), series_tail = rest - ((series - 3) - square);
+    double exact = s_head * series, small = s_tail * series + series_tail * s;
+    double product = uj_head_f64(exact + small), product_tail = small - (product - exact);
+    exact = product * 0x1.555555p-1;
+    small = product * 0x1.5555555555555p-27 + product_tail * (2. / 3) + n * UJ_LOG2_TAIL;
+    double head = uj_head_f64(n * UJ_LOG2_HEAD + exact + small);
+    *tail = ((n * UJ_LOG2_HEAD - head) + exact) + small;
+    return head;
+}
+
+/* x^y for x >= 0. Only the last addition rounds by much, so 10^2 is 100. */
+UJ_INLINE double uj_pow_size_f64(double x, double y) {
+    double log_tail, log_head = uj_long_log_f64(x, &log_tail), y_head = uj_head_f64(y);
+    double head = y_head * log_head, tail = (y - y_head) * log_head + y * log_tail;
+    double n = ((head + tail) * 1.4426950408889634 + UJ_ROUNDER_f64) - UJ_ROUNDER_f64;
+    head -= n * UJ_LOG2_HEAD, tail -= n * UJ_LOG2_TAIL;
+    double r = head + tail, first = 1 + head;
+    double mantissa = first + ((((1 - first) + head) + tail) + r * r * uj_exp_curve_f64(r));
+    double half = n / 2 + UJ_ROUNDER_f64, other = (n - (half - UJ_ROUNDER_f64)) + UJ_ROUNDER_f64;
+    double size = uj_scale_f64(mantissa, half) * uj_scale_f64(1, other);
+    double edge = uj_select_f64(x < DBL_MIN, -(double)INFINITY, x);
+    double rough = y * uj_select_f64((x >= DBL_MIN) & (x <= DBL_MAX), log_head, edge);
+    return uj_select_f64(fabs(rough) < 800, size, uj_select_f64(rough < 0, 0, rough + (double)INFINITY));
+}
+
 /* x - n pi/2; the first two products are exact for n < 2^20. */
 UJ_INLINE double uj_minus_quarters_f64(double x, double n) {
     return ((x - n * 0x1.921fb544p+0) - n * 0x1.0b4611a6p-34) - n * 0x1.3198a2e037073p-69;
+}
+
+UJ_INLINE uint64_t uj_choose_word(uint64_t bits, int bit, uint64_t set, uint64_t clear) {
+    return clear ^ ((set ^ clear) & (0 - (bits >> bit & 1)));
 }
 
 /* The fraction of x / 2pi, in units of 2^-64, for x >= 1: the mantissa times the 128 binary digits
@@ -52,8 +107,17 @@ UJ_INLINE uint64_t uj_turn_f64(double x) {
         0xe25fff7816603fbcu, 0xbc462d6829b47db4u, 0xd9fb3c9f2c26dd3du, 0x18fd9a797fa8b5d4u,
         0x9eeb1faf97c5ecf4u, 0x1ce7de294a4ba9afu};
     uint64_t bits = uj_bits_f64(x), mantissa = (bits & 0xfffffffffffffu) | (uint64_t)1 << 52;
-    uint64_t skipped = (bits >> 52) - 1023, shift = skipped & 63, word = skipped >> 6 & 15;
-    uint64_t a = digits[word], b = digits[word + 1], c = digits[word + 2];
+    uint64_t skipped = (bits >> 52) - 1023, shift = skipped & 63, words[10];
+    /* Three neighbours are chosen bit by bit, as vectors are slow to read a table. */
+    UJ_UNROLL
+    for (int i = 0; i < 10; i++) words[i] = uj_choose_word(skipped, 9, digits[i + 8], digits[i]);
+    UJ_UNROLL
+    for (int i = 0; i < 6; i++) words[i] = uj_choose_word(skipped, 8, words[i + 4], words[i]);
+    UJ_UNROLL
+    for (int i = 0; i < 4; i++) words[i] = uj_choose_word(skipped, 7, words[i + 2], words[i]);
+    UJ_UNROLL
+    for (int i = 0; i < 3; i++) words[i] = uj_choose_word(skipped, 6, words[i + 1], words[i]);
+    uint64_t a = words[0], b = words[1], c = words[2];
     uint64_t high = a << shift | b >> 1 >> (63 - shift), low = b << shift | c >> 1 >> (63 - shift);
     double half = uj_exactly_f64(mantissa >> 1) * uj_exactly_f64(low >> 12) * 0x1p-52;
     return mantissa * high + 2 * (uj_bits_f64(half + 0x1p52) - uj_bits_f64(0x1p52));
@@ -140,3 +204,5 @@ UJ_INLINE double uj_erf_inv_ratio_f64(double w) {
     double outer = uj_horner_f64(tail, UJ_COUNT(tail), sqrt(fabs(w)) - 4.25);
     return w < 6.25 ? inner : outer;
 }
+
+UJ_INLINE double uj_soonest_tanh_f64(double x) { return uj_tanh_f64(x); }

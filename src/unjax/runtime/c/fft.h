@@ -21,39 +21,63 @@ static void uj_fill_roots_T(T *roots, size_t count, size_t n) {
     }
 }
 
+/* A complex number in each lane. */
+typedef struct {
+    uj_vector_R re, im;
+} uj_lanes_T;
+
+UJ_INLINE uj_lanes_T uj_lanes_add_T(uj_lanes_T a, uj_lanes_T b) {
+    return (uj_lanes_T){a.re + b.re, a.im + b.im};
+}
+
+UJ_INLINE uj_lanes_T uj_lanes_sub_T(uj_lanes_T a, uj_lanes_T b) {
+    return (uj_lanes_T){a.re - b.re, a.im - b.im};
+}
+
+UJ_INLINE uj_lanes_T uj_lanes_times_T(uj_lanes_T a, T z) {
+    const R re = uj_real_T(z), im = uj_imag_T(z);
+    return (uj_lanes_T){a.re * re - a.im * im, a.re * im + a.im * re};
+}
+
 /* The transform of a few values, in place; their number is 4 or a prime. */
-UJ_INLINE void uj_butterfly_T(size_t radix, T *v, const T *roots, size_t gap) {
+UJ_INLINE void uj_butterfly_T(size_t radix, uj_lanes_T *v, const T *roots, size_t gap) {
     if (radix % 2 == 0) {
-        T even = v[0] + v[radix / 2], first = v[0] - v[radix / 2];
+        uj_lanes_T even = uj_lanes_add_T(v[0], v[radix / 2]), first = uj_lanes_sub_T(v[0], v[radix / 2]);
         if (radix == 2) {
             v[0] = even, v[1] = first;
             return;
         }
-        T odd = v[1] + v[3], second = v[1] - v[3];
-        T turned = uj_complex_R(uj_imag_T(second), -uj_real_T(second));
-        v[0] = even + odd, v[1] = first + turned, v[2] = even - odd, v[3] = first - turned;
+        uj_lanes_T odd = uj_lanes_add_T(v[1], v[3]), second = uj_lanes_sub_T(v[1], v[3]);
+        uj_lanes_T turned = {second.im, -second.re};
+        v[0] = uj_lanes_add_T(even, odd), v[1] = uj_lanes_add_T(first, turned);
+        v[2] = uj_lanes_sub_T(even, odd), v[3] = uj_lanes_sub_T(first, turned);
         return;
     }
     /* Opposite elements have conjugate roots, so their sums and differences take real factors. */
-    T sums[UJ_LARGEST_RADIX / 2 + 1], differences[UJ_LARGEST_RADIX / 2 + 1], start = v[0];
+    uj_lanes_T sums[UJ_LARGEST_RADIX / 2 + 1], differences[UJ_LARGEST_RADIX / 2 + 1], start = v[0];
     UJ_UNROLL_4
-    for (size_t j = 1; j <= radix / 2; j++)
-        sums[j] = v[j] + v[radix - j], differences[j] = v[j] - v[radix - j], v[0] += sums[j];
+    for (size_t j = 1; j <= radix / 2; j++) {
+        sums[j] = uj_lanes_add_T(v[j], v[radix - j]);
+        differences[j] = uj_lanes_sub_T(v[j], v[radix - j]);
+        v[0] = uj_lanes_add_T(v[0], sums[j]);
+    }
     UJ_UNROLL_4
     for (size_t k = 1; k <= radix / 2; k++) {
-        T even = start, odd = 0;
+        uj_lanes_T even = start, turned = {{0}, {0}};
         UJ_UNROLL_4
-        for (size_t j = 1; j <= radix / 2; j++) {
-            T root = roots[j * k % radix * gap];
-            even += sums[j] * uj_real_T(root), odd += differences[j] * uj_imag_T(root);
+        for (size_t j = 1, power = k; j <= radix / 2; j++, power += k) {
+            if (power >= radix) power -= radix;
+            const R re = uj_real_T(roots[power * gap]), im = uj_imag_T(roots[power * gap]);
+            even.re += sums[j].re * re, even.im += sums[j].im * re;
+            turned.re -= differences[j].im * im, turned.im += differences[j].re * im;
         }
-        T turned = uj_complex_R(-uj_imag_T(odd), uj_real_T(odd));
-        v[k] = even + turned, v[radix - k] = even - turned;
+        v[k] = uj_lanes_add_T(even, turned), v[radix - k] = uj_lanes_sub_T(even, turned);
     }
 }
 
 /* Several rows are transformed side by side, so that loops fill their vectors. Element i of row j
-   is at i * width + j, and its imaginary part lies `plane` further on. */
+   is at i * width + j, and its imaginary part lies `plane` further on. A plane has a vector to
+   spare at its end, as a short run is read and written as a whole one. */
 typedef struct {
     size_t length, width, plane;
     const T *roots;
@@ -65,29 +89,34 @@ UJ_INLINE void uj_set_split_T(R *x, size_t plane, T z) {
     x[0] = uj_real_T(z), x[plane] = uj_imag_T(z);
 }
 
-/* One butterfly, from x to y, with its twiddle factors at every `turn` roots. */
-UJ_INLINE void uj_fft_step_T(size_t radix, uj_fft_plan_T plan, const R *x, R *y, size_t run,
-                             size_t gap, size_t turn) {
-    T v[UJ_LARGEST_RADIX];
-    v[0] = uj_get_split_T(x, plan.plane);
-    UJ_UNROLL_4
-    for (size_t j = 1; j < radix; j++) v[j] = uj_get_split_T(x + j * gap * plan.width, plan.plane);
-    uj_butterfly_T(radix, v, plan.roots, gap);
-    uj_set_split_T(y, plan.plane, v[0]);
-    UJ_UNROLL_4
-    for (size_t k = 1; k < radix; k++)
-        uj_set_split_T(y + k * run, plan.plane, uj_mul_T(v[k], plan.roots[k * turn]));
+UJ_INLINE uj_lanes_T uj_get_lanes_T(const R *x, size_t plane) {
+    return (uj_lanes_T){uj_load_R(x), uj_load_R(x + plane)};
+}
+
+UJ_INLINE void uj_set_lanes_T(R *x, size_t plane, uj_lanes_T z) {
+    uj_store_R(x, z.re), uj_store_R(x + plane, z.im);
 }
 
 /* One pass of Stockham's algorithm: `stride` transforms of length radix * m become radix times as
-   many of length m. */
+   many of length m. A run's last vector comes first, so that what it spills is written over. */
 UJ_INLINE void uj_fft_pass_T(size_t radix, size_t m, size_t stride, uj_fft_plan_T plan,
                              const R *restrict x, R *restrict y) {
-    const size_t run = stride * plan.width;
+    const size_t run = stride * plan.width, last = (run - 1) / UJ_LANES_R * UJ_LANES_R;
     for (size_t p = 0; p < m; p++, x += run, y += radix * run) {
-        UJ_OMP(omp simd)
-        for (size_t q = 0; q < run; q++)
-            uj_fft_step_T(radix, plan, x + q, y + q, run, m * stride, p * stride);
+        for (size_t q = last + UJ_LANES_R; q > 0;) {
+            uj_lanes_T v[UJ_LARGEST_RADIX];
+            q -= UJ_LANES_R;
+            v[0] = uj_get_lanes_T(x + q, plan.plane);
+            UJ_UNROLL_4
+            for (size_t j = 1; j < radix; j++) v[j] = uj_get_lanes_T(x + q + j * m * run, plan.plane);
+            uj_butterfly_T(radix, v, plan.roots, m * stride);
+            uj_set_lanes_T(y + q, plan.plane, v[0]);
+            UJ_UNROLL_4
+            for (size_t k = 1; k < radix; k++) {
+                if (p) v[k] = uj_lanes_times_T(v[k], plan.roots[k * p * stride]);
+                uj_set_lanes_T(y + q + k * run, plan.plane, v[k]);
+            }
+        }
     }
 }
 
@@ -154,98 +183,143 @@ static void uj_untangle_T(uj_fft_plan_T plan, size_t n, size_t count, const T *t
     for (size_t k = 0; k < count; k++) {
         const R *near = x + k * plan.width, *far = x + (n - k) * plan.width;
         const T turn = uj_complex_R(uj_imag_T(turns[k]), -uj_real_T(turns[k]));
-        UJ_OMP(omp simd)
-        for (size_t j = 0; j < plan.width; j++) {
-            const T a = uj_get_split_T(near + j, plan.plane);
-            const T b = uj_conj_T(uj_get_split_T(far + j, plan.plane));
-            uj_set_split_T(y + k * plan.width + j, plan.plane, a + b + uj_mul_T(turn, a - b));
+        for (size_t j = 0; j < plan.width; j += UJ_LANES_R) {
+            uj_lanes_T a = uj_get_lanes_T(near + j, plan.plane), b = uj_get_lanes_T(far + j, plan.plane);
+            b.im = -b.im;
+            const uj_lanes_T odd = uj_lanes_times_T(uj_lanes_sub_T(a, b), turn);
+            uj_set_lanes_T(y + k * plan.width + j, plan.plane, uj_lanes_add_T(uj_lanes_add_T(a, b), odd));
         }
     }
 }
 
-/* The rows of a group share cache sets, so each is read or written a whole line at a time. */
-#define UJ_FFT_TILE 16
-
-/* Sets the planes from rows of n pairs of numbers, and multiplies the second of each by `sign`. */
-static void uj_split_rows_T(uj_fft_plan_T plan, size_t n, R sign, const R *rows, R *planes) {
-    for (size_t start = 0; start < n; start += UJ_FFT_TILE)
-        for (size_t j = 0; j < plan.width; j++)
-            for (size_t i = start; i < uj_smaller(start + UJ_FFT_TILE, n); i++) {
-                planes[i * plan.width + j] = rows[2 * (j * n + i)];
-                planes[i * plan.width + j + plan.plane] = rows[2 * (j * n + i) + 1] * sign;
-            }
+/* Sets the planes from n pairs of numbers for each row, and multiplies the second of each pair by
+   `sign`. The rows lie side by side, `inner` in all, unless that is 1. Those of a real array take
+   their pairs from two lines. */
+static void uj_split_T(uj_fft_plan_T plan, size_t n, size_t inner, bool real, R sign, const R *x,
+                       R *restrict planes, R *spare) {
+    const size_t width = plan.width;
+    if (inner == 1 && width > 1) {
+        uj_transpose_R(width, 2 * n, x, 2 * n, spare, width);
+        x = spare, inner = width, real = true;
+    }
+    const size_t lines = inner == 1 ? 1 : n, run = inner == 1 ? n : width;
+    for (size_t i = 0; i < lines; i++, x += 2 * inner, planes += width) {
+        R *const re = planes, *const im = planes + plan.plane;
+        size_t j = 0;
+        if (real && inner > 1) {
+            for (; j + UJ_LANES_R <= run; j += UJ_LANES_R)
+                uj_store_R(re + j, uj_load_R(x + j)), uj_store_R(im + j, uj_load_R(x + inner + j) * sign);
+            for (; j < run; j++) re[j] = x[j], im[j] = x[inner + j] * sign;
+            continue;
+        }
+        for (; j + UJ_LANES_R <= run; j += UJ_LANES_R) {
+            UJ_OMP(omp simd)
+            for (size_t k = 0; k < UJ_LANES_R; k++) re[j + k] = x[2 * (j + k)], im[j + k] = x[2 * (j + k) + 1] * sign;
+        }
+        for (; j < run; j++) re[j] = x[2 * j], im[j] = x[2 * j + 1] * sign;
+    }
 }
 
 /* The reverse, with a factor on both numbers. */
-static void uj_join_rows_T(uj_fft_plan_T plan, size_t n, R sign, R scale, const R *planes,
-                           R *rows) {
-    for (size_t start = 0; start < n; start += UJ_FFT_TILE)
-        for (size_t j = 0; j < plan.width; j++)
-            for (size_t i = start; i < uj_smaller(start + UJ_FFT_TILE, n); i++) {
-                rows[2 * (j * n + i)] = planes[i * plan.width + j] * scale;
-                rows[2 * (j * n + i) + 1] =
-                    planes[i * plan.width + j + plan.plane] * (sign * scale);
-            }
+static void uj_join_T(uj_fft_plan_T plan, size_t n, size_t inner, bool real, R sign, R scale,
+                      const R *restrict planes, R *y, R *spare) {
+    const size_t width = plan.width;
+    if (inner == 1 && width > 1) {
+        uj_join_T(plan, n, width, true, sign, scale, planes, spare, NULL);
+        uj_transpose_R(2 * n, width, spare, width, y, 2 * n);
+        return;
+    }
+    const size_t lines = inner == 1 ? 1 : n, run = inner == 1 ? n : width;
+    sign *= scale;
+    for (size_t i = 0; i < lines; i++, y += 2 * inner, planes += width) {
+        const R *const re = planes, *const im = planes + plan.plane;
+        size_t j = 0;
+        if (real && inner > 1) {
+            for (; j + UJ_LANES_R <= run; j += UJ_LANES_R)
+                uj_store_R(y + j, uj_load_R(re + j) * scale), uj_store_R(y + inner + j, uj_load_R(im + j) * sign);
+            for (; j < run; j++) y[j] = re[j] * scale, y[inner + j] = im[j] * sign;
+            continue;
+        }
+        for (; j + UJ_LANES_R <= run; j += UJ_LANES_R) {
+            UJ_OMP(omp simd)
+            for (size_t k = 0; k < UJ_LANES_R; k++) y[2 * (j + k)] = re[j + k] * scale, y[2 * (j + k) + 1] = im[j + k] * sign;
+        }
+        for (; j < run; j++) y[2 * j] = re[j] * scale, y[2 * j + 1] = im[j] * sign;
+    }
 }
 
-/* Transforms the plan.width rows from `row` on. An inverse is the forward transform between two
-   conjugations. */
-static void uj_fft_group_T(uj_fft_plan_T plan, size_t n, size_t row, bool inverse, bool real,
-                           const R *x, R *y, const T *turns, const T *tables, R *work) {
+/* The length that is transformed: n if that has only small factors, or else a power of two. */
+static size_t uj_fft_length(size_t n) {
+    size_t rest = n, padded = 1;
+    for (size_t factor = 2; factor <= UJ_LARGEST_RADIX && rest > 1; factor++)
+        while (rest % factor == 0) rest /= factor;
+    if (rest <= 1) return n;
+    while (padded < 2 * n - 1) padded *= 2;
+    return padded;
+}
+
+/* What uj_fft_T needs for rows of n complex numbers, or of 2 n real ones. With p for
+   uj_fft_length(n), the tables hold 3 n + 2 p + 1 elements. Where p is not n, 2 p + 64 more follow
+   them, to work in. */
+static void uj_fft_tables_T(size_t n, bool real, void *tables) {
+    const size_t padded = uj_fft_length(n), plane = padded + 32;
+    T *const roots = tables, *const turns = roots + padded, *const chirps = turns + n + 1;
+    uj_fill_roots_T(roots, padded, padded);
+    if (real) uj_fill_roots_T(turns, n, 2 * n), turns[n] = -1;
+    if (padded == n) return;
+    R *const work = (R *)(chirps + 2 * n + padded);
+    uj_fill_chirp_T((uj_fft_plan_T){padded, 1, plane, roots}, n, chirps, work, work + 2 * plane);
+}
+
+/* Transforms plan.width rows. An inverse is the forward transform between two conjugations. */
+static void uj_fft_group_T(uj_fft_plan_T plan, size_t n, size_t inner, bool inverse, bool real,
+                           const R *x, R *y, R *work) {
     const size_t taken = n + (real && inverse), given = n + (real && !inverse);
     const R sign = inverse ? -1 : 1, scale = 1 / (R)((inverse ? n : 1) * (real ? 2 : 1));
+    const T *const turns = plan.roots + plan.length;
     R *other = work + 2 * plan.plane;
-    uj_split_rows_T(plan, taken, sign, x + 2 * row * taken, taken > n ? other : work);
     if (taken > n) {
+        uj_split_T(plan, taken, inner, false, sign, x, other, work);
         for (size_t j = plan.plane; j < plan.plane + plan.width; j++)
             other[j] = other[j + n * plan.width] = 0; /* The two ends of the spectrum are real. */
         uj_untangle_T(plan, n, n, turns, other, work);
+    } else {
+        uj_split_T(plan, taken, inner, real, sign, x, work, other);
     }
     R *result = plan.length == n ? uj_fft_smooth_T(plan, work, other)
-                                 : uj_fft_chirped_T(plan, n, tables, work, other);
+                                 : uj_fft_chirped_T(plan, n, turns + n + 1, work, other);
+    R *spare = result == work ? other : work;
     if (given > n) {
-        R *spectrum = result == work ? other : work;
         for (size_t j = 0; j < plan.width; j++)
             uj_set_split_T(result + n * plan.width + j, plan.plane,
                            uj_get_split_T(result + j, plan.plane));
-        uj_untangle_T(plan, n, given, turns, result, spectrum);
-        result = spectrum;
+        uj_untangle_T(plan, n, given, turns, result, spare);
+        uj_join_T(plan, given, inner, false, sign, scale, spare, y, result);
+    } else {
+        uj_join_T(plan, given, inner, real, sign, scale, result, y, spare);
     }
-    uj_join_rows_T(plan, given, sign, scale, result, y + 2 * row * given);
 }
 
-/* Transforms `count` rows of n > 0 complex numbers, or of 2 n real ones, `width` rows at a time,
-   in `teams` that can run at once. `padded` is n if that has only small factors, or else such a
-   number of at least 2 n - 1. A plane is at least (padded + 1) width. The scratch holds 5 padded
-   elements, and 2 planes for each team. */
-static void uj_fft_T(size_t count, size_t n, size_t padded, size_t width, size_t plane,
-                     size_t teams, bool inverse, bool real, const void *x, void *y, void *scratch) {
-    T *roots = scratch, *turns = roots + padded, *tables = turns + n + 1;
-    R *work = (R *)(roots + 5 * padded);
-    const uj_fft_plan_T plan = {padded, width, plane, roots};
-    uj_fill_roots_T(roots, padded, padded);
-    if (real) uj_fill_roots_T(turns, n, 2 * n), turns[n] = -1;
-    if (padded != n) uj_fill_chirp_T(plan, n, tables, work, work + 2 * plane);
+/* Transforms the middle axis of x[outer, n, inner], or of a real x[outer, 2 n, inner]. It takes
+   `width` rows at a time, in `teams` that can run at once. A plane is at least
+   (uj_fft_length(n) + 1) width + 16 numbers, and the scratch holds 4 planes for each team. */
+static void uj_fft_T(size_t outer, size_t n, size_t inner, size_t width, size_t plane, size_t teams,
+                     bool inverse, bool real, const void *x, const void *tables, void *y,
+                     void *scratch) {
+    const size_t taken = 2 * (n + (real && inverse)), given = 2 * (n + (real && !inverse));
+    const size_t row = inner == 1 ? outer : inner, each = (row + width - 1) / width;
+    const size_t groups = n ? (inner == 1 ? 1 : outer) * each : 0, padded = uj_fft_length(n);
     UJ_OMP(omp parallel for schedule(dynamic) if (teams > 1))
     for (size_t team = 0; team < teams; team++) {
         uj_fp_mode mode = uj_flush_subnormals();
-        for (size_t row = team * width; row < count; row += teams * width) {
-            uj_fft_plan_T group = plan;
-            group.width = uj_smaller(width, count - row);
-            uj_fft_group_T(group, n, row, inverse, real, x, y, turns, tables,
-                           work + team * 4 * plane);
+        for (size_t group = team * groups / teams; group < (team + 1) * groups / teams; group++) {
+            const size_t first = group % each * width, set = group / each * inner;
+            const size_t from = inner == 1 ? taken : real && !inverse ? 1 : 2;
+            const size_t to = inner == 1 ? given : real && inverse ? 1 : 2;
+            const uj_fft_plan_T plan = {padded, uj_smaller(width, row - first), plane, tables};
+            uj_fft_group_T(plan, n, inner, inverse, real, (const R *)x + set * taken + first * from,
+                           (R *)y + set * given + first * to, (R *)scratch + team * 4 * plane);
         }
         uj_restore_subnormals(mode);
     }
-}
-
-/* The same for a length that is known only now. Planes and scratch allow for padded = 4 n. */
-static void uj_any_fft_T(size_t count, size_t n, size_t width, size_t plane, size_t teams,
-                         bool inverse, bool real, const void *x, void *y, void *scratch) {
-    if (!count || !n) return;
-    size_t rest = n, padded = 1;
-    for (size_t factor = 2; factor <= UJ_LARGEST_RADIX; factor++)
-        while (rest % factor == 0) rest /= factor;
-    while (padded < 2 * n - 1) padded *= 2;
-    uj_fft_T(count, n, rest == 1 ? n : padded, width, plane, teams, inverse, real, x, y, scratch);
 }

@@ -130,16 +130,16 @@ static void uj_lu_T(size_t m, size_t n, const T *a, T *lu, int32_t *pivots, int3
     }
 }
 
-/* Solves for some `columns` of b[n, width]. */
-static void uj_substitute_T(size_t n, size_t columns, size_t width, bool lower, bool unit_diagonal,
-                            const T *a, const T *b, T *x) {
+/* Replaces x[n, columns] by the solution of a y = x. The rows of each are `down` apart. */
+static void uj_substitute_T(size_t n, size_t columns, bool lower, bool unit_diagonal, const T *a,
+                            size_t a_down, T *x, size_t down) {
     for (size_t step = 0; step < n; step++) {
         size_t i = lower ? step : n - 1 - step, first = lower ? 0 : i + 1;
-        const T *known = x + first * width, *factors = a + i * n + first, pivot = a[i * n + i];
-        T *row = x + i * width;
-        for (size_t j = 0; j < columns; j++) row[j] = b[i * width + j];
-        if (width == 1 && sizeof(T) == sizeof(R)) *row -= uj_dot_T(step, factors, known);
-        else uj_subtract_rows_T(columns, step, factors, known, width, row);
+        const T *known = x + first * down, *factors = a + i * a_down + first;
+        const T pivot = a[i * a_down + i];
+        T *row = x + i * down;
+        if (down == 1 && sizeof(T) == sizeof(R)) *row -= uj_dot_T(step, factors, known);
+        else uj_subtract_rows_T(columns, step, factors, known, down, row);
         if (unit_diagonal) continue;
         UJ_OMP(omp simd)
         for (size_t j = 0; j < columns; j++) row[j] = uj_div_T(row[j], pivot);
@@ -149,15 +149,15 @@ static void uj_substitute_T(size_t n, size_t columns, size_t width, bool lower, 
 /* Solves a[n, n] x = b[n, width], a strip at a time, which stays in the cache. */
 static void uj_triangular_solve_T(size_t n, size_t width, bool lower, bool unit_diagonal,
                                   const T *a, const T *b, T *x) {
+    for (size_t i = 0; i < n * width; i++) x[i] = b[i];
     if (width <= UJ_STRIP_T) {
-        uj_substitute_T(n, width, width, lower, unit_diagonal, a, b, x);
+        if (width) uj_substitute_T(n, width, lower, unit_diagonal, a, n, x, width);
         return;
     }
     UJ_OMP(omp parallel for schedule(dynamic) if ((double)n * n * width > 4e6))
     for (size_t j = 0; j < width; j += UJ_STRIP_T) {
         uj_fp_mode mode = uj_flush_subnormals();
-        uj_substitute_T(n, uj_smaller(UJ_STRIP_T, width - j), width, lower, unit_diagonal, a, b + j,
-                        x + j);
+        uj_substitute_T(n, uj_smaller(UJ_STRIP_T, width - j), lower, unit_diagonal, a, n, x + j, width);
         uj_restore_subnormals(mode);
     }
 }

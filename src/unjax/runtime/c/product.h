@@ -60,10 +60,6 @@ typedef struct {
 
 #define UJ_MOST_TILE_ROWS 8
 
-typedef T uj_vector_T __attribute__((vector_size(UJ_VECTOR_BYTES)));
-
-#define UJ_LANES_T (UJ_VECTOR_BYTES / sizeof(T))
-
 #define UJ_STRIP_WIDTH_T (UJ_TILE_VECTORS * UJ_LANES_T)
 
 /* The width of the next strip of columns: a whole tile's, half of that, or one vector. */
@@ -113,6 +109,7 @@ typedef struct {
     T *panel;
     const T *ahead;
     size_t ahead_down;
+    T sign; /* Of what is added to the result. */
 } uj_tile_T;
 
 /* Sets a tile of c, or adds to it. The sums stay in registers. If it `packs`, it leaves a copy of b
@@ -122,19 +119,23 @@ UJ_INLINE void uj_multiply_tile_T(int height, int vectors, bool packs, const uj_
     uj_vector_T sums[UJ_MOST_TILE_ROWS][UJ_TILE_VECTORS], line[UJ_TILE_VECTORS];
     const T *row[UJ_MOST_TILE_ROWS], *b = tile->b, *ahead = tile->ahead;
     const size_t b_down = tile->b_down, ahead_down = tile->ahead_down;
+    const T sign = tile->sign;
     T *panel = tile->panel;
     UJ_UNROLL
     for (int i = 0; i < height; i++) {
         row[i] = tile->a + tile->rows[i];
         UJ_UNROLL
-        for (int v = 0; v < vectors; v++) sums[i][v] = (uj_vector_T){0};
+        for (int v = 0; v < vectors; v++) {
+            sums[i][v] = (uj_vector_T){0};
+            if (v * UJ_VECTOR_BYTES % 64 == 0) __builtin_prefetch(c + i * c_down + v * UJ_LANES_T, 1);
+        }
     }
     for (const size_t *term = tile->terms, *end = term + tile->depth; term < end; term++) {
         const size_t at = *term;
         UJ_UNROLL
         for (int v = 0; v < vectors; v++) {
-            memcpy(&line[v], b + v * UJ_LANES_T, UJ_VECTOR_BYTES);
-            if (packs) memcpy(panel, &line[v], UJ_VECTOR_BYTES), panel += UJ_LANES_T;
+            line[v] = uj_load_T(b + v * UJ_LANES_T);
+            if (packs) uj_store_T(panel, line[v]), panel += UJ_LANES_T;
         }
         if (vectors == UJ_TILE_VECTORS) __builtin_prefetch(ahead, 0, 2), ahead += ahead_down;
         b += b_down;
@@ -149,9 +150,7 @@ UJ_INLINE void uj_multiply_tile_T(int height, int vectors, bool packs, const uj_
         UJ_UNROLL
         for (int v = 0; v < vectors; v++) {
             T *const out = c + v * UJ_LANES_T;
-            uj_vector_T sum = sums[i][v], before;
-            if (adding) memcpy(&before, out, sizeof before), sum += before;
-            memcpy(out, &sum, sizeof sum);
+            uj_store_T(out, adding ? uj_load_T(out) + sign * sums[i][v] : sums[i][v]);
         }
     }
 }
@@ -190,7 +189,7 @@ static void uj_sweep_T(size_t m, size_t width, size_t padded, uj_tile_T tile, T 
                 T *const out = c + (top + i) * c_down, *const sums = (T *)whole + i * padded;
                 if (!adding) memcpy(out, sums, width * sizeof(T));
                 else
-                    for (size_t j = 0; j < width; j++) out[j] += sums[j];
+                    for (size_t j = 0; j < width; j++) out[j] += tile.sign * sums[j];
             }
         }
         if (tile.panel) tile.b = tile.panel, tile.b_down = padded, tile.panel = NULL;
@@ -201,7 +200,7 @@ static void uj_sweep_T(size_t m, size_t width, size_t padded, uj_tile_T tile, T 
    operands start at their set. */
 static void uj_multiply_band_T(size_t top, size_t m, size_t first, size_t end, size_t n, size_t k,
                                const uj_left_T *a, const T *a_set, const uj_right_T *b,
-                               const T *b_set, T *c, size_t c_down, bool adding) {
+                               const T *b_set, T *c, size_t c_down, bool subtracts) {
     uj_vector_T panel[UJ_PANEL_DEPTH * UJ_TILE_VECTORS];
     size_t rows[UJ_BAND_ROWS + UJ_MOST_TILE_ROWS], terms[UJ_PANEL_DEPTH];
     const size_t panels = (k + UJ_PANEL_DEPTH - 1) / UJ_PANEL_DEPTH, most = (k + panels - 1) / panels;
@@ -216,7 +215,7 @@ static void uj_multiply_band_T(size_t top, size_t m, size_t first, size_t end, s
             const bool is_last = j + padded >= end, is_packed = !b->down && !b->across;
             const size_t next_j = is_last ? first : j + padded;
             const size_t next_p = is_last && p + most < k ? p + most : p;
-            uj_tile_T tile = {a_set, rows, terms, depth, b_set, b->down, NULL, b_set, b->down};
+            uj_tile_T tile = {a_set, rows, terms, depth, b_set, b->down, NULL, b_set, b->down, subtracts ? -1 : 1};
             if (is_packed) {
                 tile.b_down = tile.ahead_down = padded;
                 tile.b += j * k + p * padded, tile.ahead += next_j * k + next_p * padded;
@@ -232,18 +231,18 @@ static void uj_multiply_band_T(size_t top, size_t m, size_t first, size_t end, s
                     tile.b = (T *)panel, tile.b_down = padded;
                 }
             }
-            uj_sweep_T(m, width, padded, tile, c + top * c_down + j, c_down, adding || p > 0);
+            uj_sweep_T(m, width, padded, tile, c + top * c_down + j, c_down, subtracts || p > 0);
         }
     }
 }
 
-/* c = a b, or c += a b, for each set, with n columns. One of b's steps is 1, unless it is packed.
+/* c = a b, or c -= a b, for each set, with n columns. One of b's steps is 1, unless it is packed.
    The order of each sum does not depend on how the threads share the work. */
-static void uj_product_T(size_t n, uj_left_T a, uj_right_T b, uj_result_T c, bool adding) {
+static void uj_product_T(size_t n, uj_left_T a, uj_right_T b, uj_result_T c, bool subtracts) {
     const size_t sets = uj_lattice_count(a.sets), m = uj_lattice_count(a.rows);
     const size_t k = uj_lattice_count(a.terms), strips = (n + UJ_STRIP_WIDTH_T - 1) / UJ_STRIP_WIDTH_T;
     if (!sets || !m || !n || !k) {
-        for (size_t row = 0; n && !adding && row < sets * m; row++)
+        for (size_t row = 0; n && !subtracts && row < sets * m; row++)
             memset(c.data + uj_lattice_offset(c.sets, row / m) + row % m * c.down, 0, n * sizeof(T));
         return;
     }
@@ -263,14 +262,14 @@ static void uj_product_T(size_t n, uj_left_T a, uj_right_T b, uj_result_T c, boo
             uj_multiply_band_T(top, uj_smaller(height, m - top), first, end, n, k, &a,
                                a.data + uj_lattice_offset(a.sets, set), &b,
                                b.data + uj_lattice_offset(b.sets, set),
-                               c.data + uj_lattice_offset(c.sets, set), c.down, adding);
+                               c.data + uj_lattice_offset(c.sets, set), c.down, subtracts);
         uj_restore_subnormals(mode);
     }
 }
 
-/* c = a b, by a CBLAS library if UNJAX_CBLAS is defined. Each factor is a plain matrix, stored by
+/* The same, by a CBLAS library if UNJAX_CBLAS is defined. Each factor is a plain matrix, stored by
    rows or by columns, and each size fits an int. */
-static void uj_large_product_T(size_t n, uj_left_T a, uj_right_T b, uj_result_T c, bool adding) {
+static void uj_large_product_T(size_t n, uj_left_T a, uj_right_T b, uj_result_T c, bool subtracts) {
 #if defined(UNJAX_CBLAS)
     (void)uj_product_T;
     void CBLAS(gemm)(int, int, int, int, int, int, T, const T *, int, const T *, int, T, T *, int);
@@ -278,11 +277,11 @@ static void uj_large_product_T(size_t n, uj_left_T a, uj_right_T b, uj_result_T 
     const bool flip_a = a.terms.axes[1] != 1, flip_b = b.across != 1;
     for (size_t set = 0; set < uj_lattice_count(a.sets); set++)
         CBLAS(gemm)(by_rows, as_stored + flip_a, as_stored + flip_b, (int)a.rows.axes[0], (int)n,
-                    (int)a.terms.axes[0], 1, a.data + uj_lattice_offset(a.sets, set),
+                    (int)a.terms.axes[0], subtracts ? -1 : 1, a.data + uj_lattice_offset(a.sets, set),
                     (int)(flip_a ? a.terms : a.rows).axes[1],
                     b.data + uj_lattice_offset(b.sets, set), (int)(flip_b ? b.across : b.down),
-                    adding, c.data + uj_lattice_offset(c.sets, set), (int)c.down);
+                    subtracts, c.data + uj_lattice_offset(c.sets, set), (int)c.down);
 #else
-    uj_product_T(n, a, b, c, adding);
+    uj_product_T(n, a, b, c, subtracts);
 #endif
 }

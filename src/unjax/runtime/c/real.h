@@ -87,8 +87,19 @@ UJ_INLINE T uj_log_T(T x) {
 
 UJ_INLINE T uj_log1p_T(T x) {
     T sum = 1 + x, y = uj_log_T(sum);
-    T corrected = y + (x - (sum - 1)) / sum;
-    return sum == 1 ? x : uj_is_finite_T(y) ? corrected : y;
+    /* This stands for 1 / sum. It is close only near 1, and only there does the correction show. */
+    T inverse = uj_from_bits_T(2 * uj_bits_T(1) - uj_bits_T(sum));
+    T corrected = y + (x - (sum - 1)) * inverse;
+    return sum == 1 ? x : LIBM(fabs)(y) < 40 ? corrected : y;
+}
+
+UJ_INLINE T uj_pow_T(T x, T y) {
+    T size = uj_pow_size_T(LIBM(fabs)(x), y);
+    bool whole = LIBM(floor)(y) == y, odd = whole & (LIBM(floor)(y / 2) != y / 2);
+    bool is_one = (y == 0) | (x == 1) | ((x == -1) & whole);
+    bool undefined = (x < 0) & (x > -(T)INFINITY) & !whole;
+    size = uj_select_T(is_one, 1, uj_select_T(undefined, (T)NAN, size));
+    return uj_select_T(odd, LIBM(copysign)(size, x), size);
 }
 
 /* sin(x + shift pi/2) for x >= 0. */

@@ -104,12 +104,21 @@ UJ_INLINE float uj_erf_inv_ratio_f32(float w) {
     return w < 5 ? inner : outer;
 }
 
-/* By way of double, whose spare digits absorb the error of the logarithm. */
-UJ_INLINE float uj_pow_f32(float x, float y) {
-    float size = (float)uj_exp_f64((double)y * uj_log_f64(fabs((double)x)));
-    bool whole = floorf(y) == y, odd = whole & (floorf(y * 0.5f) != y * 0.5f);
-    bool is_one = (y == 0) | (x == 1) | ((x == -1) & whole);
-    bool undefined = (x < 0) & (x > -INFINITY) & !whole;
-    size = uj_select_f32(is_one, 1, uj_select_f32(undefined, NAN, size));
-    return uj_select_f32(odd, copysignf(size, x), size);
+/* x^y for x >= 0. By way of double, whose spare digits absorb the error of the logarithm. */
+UJ_INLINE float uj_pow_size_f32(float x, float y) {
+    return (float)uj_exp_f64((double)y * uj_log_f64((double)x));
+}
+
+/* The shortest chain of operations to tanh: a quotient of polynomials, each summed as a tree. */
+UJ_INLINE float uj_soonest_tanh_f32(float narrow) {
+#if defined(__x86_64__) || defined(__aarch64__)
+    if (fabsf(narrow) > 9) return copysignf(1, narrow);
+    const double x = narrow, z = x * x, w = z * z;
+    const double p = (0.0034912841775331547 + 2.0533992136714792e-05 * z) + 1.3242726213792117e-08 * w;
+    const double q = (0.02586089037210472 + 0.0003278410878938621 * z) + 7.732408200837949e-07 * w;
+    return (float)((x * (1 + 0.1337749444582396 * z) + (x * w) * p) /
+                   ((1 + 0.4671081471543282 * z) + w * q));
+#else
+    return uj_tanh_f32(narrow);
+#endif
 }

@@ -21,9 +21,25 @@ UJ_INLINE uint64_t uj_load_key(const void *keys, size_t size, size_t at) {
     }
 }
 
-/* A stable sort on the lowest `bytes` of the keys. Returns whichever array holds the result. */
-static uj_ranked *uj_sort_ranked(uj_ranked *items, uj_ranked *spare, size_t n, size_t bytes) {
-    if (n <= 16 * bytes) {
+/* The bits of a key that one pass sorts by, at most. */
+#define UJ_DIGIT_BITS 11
+
+/* A stable sort by the digit of `key - least` that has these bits. */
+static UJ_NOINLINE void uj_sort_by_digit(const uj_ranked *items, uj_ranked *sorted, size_t n,
+                                         uint64_t least, int shift, int bits) {
+    size_t starts[1 << UJ_DIGIT_BITS];
+    const size_t mask = ((size_t)1 << bits) - 1;
+    memset(starts, 0, (mask + 1) * sizeof(size_t));
+    for (size_t i = 0; i < n; i++) starts[(items[i].key - least) >> shift & mask]++;
+    for (size_t digit = 0, total = 0; digit <= mask; digit++)
+        total += starts[digit], starts[digit] = total - starts[digit];
+    for (size_t i = 0; i < n; i++) sorted[starts[(items[i].key - least) >> shift & mask]++] = items[i];
+}
+
+/* A stable sort. Returns whichever array holds the result. Three digits tell most keys apart, and
+   only those that they do not are sorted further. */
+static uj_ranked *uj_sort_ranked(uj_ranked *items, uj_ranked *spare, size_t n) {
+    if (n <= 64) {
         /* An item's place is the number of those before it. This has no branch to mispredict. */
         for (size_t i = 0; i < n; i++) {
             size_t place = 0;
@@ -33,14 +49,23 @@ static uj_ranked *uj_sort_ranked(uj_ranked *items, uj_ranked *spare, size_t n, s
         }
         return spare;
     }
-    for (size_t shift = 0; shift < 8 * bytes; shift += 8) {
-        size_t starts[257] = {0};
-        for (size_t i = 0; i < n; i++) starts[(items[i].key >> shift & 255) + 1]++;
-        if (starts[(items[0].key >> shift & 255) + 1] == n) continue;
-        for (int digit = 1; digit < 256; digit++) starts[digit] += starts[digit - 1];
-        for (size_t i = 0; i < n; i++) spare[starts[items[i].key >> shift & 255]++] = items[i];
+    uint64_t least = UINT64_MAX, greatest = 0;
+    for (size_t i = 0; i < n; i++) {
+        least = items[i].key < least ? items[i].key : least;
+        greatest = items[i].key > greatest ? items[i].key : greatest;
+    }
+    int length = 0;
+    while (length < 64 && (greatest - least) >> length) length++;
+    const int bits = n < 2000 ? 8 : UJ_DIGIT_BITS, lowest = length > 3 * bits ? length - 3 * bits : 0;
+    for (int shift = lowest; shift < length; shift += bits) {
+        uj_sort_by_digit(items, spare, n, least, shift, bits);
         uj_ranked *sorted = spare;
         spare = items, items = sorted;
+    }
+    for (size_t first = 0, end = 1; lowest > 0 && first < n; first = end++) {
+        while (end < n && (items[end].key - least) >> lowest == (items[first].key - least) >> lowest) end++;
+        if (end - first > 1 && uj_sort_ranked(items + first, spare + first, end - first) != items + first)
+            memcpy(items + first, spare + first, (end - first) * sizeof *items);
     }
     return items;
 }
@@ -63,7 +88,7 @@ static void uj_sort(size_t outer, size_t n, size_t inner, int key_count, int col
             uj_column keys = columns[key];
             for (size_t i = 0; i < n; i++)
                 order[i].key = uj_load_key(keys.from, keys.size, start + order[i].index * inner);
-            order = uj_sort_ranked(order, order == first ? first + n : first, n, keys.size);
+            order = uj_sort_ranked(order, order == first ? first + n : first, n);
         }
         for (const uj_column *column = columns; column < columns + column_count; column++) {
             if (column->size == 4) uj_permute(*column, 4, order, n, start, inner);

@@ -18,6 +18,7 @@ from unjax.loops.schedule import Schedule, schedule
 from unjax.ops.elementwise import POINTWISE
 from unjax.passes.pipelines import for_c
 from unjax.targets.c.build import build_library
+from unjax.targets.c.fourier import transform_call
 from unjax.targets.c.interface import BANNER, Interface
 from unjax.targets.c.load import Kernel, for_any_sizes, load_kernel
 from unjax.targets.c.printer import Printer
@@ -28,7 +29,7 @@ from unjax.targets.c.scalars import ELEMENTWISE, can_spell, cost
 from unjax.targets.c.waiting import brief_spinning
 from unjax.targets.record import Options, Output
 
-_BACKEND = Backend("c", can_spell, cost, routine_call, product_call, packing_call)
+_BACKEND = Backend("c", can_spell, cost, routine_call, product_call, packing_call, transform_call)
 _LARGEST_COMPILED_CONSTANT = 1024  # `load` hands larger ones over in memory, to compile less text.
 
 

@@ -31,13 +31,10 @@ def build_library(source: str) -> ctypes.CDLL:
         flags = ["-fopenmp-simd" if _turns_on_threads(flag) else flag for flag in flags]
     elif "omp parallel" in source:
         _warn_if_single(compiler, flags)
-    has_own_blas = any("UNJAX_CBLAS" in flag for flag in flags)
-    borrows_blas = "UNJAX_CBLAS" in source and not has_own_blas and blas.find_blas()
-    if borrows_blas:
-        source = blas.adapter_source() + source
-    library = load_library(compiler, source, [*flags, "-lm"])
-    if borrows_blas:
-        blas.connect(library)
+    loans = blas.loans_for(source, flags)
+    library = load_library(compiler, "".join(x.source for x in loans) + source, [*flags, "-lm"])
+    for loan in loans:
+        loan.connect(library)
     stay_single_after_fork(library)
     return library
 

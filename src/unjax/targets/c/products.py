@@ -1,21 +1,20 @@
 """Writes the calls of the routines in `runtime/c/product.h`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from unjax.ir.sizes import is_fixed
 from unjax.loops.ir.product import Lattice, Product, count_of
 from unjax.loops.ir.statements import Routine
+from unjax.targets.c.routines import WriteSize
 
 BLAS_FROM = 10**9  # Multiplications in a product. Below, waking a BLAS does not pay.
-
-_Size = Callable[[int], str]
 
 
 def product_call(product: Product) -> Routine:
     """It takes the left factor and the right one."""
     type, function = product.dtype.short, "large_product" if _suits_blas(product) else "product"
 
-    def render(inputs: Sequence[str], outputs: Sequence[str], _: str, size: _Size) -> list[str]:
+    def render(inputs: Sequence[str], outputs: Sequence[str], _: str, size: WriteSize) -> list[str]:
         lattices = product.left_sets, product.left_rows, product.left_terms
         left = ", ".join([inputs[0], *(_axes(x, size) for x in lattices)])
         result = f"{outputs[0]}, {_axes(product.result_sets, size)}, {size(product.result_down)}"
@@ -33,7 +32,7 @@ def packing_call(product: Product) -> Routine:
     """It takes the right factor."""
     depth = count_of(product.left_terms)
 
-    def render(inputs: Sequence[str], outputs: Sequence[str], _: str, size: _Size) -> list[str]:
+    def render(inputs: Sequence[str], outputs: Sequence[str], _: str, size: WriteSize) -> list[str]:
         sizes = ", ".join(map(size, (depth, product.columns, depth * product.packed_columns)))
         right = _right(product, inputs[0], size)
         return [f"uj_pack_{product.dtype.short}({right}, {sizes}, {outputs[0]});"]
@@ -41,12 +40,12 @@ def packing_call(product: Product) -> Routine:
     return Routine(0, render)
 
 
-def _right(product: Product, pointer: str, size: _Size) -> str:
+def _right(product: Product, pointer: str, size: WriteSize) -> str:
     steps = f"{size(product.right_down)}, {size(product.right_across)}"
     return f"(uj_right_{product.dtype.short}){{{pointer}, {_axes(product.right_sets, size)}, {steps}}}"
 
 
-def _axes(lattice: Lattice, size: _Size) -> str:
+def _axes(lattice: Lattice, size: WriteSize) -> str:
     return f"UJ_AXES({', '.join(size(x) for axis in lattice for x in axis)})"
 
 

@@ -25,9 +25,11 @@ HEADERS: dict[str, list[DType]] = {
     "single.h": [],
     "double.h": [],
     "lanewise.h": _REALS,
+    "scalar.h": _REALS,
     "narrow.h": [],
     "complex.h": _COMPLEX,
     "transpose.h": _REALS + _COMPLEX,
+    "vector.h": _REALS,
     "product.h": _REALS,
     "sort.h": [],
     "safetensors.h": [],
@@ -35,6 +37,8 @@ HEADERS: dict[str, list[DType]] = {
     "fft.h": _COMPLEX,
     "linalg.h": _REALS + _COMPLEX,
     "spectral.h": _REALS + _COMPLEX,
+    "blocked.h": _REALS,
+    "lapack.h": _REALS,
 }
 
 _STANDARD_HEADERS = ("float.h", "math.h", "stdbool.h", "stddef.h", "stdint.h", "string.h")
@@ -154,6 +158,7 @@ def _instantiate(text: str, dtype: DType) -> str:
     suffixes = {"T": dtype.short, "R": real.short}
     text = re.sub(r"\bLIBM\((\w+)\)", r"\1f" if real.bits == 32 else r"\1", text)
     text = re.sub(r"\bCBLAS\((\w+)\)", r"cblas_s\1" if real.bits == 32 else r"cblas_d\1", text)
+    text = re.sub(r"\bLAPACK\((\w+)\)", r"s\1_" if real.bits == 32 else r"d\1_", text)
     text = re.sub(r"(?<=\w_)[TR]\b", lambda match: suffixes[match[0]], text)
     return re.sub(rf"\b(?:{'|'.join(words)})\b", lambda match: words[match[0]], text)
 

@@ -29,7 +29,7 @@ _BITWISE = _infix(and_="&", or_="|", xor="^")
 _CLAMP = {"clamp": "uj_min_{type}(uj_max_{type}({1}, {0}), {2})"}
 _CUT_ON_AN_AXIS = "sqrt asin acos asinh acosh"
 _INVERSE_OR_HYPERBOLIC = "asin acos atan atan2 sinh cosh asinh acosh atanh"
-# These have a vectorisable form. On one value at a time libm is faster, and compiles faster.
+# These have a vectorisable form. On one value at a time libm is mostly faster.
 _VECTORISED = f"exp expm1 log log1p sin cos tanh erf erfc {_INVERSE_OR_HYPERBOLIC}"
 
 _BOOLEAN = {
@@ -74,8 +74,11 @@ _COMPLEX = {
 }
 _TABLES = {"b": _BOOLEAN, "i": _INTEGER, "u": _INTEGER, "f": _REAL, "c": _COMPLEX}
 _WRAPPING = _infix(add="+", sub="-", mul="*")  # Enough for unsigned types that C does not promote.
-_ONE_AT_A_TIME = _calls("@{f}", _VECTORISED)
-_LANEWISE = "tan cbrt exp2 log2 pow rem nextafter"
+_ONE_AT_A_TIME = {
+    **_calls("@{f}", _VECTORISED),
+    **_calls("uj_scalar_@_{type}", "expm1 log1p sinh atanh erf tanh"),
+}
+_LANEWISE = "tan cbrt exp2 log2 rem nextafter"
 _IN_VECTORS = {"f": _calls("uj_lanewise_@_{type}", _LANEWISE), "c": _runtime("exp")}
 # Whatever the type's sign, these fill the rest of a narrow integer's byte in their own way.
 _READS_BITS_AS = {
@@ -123,8 +126,8 @@ def spell(
         row = _WRAPPING.get(op, row)
     if wide.kind == "f" and not vector:
         row = _ONE_AT_A_TIME.get(op, row)
-    elif op == "pow" and wide is dtypes.F32:
-        row = "uj_pow_f32({operands})"
+    elif op == "pow" and wide.kind == "f":
+        row = "uj_pow_{type}({operands})"
     elif vector:
         row = _IN_VECTORS.get(wide.kind, {}).get(op, row)
     text = row.format(
@@ -166,7 +169,7 @@ def cost(op: str, dtype: DType) -> int:
     wide = computed_as(dtype)
     if wide.kind == "c":
         return _COMPLEX_COSTS.get(op, _LIBM_CALL)
-    if op == "pow" and wide is dtypes.F32:
+    if op == "pow" and wide.kind == "f":
         return 80
     if wide.kind == "f" and op in _REAL and "{f}" in _REAL[op]:
         return _COSTS.get(op, 1) if op in ("sqrt", "abs", "floor", "ceil", "fma") else _LIBM_CALL

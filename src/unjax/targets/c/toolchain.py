@@ -25,6 +25,8 @@ _OPTIONAL_FLAGS = (
 _GCC_FLAGS = (
     ("-fvect-cost-model=dynamic",),
     ("-fpeel-loops",),  # Short vector loops then keep their accumulators in registers.
+    # On most x86 processors, plain loads are faster than the instruction that gathers.
+    ("-mno-gather", "-mtune-ctrl=^use_gather,^use_gather_2parts,^use_gather_4parts"),
 )
 # Otherwise clang may test for zero by a number's bits, and tell a subnormal one from zero.
 _CLANG_FLAGS = (("-fdenormal-fp-math=preserve-sign",),)
