@@ -29,6 +29,7 @@ from unjax.loops.transform.shrink import shrink_buffers
 from unjax.loops.transform.threads import add_threads
 from unjax.loops.transform.tidy import drop_unused, nest_expressions
 from unjax.loops.transform.tile import tile_loops
+from unjax.loops.transform.widen import widen_loops
 from unjax.loops.verify import Unproved, verify_accesses, verify_memory
 
 
@@ -76,6 +77,7 @@ def _schedule(block: Block, backend: Backend, reshapes: bool) -> Schedule:
             statements[:] = cut_loops(statements)
             statements[:] = batch_rows(statements, backend.cost)
             statements[:] = tile_loops(statements)
+            statements[:] = widen_loops(statements, backend.cost)
             statements[:] = spread_reductions(statements)
         statements[:] = distribute_loops(statements, backend.cost)
         statements[:] = add_threads(statements, backend.cost, around)

@@ -88,6 +88,7 @@ FEW_LANES = 8  # For a reduction too short to fill all the lanes twice.
 LONG_FOLDED_ROW = 2048  # The lanes of a shorter row are joined by halves, as that time then counts.
 SHORTEST_VECTOR_LOOP = 4  # A shorter loop is not vectorised.
 MOST_REGISTER_BYTES = 1 << 10  # Of the sums that stay in registers while a loop adds to them.
+MOST_REPEATED_WORK = 1000  # In all the copies that a compiler makes of a loop with narrow arrays.
 
 # Threads.
 THREADED_WORK = 1 << 21  # Enough for threads: about 100 µs, against some 10 to wake one.
@@ -115,7 +116,7 @@ FEWEST_TILE_ROWS = 32  # Of a product, which packs its other factor again for ea
 LARGE_FACTOR_BYTES = 1 << 20  # Such a factor comes from further away, and needs more rows.
 FEWEST_TILE_TERMS = 64  # Of a product whose sums are split.
 REPEATED_COST = 24  # A value that costs no more is computed again rather than stored for later.
-PARTIAL_COST = 10  # The work of passing one element through memory, as a chunk's partial result.
+PASSING_COST = 3  # The work of passing one byte through memory.
 WORK_PER_TILED_PARTIAL = 1024  # A chunk of tiles does this much for each element of its totals.
 WORKER_BYTES = 1 << 25  # The memory of all the threads together, unless that allows too few.
 FEWEST_WORKERS = 8

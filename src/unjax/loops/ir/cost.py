@@ -13,6 +13,7 @@ from unjax.loops.ir.uses import operands
 Cost = Callable[[str, DType], int]
 
 _FREE = frozenset(["const", "symbol", "affine", "from_index", "to_index", "table"])
+_REMEMBERED = 256
 _UNIT = frozenset(["load", "least", "greatest", "negative", "zero", "select", "pick"])
 
 
@@ -25,6 +26,25 @@ def cost_of_node(node: Expr, cost: Cost) -> int:
 
 def cost_of(roots: Iterable[Expr], cost: Cost) -> int:
     return sum(cost_of_node(node, cost) for node in walk(roots))
+
+
+class GrowingCosts:
+    """`cost_of`, for expressions that each add little to recent ones, without walking those again."""
+
+    def __init__(self, cost: Cost) -> None:
+        self._cost = cost
+        self._units: dict[Expr, set[int]] = {}  # A number for each unit of cost in it.
+
+    def __call__(self, root: Expr) -> int:
+        known = self._units
+        if root not in known:
+            nodes = list(walk([root], skip=known))
+            parts = (known[x] for x in {x for node in nodes for x in node.args} if x in known)
+            own = (x.number << 16 | k for x in nodes for k in range(cost_of_node(x, self._cost)))
+            known[root] = set(own).union(*parts)
+            if len(known) > _REMEMBERED:
+                del known[next(iter(known))]
+        return len(known[root])
 
 
 def work(body: Sequence[Statement], cost: Cost, steps: Callable[[int], int] = likely) -> int:

@@ -1,9 +1,12 @@
 """Finds the statements, loops and local buffers that are nested in other statements."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from unjax.loops.ir.expr import Buffer
 from unjax.loops.ir.statements import Loop, Repeat, Statement, Switch
+
+_NESTING = frozenset([Loop, Repeat, Switch])
 
 
 def bodies(statement: Statement) -> list[list[Statement]]:
@@ -14,10 +17,15 @@ def bodies(statement: Statement) -> list[list[Statement]]:
 
 def everything(body: Iterable[Statement]) -> Iterator[Statement]:
     """The statements at any depth, each before those inside it."""
-    for statement in body:
-        yield statement
-        for inner in bodies(statement):
-            yield from everything(inner)
+    open_lists = [iter(body)]
+    while open_lists:
+        for statement in open_lists[-1]:
+            yield statement
+            if type(statement) in _NESTING:
+                open_lists.append(chain(*bodies(statement)))
+                break
+        else:
+            open_lists.pop()
 
 
 def loops_in(body: Iterable[Statement]) -> list[Loop]:

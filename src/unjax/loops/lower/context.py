@@ -19,7 +19,7 @@ from unjax.ir import Atom, Block, Const, DType, Eqn, Shape, Type, Var
 from unjax.ir.sizes import likely
 from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
-from unjax.loops.ir.cost import Cost, cost_of, cost_of_node
+from unjax.loops.ir.cost import Cost, GrowingCosts, cost_of, cost_of_node
 from unjax.loops.ir.expr import Buffer, Expr, Pool, strides_of, walk
 from unjax.loops.ir.nest import nest, preferred_strides
 from unjax.loops.ir.product import Product
@@ -75,6 +75,7 @@ class Context:
         self._recompute = recompute
         self._views: dict[Var, View] = {}
         self._work: dict[Atom, int] = {}
+        self._growing = GrowingCosts(backend.cost)
         self._constants: dict[Const, View] = {}
         self.producers: dict[Var, Eqn] = {}
         self._pinned: ChainMap[Expr, Expr] | None = ChainMap()
@@ -228,12 +229,11 @@ class Context:
         if view.items or view.element.op == "load":
             return
         # The sum counts shared work again, so the true cost is taken only when that looks high.
-        cost = self.backend.cost
-        bound = cost(eqn.op, view.dtype) + sum(self._work.get(x, 1) for x in eqn.inputs)
+        bound = self.backend.cost(eqn.op, view.dtype) + sum(self._work.get(x, 1) for x in eqn.inputs)
         if bound > tuning.MOST_WORK:
-            bound = cost_of([view.element], cost)
+            bound = self._growing(view.element)
         if bound > tuning.MOST_WORK:
-            bound = cost_of([self.precomputed(var, _TOO_LONG).element], cost)
+            bound = self._growing(self.precomputed(var, _TOO_LONG).element)
         self._work[var] = bound
 
     def _settle(self, var: Var, tested: bool) -> None:

@@ -71,8 +71,16 @@ class Estimates:
 
     def affords_partials(self, eqn: Eqn) -> bool:
         """Whether its result is small enough for each chunk to have a copy."""
-        cost = eqn.output.type.size * tuning.PARTIAL_COST * tuning.FEWEST_TILES
-        return cost * (1 if is_serial(eqn) else tuning.MINOR_SHARE) <= self.work(eqn)
+        return partials_cost(eqn) * (1 if is_serial(eqn) else tuning.MINOR_SHARE) <= self.work(eqn)
+
+
+def partials_cost(eqn: Eqn) -> int:
+    return passing_cost(eqn.output) * tuning.FEWEST_TILES
+
+
+def passing_cost(atom: Atom) -> int:
+    """The work of storing an array and of reading it later."""
+    return atom.type.nbytes * tuning.PASSING_COST
 
 
 def steps_of(eqn: Eqn) -> int:

@@ -15,7 +15,7 @@ from unjax.ir import Atom, Block, Eqn, Var
 from unjax.loops import tuning
 from unjax.loops.lower.context import Backend
 from unjax.loops.tiling.control import CONTROL, control_splits
-from unjax.loops.tiling.estimates import Estimates, is_seed
+from unjax.loops.tiling.estimates import Estimates, is_seed, partials_cost, passing_cost
 from unjax.loops.tiling.splits import Split, array_splits
 from unjax.ops.table import has_effects
 
@@ -109,11 +109,12 @@ def _joins(members: Members, made: Eqn, user: Eqn, operand: int | None) -> bool:
 def _merit(graph: Graph, members: Members) -> tuple[int, int]:
     """The work, less that of passing values on whole. Of equals, the outermost axis is best."""
     merit = sum(map(graph.estimates.work, members))
-    for eqn in members:
+    for eqn, split in members.items():
+        merit -= partials_cost(eqn) if split.combine else 0
         for x in eqn.outputs:
             uses = [(y, at) for y in graph.users[x] for at, z in enumerate(y.inputs) if z is x]
             if not all(y in members and _joins(members, eqn, y, at) for y, at in uses):
-                merit -= x.type.size * tuning.PARTIAL_COST
+                merit -= passing_cost(x)
     axes = (axis or 0 for split in members.values() for axis in split.outputs)
     return merit if members else -(1 << 62), -sum(axes)
 

@@ -22,6 +22,8 @@ from unjax.targets.c.toolchain import (
     user_flags,
 )
 
+_LONG_SOURCE = 60_000  # Characters. A shorter one builds in about a second.
+
 
 def build_library(source: str) -> ctypes.CDLL:
     """Compiles for this processor, unless the cache has the result."""
@@ -31,12 +33,23 @@ def build_library(source: str) -> ctypes.CDLL:
         flags = ["-fopenmp-simd" if _turns_on_threads(flag) else flag for flag in flags]
     elif "omp parallel" in source:
         _warn_if_single(compiler, flags)
+    if len(source) > _LONG_SOURCE:
+        flags[:0] = _parallel_flags(compiler)
     loans = blas.loans_for(source, flags)
     library = load_library(compiler, "".join(x.source for x in loans) + source, [*flags, "-lm"])
     for loan in loans:
         loan.connect(library)
     stay_single_after_fork(library)
     return library
+
+
+@cache
+def _parallel_flags(compiler: Compiler) -> list[str]:
+    """With these gcc compiles the functions of one file on all the cores."""
+    if "clang" in compiler.version:
+        return []
+    with tempfile.TemporaryDirectory() as folder:
+        return ["-flto=auto"] * compiler.accepts(["-flto=auto"], Path(folder))
 
 
 def _turns_on_threads(flag: str) -> bool:

@@ -54,8 +54,8 @@ def _filled(pattern: str, args: list[_Text]) -> _Text:
 
 def is_long_math(node: Expr) -> bool:
     """Whether a loop would inline a long polynomial for it, as for `exp` and `sin`."""
-    real = node.dtype in (dtypes.F32, dtypes.F64) and len(node.args) == 1
-    return real and cost(node.op, node.dtype) in _COST_OF_LONG_MATH
+    real = node.dtype in (dtypes.F32, dtypes.F64) and node.args
+    return bool(real) and cost(node.op, node.dtype) in _COST_OF_LONG_MATH
 
 
 def _apart(pattern: str) -> str:
@@ -66,9 +66,11 @@ def math_apart(text: str) -> list[str]:
     """Defines the `uj_apart_` functions that a text calls: vectorised, but not inlined."""
     return [
         f"UJ_OMP(omp declare simd notinbranch)\n"
-        f"UJ_APART {type} uj_apart_{name}({type} x) {{ return uj_{name}(x); }}\n"
+        f"UJ_APART {type} uj_apart_{name}({', '.join(f'{type} {x}' for x in operands)}) "
+        f"{{ return uj_{name}({', '.join(operands)}); }}\n"
         for name in dict.fromkeys(re.findall(r"\buj_apart_(\w+)", text))
         for type in ["float" if name.endswith("f32") else "double"]
+        for operands in ["xy" if name.startswith(("pow", "atan2")) else "x"]
     ]
 
 

@@ -12,7 +12,7 @@ from unjax.loops.explain import computed_by, stored_buffers
 from unjax.loops.ir.expr import Buffer, Expr, walk
 from unjax.loops.ir.statements import Let, Loop, Repeat
 from unjax.loops.ir.uses import all_written, declared_in, expressions, touched
-from unjax.loops.ir.walks import blocks, everything, local_buffers
+from unjax.loops.ir.walks import blocks, everything, local_buffers, loops_in
 from unjax.loops.schedule import Schedule
 from unjax.targets.c.conversions import literal
 from unjax.targets.c.expressions import is_long_math, math_apart
@@ -31,8 +31,9 @@ from unjax.targets.record import Options
 # A compiler's time grows faster than a function does. Beyond this many loop nests each becomes a
 # function, and those that are alike, as the layers of a network are, become the same one.
 _MOST_INLINE_NESTS = 64
+_MOST_INLINE_STATEMENTS = 1500  # The same, for the statements in all of them.
 # Each inlined `sin` takes some 30 ms to compile. Past this total cost nests call it instead.
-_MOST_INLINED_MATH = 2000
+_MOST_INLINED_MATH = 1500
 _NOINLINE = """\
 #if defined(__GNUC__)
 #define UJ_APART static __attribute__((noinline))
@@ -56,7 +57,7 @@ class Printer(Writer):
         self._locations = options.locations
         self._notes = stored_buffers(self._schedule) if options.explain_buffers else {}
         nests = sum(isinstance(s, Loop) for body, _ in blocks(self._schedule.body) for s in body)
-        self._outlines = nests > _MOST_INLINE_NESTS
+        self._outlines = nests > _MOST_INLINE_NESTS or _looped(self._schedule) > _MOST_INLINE_STATEMENTS
         lets = (s for s in everything(self._schedule.body) if isinstance(s, Let))
         self._tables = {s.symbol for s in lets if s.value.op == "table"}
         self._inlined_math = 0
@@ -225,21 +226,21 @@ class Printer(Writer):
             self.comment(", ".join(places))
         self.sources[len(self.lines)] = [(eqn.origin, eqn.outputs) for eqn in eqns]
         explained = any(buffer in self._notes for buffer in local_buffers([loop]))
-        self.text.inlines_math = self._inlined_math <= _MOST_INLINED_MATH
+        self.text.inlines_math = self._inlined_math + _math_in(loop) <= _MOST_INLINED_MATH
         if self._outlines and not explained:
             self._call_helper(loop)
         else:
-            self._inlined_math += _math_in(loop)
+            self._inlined_math += _math_in(loop) * self.text.inlines_math
             super().nest(loop)
         self.text.inlines_math = True
 
     def _call_helper(self, loop: Loop) -> None:
         helper = self._written_apart(loop, inlines_math=True)
-        if helper.key not in self._helpers and not self.text.inlines_math:
+        if helper.key not in self._helpers and not self.text.inlines_math and _math_in(loop):
             helper = self._written_apart(loop, inlines_math=False)
         if helper.key not in self._helpers:
             self._helpers[helper.key] = self.names.fresh(f"nest{len(self._helpers) + 1}")
-            self._inlined_math += _math_in(loop)
+            self._inlined_math += _math_in(loop) * self.text.inlines_math
         values = [
             self.address(x) if isinstance(x, Buffer) else self.name(x) for x in helper.parameters
         ]
@@ -253,10 +254,22 @@ class Printer(Writer):
         return helper
 
 
+def _looped(schedule: Schedule) -> int:
+    return sum(len(loop.body) for loop in loops_in(schedule.body))
+
+
 def _math_in(loop: Loop) -> int:
-    """The cost of the functions that a nest inlines, such as `exp` and `sin`."""
-    nodes = walk(expressions([loop]))
-    return sum(cost(node.op, node.dtype) for node in nodes if is_long_math(node))
+    """The cost of the functions that a nest inlines, such as `exp` and `sin`.
+
+    A compiler repeats the code until the narrowest array fills a vector.
+    """
+    nodes = list(walk(expressions([loop])))
+    narrowest = min((x.dtype.numpy.itemsize for x in nodes if x.op == "read"), default=8)
+    return sum(
+        cost(x.op, x.dtype) * max(x.dtype.numpy.itemsize // narrowest, 1)
+        for x in nodes
+        if is_long_math(x)
+    )
 
 
 class _Helper(Writer):

@@ -5,6 +5,7 @@ defined on every input, so both sides of a select may be evaluated.
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 from unjax.ir import Attrs, DType, Eqn, dtypes
 from unjax.targets.c.conversions import bitcast, computed_as, convert, is_narrow, narrow, widen
@@ -164,6 +165,7 @@ _COMPLEX_COSTS = {
 _LIBM_CALL = 150
 
 
+@cache
 def cost(op: str, dtype: DType) -> int:
     """The rough cost in a vectorised loop, where an addition is 1. Above 100 it stays scalar."""
     wide = computed_as(dtype)
