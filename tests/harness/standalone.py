@@ -17,6 +17,12 @@ from unjax.targets.c.runtime import c_type
 
 STRICT = ("-std=c11", "-Wall", "-Wextra", "-Werror")
 SANITIZED = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
+# Each width of vector has a kernel of its own shape.
+BUILDS = {
+    "gcc": ("gcc", SANITIZED),
+    "gcc, AVX2, threads": ("gcc", (*SANITIZED, "-O1", "-march=x86-64-v3", "-fopenmp")),
+    "clang, native": ("clang", ("-O2", "-march=native", "-fopenmp-simd")),
+}
 
 _MAIN = """\
 #include <stdio.h>
@@ -47,6 +53,15 @@ def require(tool):
     if not shutil.which(tool):
         pytest.skip(f"{tool} is not installed")
     return tool
+
+
+def build_named(name):
+    """The compiler and the flags of one of the `BUILDS`."""
+    compiler, flags = BUILDS[name]
+    info = Path("/proc/cpuinfo")
+    if "-march=x86-64-v3" in flags and not (info.exists() and " avx2 " in info.read_text()):
+        pytest.skip("this processor has no AVX2")
+    return {"compiler": compiler, "flags": flags}
 
 
 def run(*command, **options):

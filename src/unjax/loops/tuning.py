@@ -103,6 +103,7 @@ WORK_PER_PARTIAL = 256  # Fewer, too, unless each does this much per element of 
 
 # Tiles of rows, or of a batch, that go through many equations.
 PRODUCT_SPEEDUP = 4  # The routine does this many multiplications in the time of an addition.
+SCALAR_WORK = 16  # Of an operation on one element, which fills no vector.
 LIKELY_STEPS = 20  # Of a `while`.
 SEED_SHARE = 20  # Work of less than one part in this many does not count.
 MINOR_SHARE = 4  # A cost of one part in this many is worth paying for tiles.

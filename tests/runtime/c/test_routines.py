@@ -21,7 +21,7 @@ real_and_complex = pytest.mark.parametrize("dtype", [np.float32, np.complex128])
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
-@pytest.mark.parametrize("flags", [(), ("-fopenmp", "-DUNJAX_CBLAS")])
+@pytest.mark.parametrize("flags", [(), ("-fopenmp", "-DUNJAX_CBLAS", "-DUNJAX_LAPACK")])
 def test_every_definition_compiles_without_warnings(compiler, flags):
     source = link(" ".join(definitions())).encode()
     options = [*STRICT, *flags, "-Wno-unused-function", "-fsyntax-only"]
@@ -44,7 +44,7 @@ def test_products_with_partial_tiles():
         return a @ b, a.T @ a, b @ b.T, jnp.einsum("ski,sjk->sij", stack, stack)
 
     args = [normal(*shape) / 8 for shape in [(271, 131), (131, 75), (3, 37, 37)]]
-    assert "uj_matmul" in unjax.trace(fn, *args).source("c")
+    assert "uj_product" in unjax.trace(fn, *args).source("c")
     assert_sound(fn, *args)
     assert_matches(fn, *args[:2], args[2].astype(np.float64), target="c")
 
@@ -66,7 +66,7 @@ def test_large_convolutions_and_their_gradients():
         return jnp.sin(first).sum() + (lax.conv(image, kernel, (1, 1), "SAME") ** 2).mean()
 
     args = normal(3, 8, 12, 11, dtype=np.float64), normal(9, 8, 3, 2, dtype=np.float64)
-    assert "uj_convolve" in unjax.trace(loss, *args).source("c")
+    assert "uj_product" in unjax.trace(loss, *args).source("c")
     assert_sound(jax.value_and_grad(loss, (0, 1)), *args)
 
 

@@ -11,7 +11,7 @@ from tests.harness.standalone import require, run
 from tests.support import assert_matches
 from tests.targets.numpy.checks import normal
 from unjax.ir import dtypes
-from unjax.targets.c import blas, routines
+from unjax.targets.c import blas, products as product_calls
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("x64")
 @pytest.fixture(autouse=True)
 def every_product_is_large(monkeypatch):
     require("cc")
-    monkeypatch.setattr(routines, "BLAS_FROM", 0)
+    monkeypatch.setattr(product_calls, "BLAS_FROM", 0)
 
 
 def products(a, b):

@@ -38,9 +38,9 @@ class Memory:
     offsets: dict[Buffer, int] = field(default_factory=dict)  # Other temporaries are on the stack.
     swapped: set[Buffer] = field(default_factory=set)
     chunks: dict[Buffer, int] = field(default_factory=dict)  # For the locals of threaded loops.
+    workspace_bytes: int = 0
     arenas: dict[Repeat, Arena] = field(default_factory=dict)
     owners: dict[Buffer, Repeat] = field(default_factory=dict)  # Its offset is in that one's arena.
-    workspace_bytes: int = 0
 
     def copies(self, buffer: Buffer) -> int:
         """A loop's own buffer has one copy for each chunk that may run at once."""

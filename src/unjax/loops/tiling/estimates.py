@@ -65,7 +65,7 @@ class Estimates:
         if in_lanes >= max(negligible, tiled // tuning.MINOR_SHARE):
             most = min(most, extent_of(eqn, split) // tuning.FEWEST_TILE_LANES)
         if eqn.op in CONTROL:  # What lacks the axis is done again for each tile, without vectors.
-            repeated = self.work(eqn) - tiled + tuning.LANES * _count_of_others(eqn, split)
+            repeated = self.work(eqn) - tiled + tuning.SCALAR_WORK * _count_of_others(eqn, split)
             most = min(most, tiled // (tuning.MINOR_SHARE * repeated + 1))
         return most
 

@@ -7,7 +7,7 @@ typedef struct {
 } uj_lattice;
 
 #define UJ_AXES(...) \
-    ((uj_lattice){sizeof((size_t[]){__VA_ARGS__}) / sizeof(size_t[2]), (size_t[]){__VA_ARGS__}})
+    ((uj_lattice){sizeof((size_t[]){__VA_ARGS__}) / sizeof(size_t) / 2, (size_t[]){__VA_ARGS__}})
 
 UJ_INLINE size_t uj_lattice_count(uj_lattice lattice) {
     size_t count = 1;

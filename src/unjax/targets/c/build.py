@@ -23,6 +23,7 @@ from unjax.targets.c.toolchain import (
 )
 
 _LONG_SOURCE = 60_000  # Characters. A shorter one builds in about a second.
+_PARALLEL_FLAGS = ["-flto=auto", "--param=lto-min-partition=1000"]
 
 
 def build_library(source: str) -> ctypes.CDLL:
@@ -49,7 +50,7 @@ def _parallel_flags(compiler: Compiler) -> list[str]:
     if "clang" in compiler.version:
         return []
     with tempfile.TemporaryDirectory() as folder:
-        return ["-flto=auto"] * compiler.accepts(["-flto=auto"], Path(folder))
+        return _PARALLEL_FLAGS * compiler.accepts(_PARALLEL_FLAGS, Path(folder))
 
 
 def _turns_on_threads(flag: str) -> bool:
