@@ -34,7 +34,7 @@ def test_the_benchmark_notices_a_wrong_value(monkeypatch):
     monkeypatch.setenv("UNJAX_CACHE_DIR", "")
     monkeypatch.setattr(jax.config, "update", lambda *_: None)
     with pytest.raises(unjax.UnjaxError, match="differs from JAX"):
-        c_target.measure("wrong", seconds=0)
+        c_target.prepare("wrong")
 
 
 def test_a_live_program_is_timed_beside_the_original():

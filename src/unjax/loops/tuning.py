@@ -93,6 +93,7 @@ MOST_REPEATED_WORK = 1000  # In all the copies that a compiler makes of a loop w
 # Threads.
 THREADED_WORK = 1 << 21  # Enough for threads: about 100 µs, against some 10 to wake one.
 THREADED_WORK_IF_REPEATED = 1 << 24  # More inside a long scan, where barriers stall a busy machine.
+THREADED_WORK_IF_AWAKE = 1 << 17  # Less just after other threaded work.
 MANY_STEPS = 64  # From this many steps a loop counts as long. So does any `while`.
 HEAVY_ITERATION = 1 << 19  # From this much, threads share the inside of a symbolic loop too.
 UNLIKELY_WORK = 1 << 12  # Symbolic sizes may give a loop this many times its likely work.
@@ -117,6 +118,7 @@ FEWEST_TILE_ROWS = 32  # Of a product, which packs its other factor again for ea
 LARGE_FACTOR_BYTES = 1 << 20  # Such a factor comes from further away, and needs more rows.
 FEWEST_TILE_TERMS = 64  # Of a product whose sums are split.
 REPEATED_COST = 24  # A value that costs no more is computed again rather than stored for later.
+SMALL_PRODUCT = 1 << 13  # One with fewer results is shared among threads by its terms.
 PASSING_COST = 3  # The work of passing one byte through memory.
 WORK_PER_TILED_PARTIAL = 1024  # A chunk of tiles does this much for each element of its totals.
 WORKER_BYTES = 1 << 25  # The memory of all the threads together, unless that allows too few.

@@ -67,7 +67,7 @@ def bench(
     measured, errors = [], []
     for target in chosen:
         try:
-            build = partial(_compile, program, target, leaves)
+            build = partial(target_run, program, target, leaves)
             measured.append(_measure(target.name, build, seconds, target.uses_jax))
         except UnjaxError as error:
             errors.append(error)
@@ -75,18 +75,18 @@ def bench(
         raise errors[0]
     if (live := sized.live) is not None:
         with live.as_traced():
-            build = partial(_compile_original, live.run, program, leaves)
+            build = partial(original_run, live.run, program, leaves)
             measured.append(_measure(ORIGINAL, build, seconds))
     return Report(tuple(measured), tuple(f"note: {error}" for error in errors))
 
 
-def _compile(program: Program, target: Target, leaves: Sequence[Any]) -> Run:
+def target_run(program: Program, target: Target, leaves: Sequence[Any]) -> Run:
     flat = target.load(loaded_of(program).function(target.uses_jax))
     values = _arguments(program, target, leaves)
     return _finished(flat, values) if target.uses_jax else partial(flat, *values)
 
 
-def _compile_original(run: Callable[..., Any], program: Program, leaves: Sequence[Any]) -> Run:
+def original_run(run: Callable[..., Any], program: Program, leaves: Sequence[Any]) -> Run:
     import jax
 
     jitted, values = jax.jit(run), _arguments(program, JAX, leaves)

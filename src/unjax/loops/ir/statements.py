@@ -39,6 +39,7 @@ class Routine(NamedTuple):
     # From pointers to the operands, the results and the scratch, and the way to write a size, to
     # lines of code.
     render: Callable[[Sequence[str], Sequence[str], str, Callable[[int], str]], list[str]]
+    threads: bool = False  # It is likely to use them.
 
 
 @dataclass(slots=True, eq=False)
@@ -81,6 +82,7 @@ class Loop:
     span: tuple[Expr, Expr] | None = None
     simd: bool = False
     threads: bool = False
+    is_brief: bool = False  # For threads that are awake already. Each takes an equal part.
 
     @property
     def is_innermost(self) -> bool:

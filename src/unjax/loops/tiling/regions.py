@@ -15,7 +15,7 @@ from unjax.ir import Atom, Block, Eqn, Var
 from unjax.loops import tuning
 from unjax.loops.lower.context import Backend
 from unjax.loops.tiling.control import CONTROL, control_splits
-from unjax.loops.tiling.estimates import Estimates, is_seed, partials_cost, passing_cost
+from unjax.loops.tiling.estimates import Estimates, is_seed, is_serial, partials_cost, passing_cost
 from unjax.loops.tiling.splits import Split, array_splits
 from unjax.ops.table import has_effects
 
@@ -77,7 +77,7 @@ def find_regions(graph: Graph, enough: int) -> list[Region]:
     seeds = [x for x in graph.block.eqns if is_seed(x) and work(x) >= enough // tuning.SEED_SHARE]
     for seed in sorted(seeds, key=work, reverse=True):
         negligible = work(seed) // tuning.SEED_SHARE
-        splits = () if seed in taken else graph.splits(seed)
+        splits = [x for x in graph.splits(seed) if seed not in taken and _may_lead(seed, x)]
         groups = [_Spreading(graph, taken, negligible).run(seed, split) for split in splits]
         if best := max(groups, key=lambda members: _merit(graph, members), default=None):
             taken |= dict.fromkeys(best, Region(best, negligible))
@@ -96,6 +96,11 @@ def find_regions(graph: Graph, enough: int) -> list[Region]:
             region = regions.setdefault((group, stage), Region({}, group.negligible))
             region.members[eqn] = group.members[eqn]
     return list(regions.values())
+
+
+def _may_lead(seed: Eqn, split: Split) -> bool:
+    """A product has better ways to share its work than partial sums, unless its result is small."""
+    return not split.combine or is_serial(seed) or seed.output.type.size < tuning.SMALL_PRODUCT
 
 
 def _joins(members: Members, made: Eqn, user: Eqn, operand: int | None) -> bool:

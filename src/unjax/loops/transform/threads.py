@@ -17,7 +17,7 @@ from unjax.loops.ir import index, scalar
 from unjax.loops.ir.cost import Cost, work
 from unjax.loops.ir.expr import INDEX, Buffer
 from unjax.loops.ir.nest import nest
-from unjax.loops.ir.statements import Accumulate, Loop, Repeat, Statement, Store
+from unjax.loops.ir.statements import Accumulate, Call, Loop, Repeat, Statement, Store
 from unjax.loops.ir.walks import local_buffers
 from unjax.loops.transform.partials import Partials, carried_by
 
@@ -27,7 +27,27 @@ def add_threads(body: list[Statement], cost: Cost, around: Sequence[Repeat]) -> 
         return body
     steps = (x.counter.likely_extent if x.counter else tuning.MANY_STEPS for x in around)
     enough = tuning.threaded_work(math.prod(steps))
-    return [x for s in body for x in (isinstance(s, Loop) and _threaded(s, cost, enough)) or [s]]
+    result: list[Statement] = []
+    are_awake = False
+    for s in body:
+        threaded = _threaded(s, cost, enough) if isinstance(s, Loop) else None
+        if not threaded and are_awake and isinstance(s, Loop):
+            threaded = _threaded_briefly(s, cost)
+        if isinstance(s, Call | Repeat) or (threaded and isinstance(s, Loop)):
+            is_shared = s.routine.threads if isinstance(s, Call) else s.threads
+            are_awake = (bool(threaded) or is_shared) and enough == tuning.THREADED_WORK
+        result += threaded or [s]
+    return result
+
+
+def _threaded_briefly(loop: Loop, cost: Cost) -> list[Statement] | None:
+    """Just after threads have run, they are still spinning, and hold the data in their caches."""
+    if not is_fixed(work([loop], cost, lambda extent: extent)):
+        return None
+    threaded = _threaded(loop, cost, tuning.THREADED_WORK_IF_AWAKE)
+    if threaded and isinstance(threaded[0], Loop):
+        threaded[0].is_brief = True
+    return threaded
 
 
 def _is_legal(loop: Loop) -> bool:

@@ -40,28 +40,6 @@
 
 UJ_INLINE size_t uj_smaller(size_t a, size_t b) { return a < b ? a : b; }
 
-/* The threads that a parallel loop would get here. */
-UJ_INLINE int uj_free_threads(void) {
-#if defined(_OPENMP)
-    int omp_in_parallel(void), omp_get_max_threads(void);
-    return omp_in_parallel() ? 1 : omp_get_max_threads();
-#else
-    return 1;
-#endif
-}
-
-UJ_INLINE int uj_team(int most) { return uj_free_threads() < most ? uj_free_threads() : most; }
-
-/* The number of this thread, among those of the innermost parallel loop. */
-UJ_INLINE size_t uj_this_thread(void) {
-#if defined(_OPENMP)
-    int omp_get_thread_num(void);
-    return (size_t)omp_get_thread_num();
-#else
-    return 0;
-#endif
-}
-
 /* XLA reads and writes subnormal numbers as zero. The mode belongs to a thread. */
 typedef uint64_t uj_fp_mode;
 

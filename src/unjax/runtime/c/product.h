@@ -52,8 +52,9 @@ typedef struct {
     size_t down;
 } uj_result_T;
 
-/* The terms that are summed in one go. A panel of this depth fits the first-level cache. */
-#define UJ_PANEL_DEPTH 128
+/* The terms that are summed in one go. A panel of this depth fits the first-level cache, and so
+   does one of twice the depth and half the width. */
+#define UJ_PANEL_DEPTH 144
 
 /* The most rows that use a panel before the next one is packed. */
 #define UJ_BAND_ROWS 256
@@ -162,14 +163,23 @@ UJ_INLINE size_t uj_tile_height_T(size_t rows_left, size_t padded) {
     return rows_left <= 4 || rows_left == 7 || rows_left == 8 ? 4 : 6;
 }
 
-static UJ_NOINLINE void uj_any_tile_T(size_t height, size_t padded, const uj_tile_T *tile, T *c,
-                                      size_t c_down, bool adding) {
-    enum { full = UJ_TILE_VECTORS, most = UJ_MOST_TILE_ROWS };
-    if (tile->panel) uj_multiply_tile_T(6, full, true, tile, c, c_down, adding);
-    else if (height == 6) uj_multiply_tile_T(6, full, false, tile, c, c_down, adding);
-    else if (height == 4) uj_multiply_tile_T(4, full, false, tile, c, c_down, adding);
-    else if (padded > UJ_LANES_T) uj_multiply_tile_T(most, full / 2, false, tile, c, c_down, adding);
-    else uj_multiply_tile_T(most, 1, false, tile, c, c_down, adding);
+/* Each shape is a function of its own, so that its pointers all get registers. */
+#define UJ_TILE_SHAPE_T(name, height, vectors, packs) \
+    static UJ_NOINLINE void name(const uj_tile_T *tile, T *c, size_t c_down, bool adding) { \
+        uj_multiply_tile_T(height, vectors, packs, tile, c, c_down, adding); \
+    }
+UJ_TILE_SHAPE_T(uj_packing_tile_T, 6, UJ_TILE_VECTORS, true)
+UJ_TILE_SHAPE_T(uj_full_tile_T, 6, UJ_TILE_VECTORS, false)
+UJ_TILE_SHAPE_T(uj_low_tile_T, 4, UJ_TILE_VECTORS, false)
+UJ_TILE_SHAPE_T(uj_half_tile_T, UJ_MOST_TILE_ROWS, UJ_TILE_VECTORS / 2, false)
+UJ_TILE_SHAPE_T(uj_thin_tile_T, UJ_MOST_TILE_ROWS, 1, false)
+UJ_INLINE void uj_any_tile_T(size_t height, size_t padded, const uj_tile_T *tile, T *c,
+                             size_t c_down, bool adding) {
+    if (tile->panel) uj_packing_tile_T(tile, c, c_down, adding);
+    else if (height == 6) uj_full_tile_T(tile, c, c_down, adding);
+    else if (height == 4) uj_low_tile_T(tile, c, c_down, adding);
+    else if (padded > UJ_LANES_T) uj_half_tile_T(tile, c, c_down, adding);
+    else uj_thin_tile_T(tile, c, c_down, adding);
 }
 
 /* All the tiles of c[m, width] that one panel serves. The first few fetch the next panel. */
@@ -202,8 +212,9 @@ static void uj_multiply_band_T(size_t top, size_t m, size_t first, size_t end, s
                                const uj_left_T *a, const T *a_set, const uj_right_T *b,
                                const T *b_set, T *c, size_t c_down, bool subtracts) {
     uj_vector_T panel[UJ_PANEL_DEPTH * UJ_TILE_VECTORS];
-    size_t rows[UJ_BAND_ROWS + UJ_MOST_TILE_ROWS], terms[UJ_PANEL_DEPTH];
-    const size_t panels = (k + UJ_PANEL_DEPTH - 1) / UJ_PANEL_DEPTH, most = (k + panels - 1) / panels;
+    size_t rows[UJ_BAND_ROWS + UJ_MOST_TILE_ROWS], terms[2 * UJ_PANEL_DEPTH];
+    const size_t deepest = UJ_PANEL_DEPTH * (n <= UJ_STRIP_WIDTH_T / 2 ? 2 : 1);
+    const size_t panels = (k + deepest - 1) / deepest, most = (k + panels - 1) / panels;
     uj_list_offsets(a->rows, top, m, rows);
     for (size_t i = m; i < m + UJ_MOST_TILE_ROWS; i++) rows[i] = rows[m - 1];
     for (size_t p = 0; p < k; p += most) {
@@ -252,17 +263,21 @@ static void uj_product_T(size_t n, uj_left_T a, uj_right_T b, uj_result_T c, boo
     while (sets * bands * groups < wanted && 2 * groups <= strips) groups *= 2;
     while (sets * bands * groups < wanted && m / bands >= 64) bands *= 2;
     const size_t height = ((m + bands - 1) / bands + 7) / 8 * 8, tasks = sets * bands * groups;
-    UJ_OMP(omp parallel for schedule(dynamic) if (threads > 1 && tasks > 1))
-    for (size_t task = 0; task < tasks; task++) {
-        const size_t group = task % groups, top = task / groups % bands * height;
-        const size_t set = task / groups / bands, first = group * strips / groups * UJ_STRIP_WIDTH_T;
-        const size_t end = uj_smaller((group + 1) * strips / groups * UJ_STRIP_WIDTH_T, n);
+    uj_shares shares = {tasks, {0}};
+    UJ_OMP(omp parallel if (threads > 1 && tasks > 1))
+    {
         const uj_fp_mode mode = uj_flush_subnormals();
-        if (top < m)
-            uj_multiply_band_T(top, uj_smaller(height, m - top), first, end, n, k, &a,
-                               a.data + uj_lattice_offset(a.sets, set), &b,
-                               b.data + uj_lattice_offset(b.sets, set),
-                               c.data + uj_lattice_offset(c.sets, set), c.down, subtracts);
+        for (uj_claim claim = {0, 0, 0}; uj_claim_task(&shares, threads, &claim);) {
+            const size_t group = claim.task % groups, top = claim.task / groups % bands * height;
+            const size_t set = claim.task / groups / bands;
+            const size_t first = group * strips / groups * UJ_STRIP_WIDTH_T;
+            const size_t end = uj_smaller((group + 1) * strips / groups * UJ_STRIP_WIDTH_T, n);
+            if (top < m)
+                uj_multiply_band_T(top, uj_smaller(height, m - top), first, end, n, k, &a,
+                                   a.data + uj_lattice_offset(a.sets, set), &b,
+                                   b.data + uj_lattice_offset(b.sets, set),
+                                   c.data + uj_lattice_offset(c.sets, set), c.down, subtracts);
+        }
         uj_restore_subnormals(mode);
     }
 }

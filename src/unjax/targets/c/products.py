@@ -1,13 +1,15 @@
 """Writes the calls of the routines in `runtime/c/product.h`."""
 
+import math
 from collections.abc import Sequence
 
-from unjax.ir.sizes import is_fixed
+from unjax.ir.sizes import is_fixed, likely
 from unjax.loops.ir.product import Lattice, Product, count_of
 from unjax.loops.ir.statements import Routine
 from unjax.targets.c.routines import WriteSize
 
 BLAS_FROM = 10**9  # Multiplications in a product. Below, waking a BLAS does not pay.
+_THREADED = 10**7  # Multiplications times the size of a number, as in product.h.
 
 
 def product_call(product: Product) -> Routine:
@@ -25,7 +27,9 @@ def product_call(product: Product) -> Routine:
             f"    (uj_result_{type}){{{result}}}, false);",
         ]
 
-    return Routine(0, render)
+    lattices = product.left_sets, product.left_rows, product.left_terms
+    work = likely(math.prod(map(count_of, lattices)) * product.columns)
+    return Routine(0, render, work * product.dtype.numpy.itemsize > _THREADED)
 
 
 def packing_call(product: Product) -> Routine:

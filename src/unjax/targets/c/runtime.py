@@ -19,6 +19,7 @@ _COMPLEX = [dtypes.C64, dtypes.C128]
 # Each header, with the types that it is generic over.
 HEADERS: dict[str, list[DType]] = {
     "base.h": [],
+    "threads.h": [],
     "integer.h": _INTEGERS,
     "sizes.h": [],
     "real.h": _REALS,

@@ -238,7 +238,8 @@ class Writer:
             self.named[variable] = self.shared_name(variable.attr)
         if loop.threads:
             test = f" if ({self.text(loop.span[1])} > 1)" if loop.span else ""
-            self.line(f"UJ_OMP(omp parallel for schedule({self._sharing()}){test})")
+            sharing = "static" if loop.is_brief else self._sharing()
+            self.line(f"UJ_OMP(omp parallel for schedule({sharing}){test})")
             self._chunk = variable
         elif loop.simd:
             self.line("UJ_OMP(omp simd)")
