@@ -33,5 +33,6 @@ def small_tiles(eager, small_products, monkeypatch):
         monkeypatch.setattr(tuning, name, 1)
     settings = {"FEWEST_TILES": 2, "FEWEST_TILE_ROWS": 2, "PREFERRED_TILES": 3, "PASSING_COST": 0}
     settings |= {"SEED_SHARE": 10**9, "MOST_REPEATED_WORK": 0, "SCALAR_WORK": 0}
+    settings |= {"SHORTEST_TILE_RUN_BYTES": 1}
     for name, value in settings.items():
         monkeypatch.setattr(tuning, name, value)

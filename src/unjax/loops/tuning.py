@@ -59,6 +59,8 @@ LARGEST_PREPACKED_PRODUCT = 10**9  # A larger one spends next to no time packing
 FUSION_REACH = 100  # How many statements back a loop looks for a partner.
 LARGEST_FUSED_BODY = 1500  # The most code, in additions, in a merged innermost loop.
 LARGEST_FUSED_NEST = 3000  # The same, for a loop that holds others.
+HUGE_BYTES = 1 << 24  # Fusing loops that each store this much makes all their results live at once,
+MOST_HUGE_STORES = 4  # so independent ones are merged only up to this many.
 LOST_VECTOR = 4  # A loop may give up its vectors to join one that does this much more work.
 
 # Joining.
@@ -92,7 +94,7 @@ MOST_REPEATED_WORK = 1000  # In all the copies that a compiler makes of a loop w
 
 # Threads.
 THREADED_WORK = 1 << 21  # Enough for threads: about 100 µs, against some 10 to wake one.
-THREADED_WORK_IF_REPEATED = 1 << 24  # More inside a long scan, where barriers stall a busy machine.
+THREADED_WORK_IF_REPEATED = 1 << 22  # More inside a long scan, where barriers stall a busy machine.
 THREADED_WORK_IF_AWAKE = 1 << 17  # Less just after other threaded work.
 MANY_STEPS = 64  # From this many steps a loop counts as long. So does any `while`.
 HEAVY_ITERATION = 1 << 19  # From this much, threads share the inside of a symbolic loop too.
@@ -114,6 +116,7 @@ LEAST_TILE_WORK = 1 << 17  # Less would not pay for handing a tile to a thread.
 TILE_BYTES = 1 << 16  # For a tile of the largest array, so that several fit the second-level cache.
 LOOP_TILE_BYTES = 1 << 12  # The same for an array in a loop, and the first-level cache.
 FEWEST_TILE_LANES = 32  # In a tile whose axis is the one that fills the vectors.
+SHORTEST_TILE_RUN_BYTES = 128  # Of neighbours in memory, in a tile that cuts through rows.
 FEWEST_TILE_ROWS = 32  # Of a product, which packs its other factor again for each tile.
 LARGE_FACTOR_BYTES = 1 << 20  # Such a factor comes from further away, and needs more rows.
 FEWEST_TILE_TERMS = 64  # Of a product whose sums are split.

@@ -5,7 +5,7 @@ A sum of bfloat16   ->   convert to float32, sum, convert back        a PRNG key
 
 from collections.abc import Callable, Sequence
 
-from unjax.decompose import lower, unrolled
+from unjax.decompose import convolution, lower, unrolled
 from unjax.decompose.keys import keys_to_data
 from unjax.decompose.rule import Decomposition
 from unjax.decompose.table import DECOMPOSITIONS
@@ -43,6 +43,8 @@ def _improvement(eqn: Eqn, can_write: CanWrite) -> Decomposition | None:
     """A rule to apply although there may be a routine or a loop for the operation."""
     if needs_widening(eqn):
         return widen
+    if convolution.has_phases(eqn):
+        return convolution.by_phases
     if unrolled.is_tiny(eqn) and can_write(eqn):
         return unrolled.DECOMPOSITIONS[eqn.op]
     return None

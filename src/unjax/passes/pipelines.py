@@ -21,6 +21,7 @@ from unjax.passes.means import recognize_means
 from unjax.passes.placement import place_inputs
 from unjax.passes.products import swap_products
 from unjax.passes.rounding import keep_excess_precision
+from unjax.passes.scanned_products import multiply_before_scans
 from unjax.passes.simplify import simplify
 from unjax.passes.structure.outline import as_plain_calls, outline
 from unjax.passes.structure.policies import reads_better
@@ -74,6 +75,7 @@ def for_c(function: Function, can_write: CanWrite) -> Block:
     block = simplify(block, cpu=True)
     block = swap_products(block)
     block = hoist_invariants(block)
+    block = swap_products(multiply_before_scans(block))
     return eliminate_dead_code(block)
 
 

@@ -57,6 +57,8 @@ class Estimates:
         for part, own, times in self.parts(eqn, split):
             tiled += (work := self.work(part) * times)
             in_lanes += work * _has_only_short_rows(part, own)
+            if work >= negligible:
+                most = min([most, *_most_for_lines(part, own)])
             if work >= negligible and part.op in PRODUCTS and calls_routine(part):
                 most = min(most, _most_for_product(part, own, times > 1))
             if work >= negligible and part.op == "fft":
@@ -114,6 +116,13 @@ def _most_for_product(eqn: Eqn, split: Split, in_loop: bool) -> int:
     elif in_loop:  # The factor is packed already.
         fewest //= 2
     return (rows if split.inputs[1] is None else columns) // fewest
+
+
+def _most_for_lines(eqn: Eqn, split: Split) -> Iterator[int]:
+    """A tile that cuts through the rows of an array must take whole cache lines of each."""
+    for x, axis in zip((*eqn.inputs, *eqn.outputs), (*split.inputs, *split.outputs)):
+        if axis is not None and math.prod(x.type.shape[:axis]) > tuning.TINY_AXIS:
+            yield x.type.nbytes // math.prod(x.type.shape[:axis]) // tuning.SHORTEST_TILE_RUN_BYTES
 
 
 def _has_only_short_rows(eqn: Eqn, split: Split) -> bool:

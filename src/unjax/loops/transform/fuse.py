@@ -110,12 +110,22 @@ def _pays(first: _Item, second: _Item) -> bool:
     largest = tuning.LARGEST_FUSED_BODY if first.innermost else tuning.LARGEST_FUSED_NEST
     if first.size + second.size > largest:
         return False
+    waiting = (first.writes | second.writes) - first.reads - second.reads
+    huge = [x for x in waiting if _is_huge_temporary(x)]
+    if len(huge) > tuning.MOST_HUGE_STORES and not first.must_precede(second):
+        return False
     if first.innermost == second.innermost:
         common = first.aligned.keys() & second.aligned.keys()
         return any(likely(buffer.size) > 1 for buffer in common)
     # A vectorised loop follows the rows that it depends on, so that later rows can follow too.
     small = second.innermost and second.work * tuning.LOST_VECTOR <= first.work
     return small and first.must_precede(second)
+
+
+def _is_huge_temporary(leaf: Leaf) -> bool:
+    if not isinstance(leaf, Buffer):
+        return False
+    return leaf.role == "temporary" and likely(leaf.nbytes) >= tuning.HUGE_BYTES
 
 
 def _merged(first: _Item, second: _Item) -> _Item:

@@ -68,7 +68,9 @@ def _width_that_pays(loop: Loop, cost: Cost) -> int:
     if bits < 32 or not any(_is_narrow(x, loop) for x in (*moving, *sums)):
         return 0
     is_long = loop.variable.likely_extent >= tuning.LONG_COLUMN
-    return bits if is_long and work(loop.body, cost) * bits // 8 >= tuning.MOST_REPEATED_WORK else 0
+    # The lanes of a narrow sum would fill only a short vector, and hold all the rest to its size.
+    copies = tuning.LANES * 2 if any(_is_narrow(x, loop) for x in sums) else bits // 8
+    return bits if is_long and work(loop.body, cost) * copies >= tuning.MOST_REPEATED_WORK else 0
 
 
 class _Widening:

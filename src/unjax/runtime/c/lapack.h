@@ -15,7 +15,7 @@ static void uj_large_eigh_T(int n, int room, const T *a, T *vectors, T *values, 
     for (size_t i = 0; i < (size_t)n; i++) failure |= !uj_is_finite_T(uj_largest_T(i + 1, a + i * n));
     uj_transpose_T(n, n, a, n, copy, n);
     if (!failure)
-        LAPACK(syevd)("V", "L", &n, copy, &n, values, work, &room, (int *)(work + room), &integers,
+        LAPACK(syevd)("v", "l", &n, copy, &n, values, work, &room, (int *)(work + room), &integers,
                       &failure, 1, 1);
     if (!failure) {
         uj_transpose_T(n, n, copy, n, vectors, n);
@@ -39,7 +39,7 @@ static void uj_large_svd_T(int m, int n, int u_width, int room, const T *a, T *v
     int failure = !uj_is_finite_T(uj_largest_T((size_t)m * n, a));
     uj_transpose_T(m, n, a, n, copy, m);
     if (!failure)
-        LAPACK(gesdd)(!u ? "N" : u_width == n ? "S" : "A", &m, &n, copy, &m, values, left, &m, right,
+        LAPACK(gesdd)(!u ? "n" : u_width == n ? "s" : "a", &m, &n, copy, &m, values, left, &m, right,
                       &n, work, &room, (int *)(work + room), &failure, 1);
     if (!failure) {
         if (u && vh) uj_transpose_T(u_width, m, left, m, u, u_width), uj_transpose_T(n, n, right, n, vh, n);

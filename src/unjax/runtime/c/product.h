@@ -138,7 +138,7 @@ UJ_INLINE void uj_multiply_tile_T(int height, int vectors, bool packs, const uj_
             line[v] = uj_load_T(b + v * UJ_LANES_T);
             if (packs) uj_store_T(panel, line[v]), panel += UJ_LANES_T;
         }
-        if (vectors == UJ_TILE_VECTORS) __builtin_prefetch(ahead, 0, 2), ahead += ahead_down;
+        if (height == 6) __builtin_prefetch(ahead, 0, 2), ahead += ahead_down;
         b += b_down;
         UJ_UNROLL
         for (int i = 0; i < height; i++) {
@@ -259,6 +259,10 @@ static void uj_product_T(size_t n, uj_left_T a, uj_right_T b, uj_result_T c, boo
     }
     const bool is_large = (double)sets * (m + UJ_MOST_TILE_ROWS) * n * k * sizeof(T) > 1e7;
     const size_t threads = is_large ? (size_t)uj_free_threads() : 1, wanted = threads > 1 ? 4 * threads : 1;
+    if (threads == 1 && sets == 1 && m <= UJ_BAND_ROWS) { /* Even a team of one takes time. */
+        uj_multiply_band_T(0, m, 0, n, n, k, &a, a.data, &b, b.data, c.data, c.down, subtracts);
+        return;
+    }
     size_t bands = (m + UJ_BAND_ROWS - 1) / UJ_BAND_ROWS, groups = 1;
     while (sets * bands * groups < wanted && 2 * groups <= strips) groups *= 2;
     while (sets * bands * groups < wanted && m / bands >= 64) bands *= 2;

@@ -36,10 +36,19 @@ UJ_INLINE T uj_max_T(T a, T b) {
     return uj_from_bits_T((one & other) | ((one | other) & (U)-1 >> 1));
 }
 
+/* A long polynomial goes in two interleaved halves, which wait for each other only at the end. */
 UJ_INLINE T uj_horner_T(const T *coefficients, int count, T x) {
+    const int halved = count >= 7 ? (count - 1) / 2 * 2 : 1;
     T sum = coefficients[0];
+    if (halved > 1) {
+        T other = coefficients[1];
+        UJ_UNROLL
+        for (int i = 2; i < halved; i += 2)
+            sum = sum * (x * x) + coefficients[i], other = other * (x * x) + coefficients[i + 1];
+        sum = sum * x + other;
+    }
     UJ_UNROLL
-    for (int i = 1; i < count; i++) sum = sum * x + coefficients[i];
+    for (int i = halved; i < count; i++) sum = sum * x + coefficients[i];
     return sum;
 }
 
