@@ -32,8 +32,7 @@ CALLS = {
         jnp.full(LENGTH, 3), jnp.full(LENGTH, 2), x, y, n_max=3
     ),
     **{
-        name: lambda x, name=name: getattr(special, name)(2, x)
-        for name in ("iv", "jn", "kn", "yn")
+        name: lambda x, name=name: getattr(special, name)(2, x) for name in ("iv", "jn", "kn", "yn")
     },
 }
 

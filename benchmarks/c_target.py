@@ -148,7 +148,10 @@ def processor():
 
 
 def write_docs(results):
-    page, table = DOCS / "performance.md", "\n".join([HEADER, *map(row, results), *summary(results)])
+    page, table = (
+        DOCS / "performance.md",
+        "\n".join([HEADER, *map(row, results), *summary(results)]),
+    )
     marked = re.compile(r"(<!-- benchmark -->\n).*(<!-- end of benchmark -->)", re.DOTALL)
     text = marked.sub(lambda found: f"{found[1]}{table}\n{found[2]}", page.read_text())
     speedups = {x.name: x.speedup for x in results}

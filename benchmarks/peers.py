@@ -48,7 +48,9 @@ def torch_transformer(torch, variables, tokens):
 
     def linear(layer):
         bias = layer["bias"].flatten()
-        return partial(F.linear, weight=layer["kernel"].reshape(-1, len(bias)).T.contiguous(), bias=bias)
+        return partial(
+            F.linear, weight=layer["kernel"].reshape(-1, len(bias)).T.contiguous(), bias=bias
+        )
 
     def norm(layer):
         return lambda x: F.layer_norm(x, x.shape[-1:], layer["scale"], layer["bias"], 1e-6)
@@ -91,7 +93,12 @@ def torch_convnet(torch, variables, images):
         return partial(F.conv2d, weight=weight, bias=layer["bias"], **settings)
 
     stages = [
-        (conv(3 * i, stride=2), conv(3 * i + 1, padding=1), conv(3 * i + 2, padding=1), f"BatchNorm_{i}")
+        (
+            conv(3 * i, stride=2),
+            conv(3 * i + 1, padding=1),
+            conv(3 * i + 2, padding=1),
+            f"BatchNorm_{i}",
+        )
         for i in range(3)
     ]
 
@@ -129,5 +136,7 @@ def peers_of(name):
     """Those that are installed."""
     if name not in NETWORKS:
         return {}
-    found = {"ONNX Runtime": onnx_runtime} if find_spec("onnxruntime") and find_spec("jax2onnx") else {}
+    found = (
+        {"ONNX Runtime": onnx_runtime} if find_spec("onnxruntime") and find_spec("jax2onnx") else {}
+    )
     return found | ({"PyTorch": NETWORKS[name]} if find_spec("torch") else {})

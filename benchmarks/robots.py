@@ -76,7 +76,9 @@ def jacobian():
     runs = {"step": step, "Jacobian": jax.jacfwd(step, (0, 1, 2))}
     times = medians({name: compiled(fn, args) for name, fn in runs.items()})
     steps = times["Jacobian"] / times["step"]
-    print(f"Chain: a step takes {duration(times['step'])}; its {3 * JOINTS} columns {steps:.0f} steps")
+    print(
+        f"Chain: a step takes {duration(times['step'])}; its {3 * JOINTS} columns {steps:.0f} steps"
+    )
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ from unjax.errors import InternalError
 from unjax.ir import dtypes
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.expr import INDEX, Buffer, Pool, strides_of
-from unjax.loops.ir.statements import Call, Copy, Let, Loop, Pointer, Store
-from unjax.loops.memory.plan import Memory, padded_bytes
+from unjax.loops.ir.statements import Call, Copy, Let, Loop, Pointer, Repeat, Routine, Store
+from unjax.loops.memory.plan import Arena, Memory, padded_bytes
 from unjax.loops.transform import rows
 from unjax.loops.verify import verify_accesses, verify_memory
 
@@ -160,3 +160,38 @@ def test_memory_plans(pool):
     sparse = Buffer(dtypes.F32, (4, 9), (16, 1))
     with refused("has strides (16, 1) that lead out of it"):
         verify_memory([], Memory({sparse: sparse}))
+
+
+def test_threads_over_tiles_share_no_scratch(pool):
+    scratch, result = array(100), array(100)
+    place, out = (pool.node("read", dtypes.F32, [pool.index(0)], x) for x in (scratch, result))
+    body = [Store(place, pool.const(1, dtypes.F32)), Store(out, place)]
+    loop = Repeat(pool.symbol(INDEX, "tile", (0, 3)), body, threads=True)
+    homes = {scratch: scratch, result: result}
+
+    def plan(bytes_each, room):
+        arenas = {loop: Arena(0, bytes_each, 4)}
+        return Memory(
+            homes, {scratch: 0}, workspace_bytes=room, arenas=arenas, owners={scratch: loop}
+        )
+
+    with refused("is shared by threads that change it"):
+        verify_memory([loop], Memory(homes))
+    loop.locals = (scratch,)
+    verify_memory([loop], plan(448, 4 * 448))
+    with refused("leaves its thread's memory"):
+        verify_memory([loop], plan(384, 4 * 448))
+    with refused("leaves the workspace"):
+        verify_memory([loop], plan(448, 3 * 448))
+
+
+def test_a_product_reads_inside_its_operands(pool):
+    x, (i, k) = array(17), pool.axes((15, 3))
+
+    def call(at):
+        element = scalar.load(pool, x, [at])
+        return [Call(Routine(0, list), (Pointer(x, pool.index(0)),), (), None, (0,), (element,))]
+
+    verify_accesses(call(i + k))
+    with refused("is indexed from 0 to 18"):
+        verify_accesses(call(i + k * 2))

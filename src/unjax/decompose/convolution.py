@@ -27,7 +27,8 @@ def has_phases(eqn: Eqn) -> bool:
         and set(attrs["window_strides"]) == set(attrs["rhs_dilation"]) == {1}
         and all(n >= step for n, step in zip(window, attrs["lhs_dilation"]))
         and eqn.inputs[0].type.size > 0
-        and result.size * kernel.size >= _FEWEST_PRODUCTS * max(kernel.shape[attrs["rhs_spec"][0]], 1)
+        and result.size * kernel.size
+        >= _FEWEST_PRODUCTS * max(kernel.shape[attrs["rhs_spec"][0]], 1)
     )
 
 
@@ -78,4 +79,6 @@ def by_phases(
 
 def _interleaved(parts: list[Value], axis: int) -> Value:
     shape = parts[0].shape
-    return xp.stack(parts, axis + 1).reshape((*shape[:axis], shape[axis] * len(parts), *shape[axis + 1 :]))
+    return xp.stack(parts, axis + 1).reshape(
+        (*shape[:axis], shape[axis] * len(parts), *shape[axis + 1 :])
+    )

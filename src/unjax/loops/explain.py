@@ -45,7 +45,11 @@ def computed_by(schedule: Schedule, loop: Loop) -> tuple[Eqn, ...]:
     pending = list(loop.values)
     while pending:
         eqn = schedule.producers.get(pending.pop())
-        if eqn is not None and eqn not in found and eqn.op not in ("scan", "while", "cond", "tiled"):
+        if (
+            eqn is not None
+            and eqn not in found
+            and eqn.op not in ("scan", "while", "cond", "tiled")
+        ):
             found[eqn] = None
             arrays = [x for x in eqn.inputs if isinstance(x, Var) and x.type.shape]
             pending += [x for x in arrays if x not in schedule.stored]

@@ -82,7 +82,7 @@ def _schedule(block: Block, backend: Backend, reshapes: bool) -> Schedule:
         statements[:] = distribute_loops(statements, backend.cost)
         statements[:] = add_threads(statements, backend.cost, around)
         statements[:] = sum_in_registers(statements)
-    mark_vector_loops(body)
+    mark_vector_loops(body, backend.cost)
     verify_accesses(body)
     body = linearize(context.pool, body)
     body = nest_expressions(drop_unused(body))

@@ -11,6 +11,7 @@ from jax import lax
 
 import unjax
 from tests.harness.standalone import BUILDS, assert_sound, build_named
+from unjax.decompose import convolution
 
 COUNT = int(os.environ.get("UNJAX_RANDOM_PROGRAMS", 6))
 
@@ -36,7 +37,11 @@ def random_convolution(rng):
     places = "XYZ"[:rank]
     layouts = ["".join(rng.sample(x + places, rank + 2)) for x in ("NC", "OI", "NC")]
     image = {"N": rng.choice([1, 3]), "C": 5 * groups, **{x: rng.randint(5, 8) for x in places}}
-    kernel = {"O": rng.choice([3, 9, 20]) * groups, "I": 5, **{x: rng.randint(2, 3) for x in places}}
+    kernel = {
+        "O": rng.choice([3, 9, 20]) * groups,
+        "I": 5,
+        **{x: rng.randint(2, 3) for x in places},
+    }
     steps = [[rng.choice([1, 1, 2]) for _ in places] for _ in range(3)]
     padding = [(rng.randint(0, 2), rng.randint(0, 2)) for _ in places]
 
@@ -88,9 +93,39 @@ def test_a_loop_packs_its_weights_once(build):
 
 
 def test_a_convolution_stores_no_patches():
-    def convolve(image, kernel):
-        return lax.conv_general_dilated(image, kernel, (1, 1), "VALID", None, None, LAYOUTS)
+    layouts = "NHWC", "HWIO", "NHWC"
 
-    LAYOUTS = "NHWC", "HWIO", "NHWC"
+    def convolve(image, kernel):
+        return lax.conv_general_dilated(image, kernel, (1, 1), "VALID", None, None, layouts)
+
     program = unjax.trace(convolve, whole_numbers((1, 64, 64, 16)), whole_numbers((3, 3, 16, 32)))
     assert "WORKSPACE_SIZE 0\n" in program.source("c")
+
+
+@pytest.mark.parametrize("seed", range(COUNT))
+def test_a_transposed_convolution_by_phases(seed, monkeypatch):
+    monkeypatch.setattr(convolution, "_FEWEST_PRODUCTS", 0)
+    rng = random.Random(seed)
+    steps = [rng.randint(2, 3), rng.randint(1, 3)]
+    padding = [(rng.randint(-1, 4), rng.randint(0, 4)) for _ in steps]
+    layouts = rng.choice([("NHWC", "HWIO", "NHWC"), ("CHWN", "HWIO", "NCWH")])
+
+    def fn(x, k):
+        return lax.conv_general_dilated(x, k, (1, 1), padding, steps, None, layouts)
+
+    args = whole_numbers((6, 7, 8, 6)), whole_numbers((rng.randint(3, 5), 3, 6, 9), seed=1)
+    assert "padded between" not in unjax.trace(fn, *args).source("c", explain_buffers=True)
+    assert_sound(fn, *args)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_scan_multiplies_its_inputs_beforehand(reverse):
+    def fn(xs, w):
+        def step(h, x):
+            return (h + x @ w + (w @ x.T).T) % 7, h
+
+        return lax.scan(step, xs[0], xs, reverse=reverse)
+
+    args = whole_numbers((20, 3, 70)), whole_numbers((70, 70), seed=1)
+    assert "uj_product" not in unjax.trace(fn, *args).source("c").rpartition("for (int step")[2]
+    assert_sound(fn, *args)

@@ -4,11 +4,15 @@ import math
 import subprocess
 from functools import cache
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax import lax
 from scipy import special
 
+import unjax
 from tests.harness.standalone import require
+from tests.support import assert_same
 from unjax.ir import Type, dtypes
 from unjax.targets.c.build import build_library
 from unjax.targets.c.load import load_kernel
@@ -107,3 +111,44 @@ def test_every_loop_is_vectorised(dtype, compiler, report, phrase, monkeypatch, 
     done = subprocess.run(command, input=source(dtype), capture_output=True, text=True, check=True)
     places = {line.split(": ")[0] for line in done.stderr.splitlines() if phrase in line}
     assert len(places) == len(FUNCTIONS)
+
+
+def powers(x, y):
+    program = unjax.trace(lax.pow, x, y)
+    assert "uj_pow_f64" in program.source("c")
+    return program.compile("c")(x, y)
+
+
+@pytest.mark.parametrize(("compiler", "flags"), BUILDS)
+@np.errstate(all="ignore")
+def test_powers_in_double(compiler, flags, monkeypatch, x64):
+    monkeypatch.setenv("UNJAX_CC", require(compiler))
+    monkeypatch.setenv("UNJAX_CFLAGS", flags)
+    rng, huge = np.random.default_rng(0), np.finfo(float).max
+    x = np.exp(rng.uniform(-1, 1, COUNT) * 10 ** rng.uniform(-12, 2.8, COUNT))
+    y = rng.uniform(-705, 705, COUNT) / np.log(x) / rng.choice([1, 1000], COUNT)
+    exact = x.astype(np.longdouble) ** y.astype(np.longdouble)
+    assert (np.abs(powers(x, y) - exact) <= np.spacing(exact.astype(float))).all()
+
+    whole = [(a, b) for a in range(-200, 200) for b in range(54) if abs(a**b) <= 2**53]
+    pairs = [*whole, *((2, b) for b in range(-1022, 1030)), *((a * a, 0.5) for a in range(999))]
+    edges = [0.0, 1, 0.5, 2, 3, 1e300, 1e-300, huge, np.inf, np.nan]
+    edges += [-x for x in edges]
+    x, y = np.array([*pairs, *((a, b) for a in edges for b in edges)], float).T
+    got = powers(x, y)
+    expected = (x.astype(np.longdouble) ** y.astype(np.longdouble)).astype(float)
+    assert np.array_equal(got[: len(pairs)], expected[: len(pairs)])
+    assert_same(got, np.where(np.abs(expected) < np.finfo(float).tiny, 0 * expected, expected))
+
+
+def test_tanh_of_one_value_at_a_time():
+    def fn(xs):
+        return lax.scan(lambda _, x: (None, jnp.tanh(x)), None, xs)[1]
+
+    x = np.concatenate([samples(dtypes.F32)[0][list(FUNCTIONS).index("tanh")], [9, 9.01, -9]])
+    x, exact = x.astype(np.float32), np.tanh(x.astype(float))
+    program = unjax.trace(fn, x)
+    assert "uj_scalar_tanh_f32(x" in program.source("c")
+    got = program.compile("c")(x)
+    assert_same(got, exact.astype(np.float32), 1.3e-7)
+    assert np.nanmax(np.abs(got)) == 1

@@ -10,7 +10,15 @@ from jax import lax
 from jax.lax import linalg
 
 import unjax
-from tests.harness.standalone import STRICT, assert_sound, require, run, run_standalone
+from tests.harness.standalone import (
+    BUILDS,
+    STRICT,
+    assert_sound,
+    build_named,
+    require,
+    run,
+    run_standalone,
+)
 from tests.harness.uniqueness import assert_equivalent
 from tests.support import assert_matches, assert_same
 from tests.targets.numpy.checks import normal
@@ -80,6 +88,30 @@ def test_sorting(length):
     x = normal(3, length, dtype=np.float64).round(1)
     x[:, :6] = [np.nan, -0.0, 0.0, -np.nan, np.inf, -np.inf]
     assert_sound(fn, x, normal(3, length, seed=1).astype(np.int8), tolerance=0)
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_long_rows_with_close_keys(build):
+    def fn(x, whole):
+        return jnp.argsort(x), jnp.argsort(whole), lax.top_k(x, 5), lax.top_k(whole, 64)
+
+    x = 1 + normal(2, 5000, dtype=np.float64) * np.array([[1e-13], [1.0]])
+    x[:, ::700], x[1, 4000:] = -1e300, np.arange(1000)
+    whole = np.random.default_rng(0).integers(0, 4, (3, 5000)) << np.array([[0], [61], [0]])
+    whole += np.arange(5000) % 3 * np.array([[0], [1], [1 << 30]])
+    assert_sound(fn, x, whole, tolerance=0, **build_named(build))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("build", BUILDS)
+def test_fourier_transforms_along_columns(dtype, build):
+    def fn(x):
+        z, fft = x + 1j * x[::-1], jnp.fft
+        both = [(fft.fft(z, n, 1), fft.ifft(z, n, 1)) for n in (1, 12, 35, 37)]
+        real = [(fft.rfft(x, n, 1), fft.irfft(z, n, 1)) for n in (2, 30, 74)]
+        return both, real, fft.irfft2(fft.rfft2(x[..., :16])), fft.fftn(z)
+
+    assert_sound(fn, normal(3, 37, 19, dtype=dtype), **build_named(build))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -11,7 +11,8 @@ from tests.harness.standalone import require, run
 from tests.support import assert_matches
 from tests.targets.numpy.checks import normal
 from unjax.ir import dtypes
-from unjax.targets.c import blas, products as product_calls
+from unjax.targets.c import blas
+from unjax.targets.c import products as product_calls
 
 pytestmark = pytest.mark.usefixtures("x64")
 

@@ -29,7 +29,7 @@ def cost_of(roots: Iterable[Expr], cost: Cost) -> int:
 
 
 class GrowingCosts:
-    """`cost_of`, for expressions that each add little to recent ones, without walking those again."""
+    """`cost_of`, without a new walk over the recent expressions that a new one is made of."""
 
     def __init__(self, cost: Cost) -> None:
         self._cost = cost

@@ -40,7 +40,9 @@ def blocks(
     for statement in body:
         if isinstance(statement, Repeat | Switch):
             for inner in bodies(statement):
-                yield from blocks(inner, (*around, statement) if isinstance(statement, Repeat) else around)
+                yield from blocks(
+                    inner, (*around, statement) if isinstance(statement, Repeat) else around
+                )
     yield body, around
 
 

@@ -229,7 +229,9 @@ class Context:
         if view.items or view.element.op == "load":
             return
         # The sum counts shared work again, so the true cost is taken only when that looks high.
-        bound = self.backend.cost(eqn.op, view.dtype) + sum(self._work.get(x, 1) for x in eqn.inputs)
+        bound = self.backend.cost(eqn.op, view.dtype) + sum(
+            self._work.get(x, 1) for x in eqn.inputs
+        )
         if bound > tuning.MOST_WORK:
             bound = self._growing(view.element)
         if bound > tuning.MOST_WORK:
@@ -305,7 +307,9 @@ class Context:
             self.fill(buffer, view, var)
             return buffer
 
-        stored = View.of_buffer(self.pool, self.made_once(view.element, view.axes, view.shape, make))
+        stored = View.of_buffer(
+            self.pool, self.made_once(view.element, view.axes, view.shape, make)
+        )
         if isinstance(var, Var) and self._views[var] is view and not view.items:
             self._views[var] = stored
         return stored

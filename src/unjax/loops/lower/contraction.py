@@ -58,7 +58,9 @@ def best_way_round(context: Context, whole: Contraction) -> Contraction:
     """Puts on the right the factor that fills the vectors, and that is stored along them."""
 
     def time(way: Contraction, is_swapped: bool) -> float:
-        rows, columns, depth = (likely(_count(x)) for x in (way.left.free, way.right.free, way.terms))
+        rows, columns, depth = (
+            likely(_count(x)) for x in (way.left.free, way.right.free, way.terms)
+        )
         lanes = tuning.CACHE_LINE_BYTES // way.right.element.dtype.numpy.itemsize
         vectors = -(-columns // lanes)
         variables = _live([*way.terms, *way.right.free])
@@ -77,18 +79,21 @@ def contract(context: Context, whole: Contraction, result: Expr) -> None:
     left = _stored_left(context, whole.left, [*sets, *rows, *terms])
     right = _stored_right(context, whole.right, sets, terms, columns)
     product = Product(
-        result.dtype,
-        _count(columns),
-        *(_lattice(left, x) for x in (sets, rows, terms)),
-        _lattice(right, sets),
-        *(_only_step(right, x) for x in (terms, columns)),
-        _lattice(result, sets),
-        _only_step(result, rows),
+        dtype=result.dtype,
+        columns=_count(columns),
+        left_sets=_lattice(left, sets),
+        left_rows=_lattice(left, rows),
+        left_terms=_lattice(left, terms),
+        right_sets=_lattice(right, sets),
+        right_down=_only_step(right, terms),
+        right_across=_only_step(right, columns),
+        result_sets=_lattice(result, sets),
+        result_down=_only_step(result, rows),
     )
-    first = _first(left, [*sets, *rows, *terms])
-    second, elements = _first(right, [*sets, *terms, *columns]), [left, result]
-    if _is_worth_packing(context, product, right, [*sets, *terms, *columns]):
-        product, second = _packed(context, product, right, [*sets, *terms, *columns], whole.right)
+    of_right, elements = [*sets, *terms, *columns], [left, result]
+    first, second = _first(left, [*sets, *rows, *terms]), _first(right, of_right)
+    if _is_worth_packing(context, product, right, of_right):
+        product, second = _packed(context, product, right, of_right, whole.right)
     else:
         elements.append(right)
     routine, sizes = context.backend.product(product), (0, second.buffer.size, 0)
@@ -156,7 +161,9 @@ def _stored(context: Context, factor: Factor, order: Variables) -> Expr:
     return scalar.load(pool, context.made_once(element, axes, shape, make), order)
 
 
-def _is_worth_packing(context: Context, product: Product, right: Expr, variables: Variables) -> bool:
+def _is_worth_packing(
+    context: Context, product: Product, right: Expr, variables: Variables
+) -> bool:
     """Tiles would each transpose the factor, and the steps of a loop would each pack it."""
     loops = context.loops_around(right, variables)
     in_time = any(loop.in_time for loop in loops)

@@ -41,5 +41,5 @@ def steps_of(element: Expr, variables: Sequence[Expr]) -> list[int] | None:
 
 
 def _step(offset: Expr, v: Expr) -> int:
-    """About how far an offset moves with a variable. A clamp, as of padding, makes no difference."""
+    """About how far an offset moves with a variable. A clamp makes no difference."""
     return max((abs(likely(n)) for n, term in offset.terms()[0] if v in term.needs), default=0)

@@ -82,16 +82,25 @@ def plan_memory(body: list[Statement]) -> Memory:
         ]
     temporaries = {g.home: g for g in groups.values() if g.home.role == "temporary"}
     stack = _on_stack(body, list(temporaries))
-    placed = [group for home, group in temporaries.items() if home not in stack]
-    arenas = {}
-    for loop in dict.fromkeys(s for s in everything(body) if isinstance(s, Repeat) and s.threads):
-        inner = set(local_buffers([loop]))
-        loop.locals = tuple(x for x in temporaries if owners.get(x) is loop and x not in inner)
-        arenas[loop] = _arena(loop, [x for x in placed if owners.get(x.home) is loop], memory)
-    _place([*(x for x in placed if x.home not in owners), *arenas.values()], memory)
+    _place_all(body, [x for home, x in temporaries.items() if home not in stack], owners, memory)
+    for tiles in memory.arenas:
+        inner = set(local_buffers([tiles]))
+        tiles.locals = tuple(x for x in temporaries if owners.get(x) is tiles and x not in inner)
+    return memory
+
+
+def _place_all(
+    body: list[Statement], groups: list[_Group], owners: dict[Buffer, Repeat], memory: Memory
+) -> None:
+    """Each loop over tiles has an arena, which takes its place among the other buffers."""
+    arenas = {
+        loop: _arena(loop, [x for x in groups if owners.get(x.home) is loop], memory)
+        for loop in everything(body)
+        if isinstance(loop, Repeat) and loop.threads
+    }
+    _place([*(x for x in groups if x.home not in owners), *arenas.values()], memory)
     for loop, arena in arenas.items():
         memory.arenas[loop] = memory.arenas[loop]._replace(offset=memory.offsets.pop(arena.home))
-    return memory
 
 
 def _owners(body: list[Statement], buffers: list[Buffer]) -> dict[Buffer, Repeat]:
@@ -121,7 +130,9 @@ def _arena(loop: Repeat, groups: list[_Group], memory: Memory) -> _Group:
     members = clashes = 0
     for group in groups:
         members, clashes = members | group.members, clashes | group.clashes
-    return _Group(Buffer(dtypes.U8, (own.workspace_bytes * threads,), (1,)), members, clashes, clashes)
+    return _Group(
+        Buffer(dtypes.U8, (own.workspace_bytes * threads,), (1,)), members, clashes, clashes
+    )
 
 
 def _buffers(body: list[Statement]) -> list[Buffer]:

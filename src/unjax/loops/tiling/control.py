@@ -50,8 +50,11 @@ def control_splits(eqn: Eqn, splits: Splits, producer: Callable[[Atom], Eqn | No
     members, spoilt = defaultdict[Hashable, list[tuple[Eqn, Split]]](list), set[Hashable]()
     spoilt.update(classes.of(*place) for place in constant)
     for inner, found in usable.items():
-        for axis_class, split in _by_class(inner, found, classes).items():
-            spoilt.add(axis_class) if split is None else members[axis_class].append((inner, split))
+        for axis_class, own in _by_class(inner, found, classes).items():
+            if own is None:
+                spoilt.add(axis_class)
+            else:
+                members[axis_class].append((inner, own))
     sides = [(side, at, x) for side in ("in", "out") for at, x in enumerate(_side(eqn, side))]
     places = defaultdict[Hashable, dict[tuple[str, int], int]](dict)
     for side, at, atom in sides:

@@ -15,11 +15,13 @@ _Operand = tuple[Atom, int | None]  # With the axis along which it is cut.
 
 
 class TiledRegion:
-    def __init__(self, members: Members, wanted: Collection[Var], tiling: Tiling) -> None:
+    def __init__(self, members: Members, wanted: Collection[Atom], tiling: Tiling) -> None:
         self._members = members
         self._tiling = tiling
         made = {x: (eqn, at) for eqn in members for at, x in enumerate(eqn.outputs)}
-        self._results = {x: members[eqn].outputs[at] for x, (eqn, at) in made.items() if x in wanted}
+        self._results = {
+            x: members[eqn].outputs[at] for x, (eqn, at) in made.items() if x in wanted
+        }
         self._totals = {x: made[x][0] for x, axis in self._results.items() if axis is None}
         used = (place for member in members.items() for place in _operands(*member))
         self._operands = [
@@ -45,11 +47,11 @@ class TiledRegion:
             "types": tuple(types),
         }
         builder.origin = next(iter(self._members)).origin
-        results: list[Atom] = list(builder.emit_all("tiled", inputs, attrs))
-        for at, x in enumerate(self._results):
-            results[at].name, results[at].chosen = x.name, x.chosen  # type: ignore[union-attr]
-            if x in self._totals:
-                results[at] = builder.emit(self._members[self._totals[x]].combine, results[at], axes=(0,))
+        results: list[Atom] = []
+        for x, y in zip(self._results, builder.emit_all("tiled", inputs, attrs)):
+            y.name, y.chosen = x.name, x.chosen
+            combine = self._members[self._totals[x]].combine if x in self._totals else None
+            results.append(builder.emit(combine, y, axes=(0,)) if combine else y)
         if tiling.units % tiling.length:
             results = self._with_rest(builder, inputs, results)
         return {x: self._finished(builder, x, y, values) for x, y in zip(self._results, results)}
@@ -64,7 +66,11 @@ class TiledRegion:
         eqn = self._totals[total]
         if eqn.op == "scatter":
             return total.type.dtype
-        count = eqn.inputs[0].type.size // total.type.size if eqn.op in REDUCTIONS else self._tiling.tiles
+        count = (
+            eqn.inputs[0].type.size // total.type.size
+            if eqn.op in REDUCTIONS
+            else self._tiling.tiles
+        )
         return accumulator_type(self._combine(total), total.type.dtype, count)
 
     def _body(self, length: int) -> Block:
@@ -80,7 +86,10 @@ class TiledRegion:
         totals = {x: Var(Type(self._total_dtype(x), x.type.shape), x.name) for x in self._totals}
         builder, values = Builder(), dict[Atom, Atom]()
         for eqn, split in self._members.items():
-            inputs = [values.get(x) or params.get((x, axis), x) for x, axis in zip(eqn.inputs, split.inputs)]
+            inputs = [
+                values.get(x) or params.get((x, axis), x)
+                for x, axis in zip(eqn.inputs, split.inputs)
+            ]
             if split.combine and eqn.output not in totals:
                 continue
             if split.combine and eqn.op == "scatter":
@@ -99,7 +108,9 @@ class TiledRegion:
         """A product of one tile may leave the range of its type although the whole does not."""
         return self._total_dtype(eqn.output) if eqn.op == "reduce_prod" else part.type.dtype
 
-    def _with_rest(self, builder: Builder, inputs: Sequence[Atom], results: Sequence[Atom]) -> list[Atom]:
+    def _with_rest(
+        self, builder: Builder, inputs: Sequence[Atom], results: Sequence[Atom]
+    ) -> list[Atom]:
         tiling = self._tiling
 
         def start(x: Atom, axis: int) -> list[int]:
@@ -124,7 +135,9 @@ class TiledRegion:
         parts = builder.inline(self._body(tiling.units % tiling.length), [*tails, *totals])
         return list(map(completed, results, parts, axes))
 
-    def _finished(self, builder: Builder, var: Var, result: Atom, values: Mapping[Atom, Atom]) -> Atom:
+    def _finished(
+        self, builder: Builder, var: Var, result: Atom, values: Mapping[Atom, Atom]
+    ) -> Atom:
         result = _converted(builder, result, var.type.dtype)
         if var in self._totals and self._totals[var].op == "scatter":
             start = self._totals[var].inputs[0]

@@ -1,4 +1,4 @@
-"""Recognises a `while` under `vmap`: it runs while any member is active, and holds the others still.
+"""Recognises a `while` under `vmap`: it runs while any member is active, and holds the rest still.
 
 Such a loop gives the same results if each tile of the batch stops when its own members have.
 """
@@ -17,13 +17,18 @@ def masked_test(loop: Eqn, producer: Callable[[Atom], Eqn | None]) -> Eqn | None
     test = next((x for x in cond.eqns if x.outputs == cond.results and x.op == "reduce_or"), None)
     if test is None:
         return None
-    for_cond, for_body, _ = split_at(loop.inputs, loop.attrs["cond_nconsts"], loop.attrs["body_nconsts"])
+    for_cond, for_body, _ = split_at(
+        loop.inputs, loop.attrs["cond_nconsts"], loop.attrs["body_nconsts"]
+    )
     formulas = _Formulas(producer)
     active = formulas.of_block(cond, for_cond)(test.inputs[0])
-    in_body, made_by = formulas.of_block(body, for_body), {y: x for x in body.eqns for y in x.outputs}
+    in_body, made_by = (
+        formulas.of_block(body, for_body),
+        {y: x for x in body.eqns for y in x.outputs},
+    )
 
     def is_held(old: Atom, new: Atom) -> bool:
-        choice = made_by.get(new)  # type: ignore[call-overload]
+        choice = made_by.get(new)
         if choice is None or choice.op != "select_n" or choice.inputs[1] is not old:
             return new is old
         mask, spread = choice.inputs[0], made_by.get(choice.inputs[0])

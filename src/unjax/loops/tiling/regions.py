@@ -87,7 +87,8 @@ def find_regions(graph: Graph, enough: int) -> list[Region]:
         group = taken.get(eqn)
         stages[eqn] = stage = max(
             (
-                stages[made] + (made in taken and not (group and _joins(group.members, made, eqn, at)))
+                stages[made]
+                + (made in taken and not (group and _joins(group.members, made, eqn, at)))
                 for made, at in graph.needs(eqn)
             ),
             default=0,
@@ -143,8 +144,12 @@ class _Spreading:
                 options = [x for x in self._graph.splits(eqn) if self._agreement(eqn, x)]
                 options = [x for x in options if self._suits(eqn, x)]
                 if options:
-                    self._add(eqn, max(options, key=lambda x: (not x.combine, self._agreement(eqn, x))))
-        return {x: self._members[x] for x in sorted(self._members, key=self._graph.position.__getitem__)}
+                    self._add(
+                        eqn, max(options, key=lambda x: (not x.combine, self._agreement(eqn, x)))
+                    )
+        return {
+            x: self._members[x] for x in sorted(self._members, key=self._graph.position.__getitem__)
+        }
 
     def _agreement(self, eqn: Eqn, split: Split) -> int:
         """The size of its arrays that already have this axis."""
@@ -157,7 +162,10 @@ class _Spreading:
         if min(most, math.gcd(self._units, *extents_of(eqn, split))) < tuning.FEWEST_TILES:
             return False
         if eqn.op in CONTROL and None in split.outputs:
-            return all(axis is not None or _is_unused(self._graph, x) for x, axis in zip(eqn.outputs, split.outputs))
+            return all(
+                axis is not None or _is_unused(self._graph, x)
+                for x, axis in zip(eqn.outputs, split.outputs)
+            )
         return not split.combine or estimates.affords_partials(eqn)
 
     def _add(self, eqn: Eqn, split: Split) -> None:

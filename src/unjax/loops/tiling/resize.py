@@ -11,7 +11,11 @@ from unjax.ops.builder import Builder
 Shorten = Callable[[int], int]  # From the length of a whole axis to that of the part.
 
 _RESULT_SHAPES = {"broadcast_in_dim": "shape", "iota": "shape", "reshape": "new_sizes"}
-_OPERAND_SHAPES = {"slice": "limit_indices", "dynamic_slice": "slice_sizes", "gather": "slice_sizes"}
+_OPERAND_SHAPES = {
+    "slice": "limit_indices",
+    "dynamic_slice": "slice_sizes",
+    "gather": "slice_sizes",
+}
 
 
 def shortened(shape: Shape, axis: int | None, shorten: Shorten) -> Shape:
@@ -25,7 +29,9 @@ def emit_part(
     attrs: dict[str, Any] = dict(eqn.attrs)
     if key := _RESULT_SHAPES.get(eqn.op):
         attrs[key] = shortened(attrs[key], split.outputs[0], shorten)
-    elif (key := _OPERAND_SHAPES.get(eqn.op)) and split.inputs[0] not in attrs.get("operand_batching_dims", ()):
+    elif (key := _OPERAND_SHAPES.get(eqn.op)) and split.inputs[0] not in attrs.get(
+        "operand_batching_dims", ()
+    ):
         attrs[key] = shortened(attrs[key], split.inputs[0], shorten)
     elif split.inner:
         attrs |= _blocks(eqn, dict(split.inner), inputs, shorten)
@@ -52,11 +58,15 @@ def _blocks(
     return dict(zip((key for key, x in eqn.attrs.items() if isinstance(x, Block)), resized))
 
 
-def _block(block: Block, types: Sequence[Type], inner: Mapping[Eqn, Split], shorten: Shorten) -> Block:
+def _block(
+    block: Block, types: Sequence[Type], inner: Mapping[Eqn, Split], shorten: Shorten
+) -> Block:
     params = [Var(type, x.name, x.chosen) for x, type in zip(block.params, types)]
     builder, values = Builder(), dict[Atom, Atom](zip(block.params, params))
     for eqn in block.eqns:
         whole = Split((None,) * len(eqn.inputs), (None,) * len(eqn.outputs))
         inputs = [values.get(x, x) for x in eqn.inputs]
-        values.update(zip(eqn.outputs, emit_part(builder, eqn, inner.get(eqn, whole), inputs, shorten)))
+        values.update(
+            zip(eqn.outputs, emit_part(builder, eqn, inner.get(eqn, whole), inputs, shorten))
+        )
     return builder.finish(params, [values.get(x, x) for x in block.results])

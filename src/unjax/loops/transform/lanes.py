@@ -11,9 +11,10 @@ from dataclasses import replace
 
 from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
-from unjax.loops.ir.expr import Buffer, Expr
+from unjax.loops.ir.cost import Cost, cost_of_node
+from unjax.loops.ir.expr import Buffer, Expr, walk
 from unjax.loops.ir.statements import Accumulate, Loop, Statement, Store
-from unjax.loops.ir.uses import accesses, substituted
+from unjax.loops.ir.uses import accesses, expressions, substituted
 from unjax.loops.ir.walks import loops_in
 
 
@@ -99,11 +100,20 @@ def _joined(merges: list[Accumulate], lane: Expr, depth: int, fewest: int) -> li
     return [*steps, Loop(left, substituted(merges, scalar.Substitution({lane: left})), "fixed")]
 
 
-def mark_vector_loops(body: list[Statement]) -> None:
+def mark_vector_loops(body: list[Statement], cost: Cost) -> None:
     for loop in loops_in(body):
         if loop.order == "any" and loop.is_innermost:
-            is_long = loop.variable.likely_extent >= tuning.SHORTEST_VECTOR_LOOP
-            loop.simd = is_long and not _skips_complex_numbers(loop)
+            loop.simd = _is_worth_vectors(loop, cost) and not _skips_complex_numbers(loop)
+
+
+def _is_worth_vectors(loop: Loop, cost: Cost) -> bool:
+    """A compiler does better to unroll a short loop, unless it sums or has costly functions."""
+    length = loop.variable.likely_extent
+    if not tuning.SHORTEST_VECTOR_LOOP <= length < tuning.FEW_LANES:
+        return length >= tuning.FEW_LANES
+    costs = (cost_of_node(x, cost) for x in walk(expressions(loop.body), [loop.variable]))
+    sums = length == tuning.SHORTEST_VECTOR_LOOP and isinstance(loop.body[0], Accumulate)
+    return sums or max(costs, default=0) > tuning.CHEAP
 
 
 def _skips_complex_numbers(loop: Loop) -> bool:

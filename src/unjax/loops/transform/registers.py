@@ -69,7 +69,7 @@ def _is_legal(s: Accumulate, outer: Loop, inner: Loop) -> bool:
 
 
 def _is_alike(s: Accumulate, other: Statement) -> bool:
-    """Whether it is a copy from unrolling: into the same row, or into one at another fixed index."""
+    """Whether it is a copy from unrolling: into the same row, or one at another fixed index."""
     if not isinstance(other, Accumulate) or other.reducer != s.reducer or other.trace:
         return False
     pairs = zip(s.targets[0].args, other.targets[0].args)
@@ -79,6 +79,8 @@ def _is_alike(s: Accumulate, other: Statement) -> bool:
 def _pays(sums: list[Accumulate], outer: Loop, inner: Loop) -> bool:
     totals = {s.targets[0] for s in sums}
     size = sum(x.dtype.numpy.itemsize for x in totals) * inner.variable.extent
-    is_shared = any(not is_fixed(x.buffer.size) or x.buffer.size > inner.variable.extent for x in totals)
+    is_shared = any(
+        not is_fixed(x.buffer.size) or x.buffer.size > inner.variable.extent for x in totals
+    )
     is_long = outer.variable.likely_extent > tuning.TINY_AXIS
     return is_shared and is_long and size <= tuning.MOST_REGISTER_BYTES

@@ -107,7 +107,9 @@ class _Widening:
     def _copy(self, narrow: Buffer) -> Expr:
         v, reason = self._loop.variable, "a long loop takes it in a wider type"
         name = f"{narrow.name or 'mask'}_wide"
-        self.buffers.append(Buffer(self._wide, (v.extent,), (1,), "temporary", name, reason, narrow.origin))
+        self.buffers.append(
+            Buffer(self._wide, (v.extent,), (1,), "temporary", name, reason, narrow.origin)
+        )
         return scalar.load(v.pool, self.buffers[-1], [v - v.low])
 
     def _widened(self, x: Expr) -> Expr:

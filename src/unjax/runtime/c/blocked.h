@@ -37,11 +37,12 @@ static void uj_solve_by_halves_T(size_t n, size_t columns, bool lower, bool unit
 /* Solves a[n, n] x = b[n, width], a strip at a time, which stays in the cache. */
 static void uj_large_triangular_solve_T(size_t n, size_t width, bool lower, bool unit_diagonal,
                                         const T *a, const T *b, T *x) {
-    UJ_OMP(omp parallel for schedule(dynamic) if (width > UJ_STRIP_T && (double)n * n * width > 2e6))
+    UJ_OMP(omp parallel for schedule(dynamic) if (width > UJ_STRIP_T && n * n > 2e6 / width))
     for (size_t j = 0; j < width; j += UJ_STRIP_T) {
         const size_t columns = uj_smaller(UJ_STRIP_T, width - j);
         const uj_fp_mode mode = uj_flush_subnormals();
-        for (size_t i = 0; i < n; i++) memcpy(x + i * width + j, b + i * width + j, columns * sizeof(T));
+        for (size_t i = 0; i < n; i++)
+            memcpy(x + i * width + j, b + i * width + j, columns * sizeof(T));
         uj_solve_by_halves_T(n, columns, lower, unit_diagonal, a, n, x + j, width);
         uj_restore_subnormals(mode);
     }
@@ -78,13 +79,15 @@ static void uj_large_cholesky_T(size_t n, const T *a, T *l, void *scratch) {
         return;
     }
     uj_transpose_T(n, n, scratch, n, l, n);
-    for (size_t i = 0; i < n; i++) memcpy(l + i * (n + 1) + 1, a + i * (n + 1) + 1, (n - 1 - i) * sizeof(T));
+    for (size_t i = 0; i < n; i++)
+        memcpy(l + i * (n + 1) + 1, a + i * (n + 1) + 1, (n - 1 - i) * sizeof(T));
 }
 
 /* Applies the elimination of the columns from `first` to `middle` to those from there to `end`. */
 static void uj_lu_update_T(size_t m, size_t n, size_t first, size_t middle, size_t end, T *lu) {
     T *const right = lu + first * n + middle;
-    uj_solve_by_halves_T(middle - first, end - middle, true, true, lu + first * (n + 1), n, right, n);
+    uj_solve_by_halves_T(middle - first, end - middle, true, true, lu + first * (n + 1), n, right,
+                         n);
     if (middle < m)
         uj_subtract_product_T(m - middle, end - middle, middle - first, lu + middle * n + first, n,
                               1, right, lu + middle * (n + 1), n);

@@ -85,7 +85,8 @@ UJ_INLINE double uj_pow_size_f64(double x, double y) {
     double size = uj_scale_f64(mantissa, half) * uj_scale_f64(1, other);
     double edge = uj_select_f64(x < DBL_MIN, -(double)INFINITY, x);
     double rough = y * uj_select_f64((x >= DBL_MIN) & (x <= DBL_MAX), log_head, edge);
-    return uj_select_f64(fabs(rough) < 800, size, uj_select_f64(rough < 0, 0, rough + (double)INFINITY));
+    return uj_select_f64(fabs(rough) < 800, size,
+                         uj_select_f64(rough < 0, 0, rough + (double)INFINITY));
 }
 
 /* x - n pi/2; the first two products are exact for n < 2^20. */

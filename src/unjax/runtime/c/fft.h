@@ -42,7 +42,8 @@ UJ_INLINE uj_lanes_T uj_lanes_times_T(uj_lanes_T a, T z) {
 /* The transform of a few values, in place; their number is 4 or a prime. */
 UJ_INLINE void uj_butterfly_T(size_t radix, uj_lanes_T *v, const T *roots, size_t gap) {
     if (radix % 2 == 0) {
-        uj_lanes_T even = uj_lanes_add_T(v[0], v[radix / 2]), first = uj_lanes_sub_T(v[0], v[radix / 2]);
+        uj_lanes_T even = uj_lanes_add_T(v[0], v[radix / 2]),
+                   first = uj_lanes_sub_T(v[0], v[radix / 2]);
         if (radix == 2) {
             v[0] = even, v[1] = first;
             return;
@@ -108,7 +109,8 @@ UJ_INLINE void uj_fft_pass_T(size_t radix, size_t m, size_t stride, uj_fft_plan_
             q -= UJ_LANES_R;
             v[0] = uj_get_lanes_T(x + q, plan.plane);
             UJ_UNROLL_4
-            for (size_t j = 1; j < radix; j++) v[j] = uj_get_lanes_T(x + q + j * m * run, plan.plane);
+            for (size_t j = 1; j < radix; j++)
+                v[j] = uj_get_lanes_T(x + q + j * m * run, plan.plane);
             uj_butterfly_T(radix, v, plan.roots, m * stride);
             uj_set_lanes_T(y + q, plan.plane, v[0]);
             UJ_UNROLL_4
@@ -184,10 +186,12 @@ static void uj_untangle_T(uj_fft_plan_T plan, size_t n, size_t count, const T *t
         const R *near = x + k * plan.width, *far = x + (n - k) * plan.width;
         const T turn = uj_complex_R(uj_imag_T(turns[k]), -uj_real_T(turns[k]));
         for (size_t j = 0; j < plan.width; j += UJ_LANES_R) {
-            uj_lanes_T a = uj_get_lanes_T(near + j, plan.plane), b = uj_get_lanes_T(far + j, plan.plane);
+            uj_lanes_T a = uj_get_lanes_T(near + j, plan.plane),
+                       b = uj_get_lanes_T(far + j, plan.plane);
             b.im = -b.im;
             const uj_lanes_T odd = uj_lanes_times_T(uj_lanes_sub_T(a, b), turn);
-            uj_set_lanes_T(y + k * plan.width + j, plan.plane, uj_lanes_add_T(uj_lanes_add_T(a, b), odd));
+            uj_set_lanes_T(y + k * plan.width + j, plan.plane,
+                           uj_lanes_add_T(uj_lanes_add_T(a, b), odd));
         }
     }
 }
@@ -208,13 +212,15 @@ static void uj_split_T(uj_fft_plan_T plan, size_t n, size_t inner, bool real, R 
         size_t j = 0;
         if (real && inner > 1) {
             for (; j + UJ_LANES_R <= run; j += UJ_LANES_R)
-                uj_store_R(re + j, uj_load_R(x + j)), uj_store_R(im + j, uj_load_R(x + inner + j) * sign);
+                uj_store_R(re + j, uj_load_R(x + j)),
+                    uj_store_R(im + j, uj_load_R(x + inner + j) * sign);
             for (; j < run; j++) re[j] = x[j], im[j] = x[inner + j] * sign;
             continue;
         }
         for (; j + UJ_LANES_R <= run; j += UJ_LANES_R) {
             UJ_OMP(omp simd)
-            for (size_t k = 0; k < UJ_LANES_R; k++) re[j + k] = x[2 * (j + k)], im[j + k] = x[2 * (j + k) + 1] * sign;
+            for (size_t k = 0; k < UJ_LANES_R; k++)
+                re[j + k] = x[2 * (j + k)], im[j + k] = x[2 * (j + k) + 1] * sign;
         }
         for (; j < run; j++) re[j] = x[2 * j], im[j] = x[2 * j + 1] * sign;
     }
@@ -236,13 +242,15 @@ static void uj_join_T(uj_fft_plan_T plan, size_t n, size_t inner, bool real, R s
         size_t j = 0;
         if (real && inner > 1) {
             for (; j + UJ_LANES_R <= run; j += UJ_LANES_R)
-                uj_store_R(y + j, uj_load_R(re + j) * scale), uj_store_R(y + inner + j, uj_load_R(im + j) * sign);
+                uj_store_R(y + j, uj_load_R(re + j) * scale),
+                    uj_store_R(y + inner + j, uj_load_R(im + j) * sign);
             for (; j < run; j++) y[j] = re[j] * scale, y[inner + j] = im[j] * sign;
             continue;
         }
         for (; j + UJ_LANES_R <= run; j += UJ_LANES_R) {
             UJ_OMP(omp simd)
-            for (size_t k = 0; k < UJ_LANES_R; k++) y[2 * (j + k)] = re[j + k] * scale, y[2 * (j + k) + 1] = im[j + k] * sign;
+            for (size_t k = 0; k < UJ_LANES_R; k++)
+                y[2 * (j + k)] = re[j + k] * scale, y[2 * (j + k) + 1] = im[j + k] * sign;
         }
         for (; j < run; j++) y[2 * j] = re[j] * scale, y[2 * j + 1] = im[j] * sign;
     }

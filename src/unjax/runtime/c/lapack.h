@@ -12,7 +12,8 @@ static void uj_large_eigh_T(int n, int room, const T *a, T *vectors, T *values, 
     const size_t count = (size_t)n * n;
     T *const copy = scratch, *const work = copy + count;
     int integers = 5 * n + 3, failure = 0;
-    for (size_t i = 0; i < (size_t)n; i++) failure |= !uj_is_finite_T(uj_largest_T(i + 1, a + i * n));
+    for (size_t i = 0; i < (size_t)n; i++)
+        failure |= !uj_is_finite_T(uj_largest_T(i + 1, a + i * n));
     uj_transpose_T(n, n, a, n, copy, n);
     if (!failure)
         LAPACK(syevd)("v", "l", &n, copy, &n, values, work, &room, (int *)(work + room), &integers,
@@ -35,14 +36,17 @@ static void uj_large_svd_T(int m, int n, int u_width, int room, const T *a, T *v
                            void *scratch) {
 #if defined(UNJAX_LAPACK)
     T *const copy = scratch, *const left = copy + (size_t)m * n;
-    T *const right = left + (u ? (size_t)m * u_width : 0), *const work = right + (u ? (size_t)n * n : 0);
+    T *const right = left + (u ? (size_t)m * u_width : 0);
+    T *const work = right + (u ? (size_t)n * n : 0);
+    const char *const vectors = !u ? "n" : u_width == n ? "s" : "a";
     int failure = !uj_is_finite_T(uj_largest_T((size_t)m * n, a));
     uj_transpose_T(m, n, a, n, copy, m);
     if (!failure)
-        LAPACK(gesdd)(!u ? "n" : u_width == n ? "s" : "a", &m, &n, copy, &m, values, left, &m, right,
-                      &n, work, &room, (int *)(work + room), &failure, 1);
+        LAPACK(gesdd)(vectors, &m, &n, copy, &m, values, left, &m, right, &n, work, &room,
+                      (int *)(work + room), &failure, 1);
     if (!failure) {
-        if (u && vh) uj_transpose_T(u_width, m, left, m, u, u_width), uj_transpose_T(n, n, right, n, vh, n);
+        if (u && vh)
+            uj_transpose_T(u_width, m, left, m, u, u_width), uj_transpose_T(n, n, right, n, vh, n);
         return;
     }
 #endif
@@ -54,7 +58,8 @@ static void uj_large_svd_T(int m, int n, int u_width, int room, const T *a, T *v
 void LAPACK(geqrf)(const int *, const int *, T *, const int *, T *, T *, const int *, int *);
 #endif
 /* The scratch holds m n + room elements. */
-static void uj_large_geqrf_T(int m, int n, int room, const T *a, T *packed, T *taus, void *scratch) {
+static void uj_large_geqrf_T(int m, int n, int room, const T *a, T *packed, T *taus,
+                             void *scratch) {
 #if defined(UNJAX_LAPACK)
     T *const copy = scratch;
     int failure;

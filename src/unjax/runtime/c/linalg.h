@@ -157,7 +157,8 @@ static void uj_triangular_solve_T(size_t n, size_t width, bool lower, bool unit_
     UJ_OMP(omp parallel for schedule(dynamic) if ((double)n * n * width > 4e6))
     for (size_t j = 0; j < width; j += UJ_STRIP_T) {
         uj_fp_mode mode = uj_flush_subnormals();
-        uj_substitute_T(n, uj_smaller(UJ_STRIP_T, width - j), lower, unit_diagonal, a, n, x + j, width);
+        uj_substitute_T(n, uj_smaller(UJ_STRIP_T, width - j), lower, unit_diagonal, a, n, x + j,
+                        width);
         uj_restore_subnormals(mode);
     }
 }

@@ -24,7 +24,8 @@ UJ_INLINE size_t uj_lattice_offset(uj_lattice lattice, size_t index) {
 
 /* The offsets of `count` points, from the one numbered `first`. */
 static void uj_list_offsets(uj_lattice lattice, size_t first, size_t count, size_t *offsets) {
-    const size_t run = lattice.axes[2 * lattice.rank - 2], step = lattice.axes[2 * lattice.rank - 1];
+    const size_t run = lattice.axes[2 * lattice.rank - 2],
+                 step = lattice.axes[2 * lattice.rank - 1];
     for (size_t done = 0, skipped = first % run; done < count; skipped = 0) {
         const size_t end = uj_smaller(done + run - skipped, count);
         for (size_t at = uj_lattice_offset(lattice, first + done); done < end; at += step)
@@ -87,10 +88,12 @@ static void uj_pack_panel_T(size_t depth, size_t width, size_t padded, const T *
 
 /* Packs all of b[k, n], for many products to use. Each set takes up `room` elements. */
 static void uj_pack_T(uj_right_T b, size_t k, size_t n, size_t room, T *packed) {
-    const size_t sets = uj_lattice_count(b.sets), strips = (n + UJ_STRIP_WIDTH_T - 1) / UJ_STRIP_WIDTH_T;
+    const size_t sets = uj_lattice_count(b.sets),
+                 strips = (n + UJ_STRIP_WIDTH_T - 1) / UJ_STRIP_WIDTH_T;
     UJ_OMP(omp parallel for schedule(static) if ((double)sets * k * n > 1e5))
     for (size_t task = 0; task < sets * strips; task++) {
-        const size_t set = task / strips, end = uj_smaller((task % strips + 1) * UJ_STRIP_WIDTH_T, n);
+        const size_t set = task / strips,
+                     end = uj_smaller((task % strips + 1) * UJ_STRIP_WIDTH_T, n);
         const T *const data = b.data + uj_lattice_offset(b.sets, set);
         for (size_t j = task % strips * UJ_STRIP_WIDTH_T, padded; j < end; j += padded) {
             padded = uj_strip_width_T(n - j);
@@ -128,7 +131,8 @@ UJ_INLINE void uj_multiply_tile_T(int height, int vectors, bool packs, const uj_
         UJ_UNROLL
         for (int v = 0; v < vectors; v++) {
             sums[i][v] = (uj_vector_T){0};
-            if (v * UJ_VECTOR_BYTES % 64 == 0) __builtin_prefetch(c + i * c_down + v * UJ_LANES_T, 1);
+            if (v * UJ_VECTOR_BYTES % 64 == 0)
+                __builtin_prefetch(c + i * c_down + v * UJ_LANES_T, 1);
         }
     }
     for (const size_t *term = tile->terms, *end = term + tile->depth; term < end; term++) {
@@ -226,7 +230,9 @@ static void uj_multiply_band_T(size_t top, size_t m, size_t first, size_t end, s
             const bool is_last = j + padded >= end, is_packed = !b->down && !b->across;
             const size_t next_j = is_last ? first : j + padded;
             const size_t next_p = is_last && p + most < k ? p + most : p;
-            uj_tile_T tile = {a_set, rows, terms, depth, b_set, b->down, NULL, b_set, b->down, subtracts ? -1 : 1};
+            uj_tile_T tile = {.a = a_set, .rows = rows, .terms = terms, .depth = depth,
+                              .b = b_set, .b_down = b->down, .ahead = b_set, .ahead_down = b->down,
+                              .sign = subtracts ? -1 : 1};
             if (is_packed) {
                 tile.b_down = tile.ahead_down = padded;
                 tile.b += j * k + p * padded, tile.ahead += next_j * k + next_p * padded;
@@ -251,14 +257,17 @@ static void uj_multiply_band_T(size_t top, size_t m, size_t first, size_t end, s
    The order of each sum does not depend on how the threads share the work. */
 static void uj_product_T(size_t n, uj_left_T a, uj_right_T b, uj_result_T c, bool subtracts) {
     const size_t sets = uj_lattice_count(a.sets), m = uj_lattice_count(a.rows);
-    const size_t k = uj_lattice_count(a.terms), strips = (n + UJ_STRIP_WIDTH_T - 1) / UJ_STRIP_WIDTH_T;
+    const size_t k = uj_lattice_count(a.terms),
+                 strips = (n + UJ_STRIP_WIDTH_T - 1) / UJ_STRIP_WIDTH_T;
     if (!sets || !m || !n || !k) {
         for (size_t row = 0; n && !subtracts && row < sets * m; row++)
-            memset(c.data + uj_lattice_offset(c.sets, row / m) + row % m * c.down, 0, n * sizeof(T));
+            memset(c.data + uj_lattice_offset(c.sets, row / m) + row % m * c.down, 0,
+                   n * sizeof(T));
         return;
     }
     const bool is_large = (double)sets * (m + UJ_MOST_TILE_ROWS) * n * k * sizeof(T) > 1e7;
-    const size_t threads = is_large ? (size_t)uj_free_threads() : 1, wanted = threads > 1 ? 4 * threads : 1;
+    const size_t threads = is_large ? (size_t)uj_free_threads() : 1,
+                 wanted = threads > 1 ? 4 * threads : 1;
     if (threads == 1 && sets == 1 && m <= UJ_BAND_ROWS) { /* Even a team of one takes time. */
         uj_multiply_band_T(0, m, 0, n, n, k, &a, a.data, &b, b.data, c.data, c.down, subtracts);
         return;
@@ -296,7 +305,8 @@ static void uj_large_product_T(size_t n, uj_left_T a, uj_right_T b, uj_result_T 
     const bool flip_a = a.terms.axes[1] != 1, flip_b = b.across != 1;
     for (size_t set = 0; set < uj_lattice_count(a.sets); set++)
         CBLAS(gemm)(by_rows, as_stored + flip_a, as_stored + flip_b, (int)a.rows.axes[0], (int)n,
-                    (int)a.terms.axes[0], subtracts ? -1 : 1, a.data + uj_lattice_offset(a.sets, set),
+                    (int)a.terms.axes[0], subtracts ? -1 : 1,
+                    a.data + uj_lattice_offset(a.sets, set),
                     (int)(flip_a ? a.terms : a.rows).axes[1],
                     b.data + uj_lattice_offset(b.sets, set), (int)(flip_b ? b.across : b.down),
                     subtracts, c.data + uj_lattice_offset(c.sets, set), (int)c.down);

@@ -114,7 +114,8 @@ UJ_INLINE float uj_soonest_tanh_f32(float narrow) {
 #if defined(__x86_64__) || defined(__aarch64__)
     if (fabsf(narrow) > 9) return copysignf(1, narrow);
     const double x = narrow, z = x * x, w = z * z;
-    const double p = (0.0034912841775331547 + 2.0533992136714792e-05 * z) + 1.3242726213792117e-08 * w;
+    const double p =
+        (0.0034912841775331547 + 2.0533992136714792e-05 * z) + 1.3242726213792117e-08 * w;
     const double q = (0.02586089037210472 + 0.0003278410878938621 * z) + 7.732408200837949e-07 * w;
     return (float)((x * (1 + 0.1337749444582396 * z) + (x * w) * p) /
                    ((1 + 0.4671081471543282 * z) + w * q));

@@ -33,7 +33,8 @@ static UJ_NOINLINE void uj_sort_by_digit(const uj_ranked *items, uj_ranked *sort
     for (size_t i = 0; i < n; i++) starts[(items[i].key - least) >> shift & mask]++;
     for (size_t digit = 0, total = 0; digit <= mask; digit++)
         total += starts[digit], starts[digit] = total - starts[digit];
-    for (size_t i = 0; i < n; i++) sorted[starts[(items[i].key - least) >> shift & mask]++] = items[i];
+    for (size_t i = 0; i < n; i++)
+        sorted[starts[(items[i].key - least) >> shift & mask]++] = items[i];
 }
 
 /* A stable sort. Returns whichever array holds the result. Three digits tell most keys apart, and
@@ -56,15 +57,19 @@ static uj_ranked *uj_sort_ranked(uj_ranked *items, uj_ranked *spare, size_t n) {
     }
     int length = 0;
     while (length < 64 && (greatest - least) >> length) length++;
-    const int bits = n < 2000 ? 8 : UJ_DIGIT_BITS, lowest = length > 3 * bits ? length - 3 * bits : 0;
+    const int bits = n < 2000 ? 8 : UJ_DIGIT_BITS,
+              lowest = length > 3 * bits ? length - 3 * bits : 0;
     for (int shift = lowest; shift < length; shift += bits) {
         uj_sort_by_digit(items, spare, n, least, shift, bits);
         uj_ranked *sorted = spare;
         spare = items, items = sorted;
     }
     for (size_t first = 0, end = 1; lowest > 0 && first < n; first = end++) {
-        while (end < n && (items[end].key - least) >> lowest == (items[first].key - least) >> lowest) end++;
-        if (end - first > 1 && uj_sort_ranked(items + first, spare + first, end - first) != items + first)
+        while (end < n &&
+               (items[end].key - least) >> lowest == (items[first].key - least) >> lowest)
+            end++;
+        if (end - first > 1 &&
+            uj_sort_ranked(items + first, spare + first, end - first) != items + first)
             memcpy(items + first, spare + first, (end - first) * sizeof *items);
     }
     return items;

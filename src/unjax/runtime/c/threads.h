@@ -48,7 +48,8 @@ static bool uj_claim_task(uj_shares *shares, size_t threads, uj_claim *claim) {
 #if defined(_OPENMP)
         was_taken = __atomic_exchange_n(&shares->taken[share], 1, __ATOMIC_RELAXED);
 #endif
-        claim->task = share * shares->tasks / count, claim->end = (share + 1) * shares->tasks / count;
+        claim->task = share * shares->tasks / count,
+        claim->end = (share + 1) * shares->tasks / count;
         if (!was_taken) return true;
     }
     return false;

@@ -33,7 +33,9 @@ def transform_call(eqn: Eqn, outer: int, inner: int) -> Transform:
     def fill(_: Sequence[str], outputs: Sequence[str], __: str, size: WriteSize) -> list[str]:
         return [statement(size, f"fft_tables_{dtype.short}", length, real, *outputs)]
 
-    def run(inputs: Sequence[str], outputs: Sequence[str], scratch: str, size: WriteSize) -> list[str]:
+    def run(
+        inputs: Sequence[str], outputs: Sequence[str], scratch: str, size: WriteSize
+    ) -> list[str]:
         return [statement(size, f"fft_{dtype.short}", *settings, *inputs, *outputs, scratch)]
 
     tables = 2 * length + 1 if padded == length else 3 * length + 4 * padded + 65

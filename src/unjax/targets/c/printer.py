@@ -57,7 +57,9 @@ class Printer(Writer):
         self._locations = options.locations
         self._notes = stored_buffers(self._schedule) if options.explain_buffers else {}
         nests = sum(isinstance(s, Loop) for body, _ in blocks(self._schedule.body) for s in body)
-        self._outlines = nests > _MOST_INLINE_NESTS or _looped(self._schedule) > _MOST_INLINE_STATEMENTS
+        self._outlines = (
+            nests > _MOST_INLINE_NESTS or _looped(self._schedule) > _MOST_INLINE_STATEMENTS
+        )
         lets = (s for s in everything(self._schedule.body) if isinstance(s, Let))
         self._tables = {s.symbol for s in lets if s.value.op == "table"}
         self._inlined_math = 0

@@ -46,7 +46,9 @@ def packing_call(product: Product) -> Routine:
 
 def _right(product: Product, pointer: str, size: WriteSize) -> str:
     steps = f"{size(product.right_down)}, {size(product.right_across)}"
-    return f"(uj_right_{product.dtype.short}){{{pointer}, {_axes(product.right_sets, size)}, {steps}}}"
+    return (
+        f"(uj_right_{product.dtype.short}){{{pointer}, {_axes(product.right_sets, size)}, {steps}}}"
+    )
 
 
 def _axes(lattice: Lattice, size: WriteSize) -> str:

@@ -178,7 +178,9 @@ class Writer:
         self._in_tiles = True
         with self._braces(self._for(loop.counter)), self.flushing_subnormals("thread_mode"):
             if bytes_each:
-                self.line(f"void *const {self.workspace()} = {start} + uj_this_thread() * {bytes_each};")
+                self.line(
+                    f"void *const {self.workspace()} = {start} + uj_this_thread() * {bytes_each};"
+                )
             self.statements(loop.body, loop.locals)
         self._in_tiles = False
 

@@ -50,7 +50,7 @@ def product_sizes(eqn: Eqn) -> tuple[int, int, int, int]:
     """The rows, columns, terms and sets of a product or a convolution."""
     if eqn.op == "dot_general":
         lhs, rhs = Side(eqn, "lhs"), Side(eqn, "rhs")
-        return lhs.count(lhs.free), rhs.count(rhs.free), *map(lhs.count, (lhs.summed, lhs.batch))
+        return lhs.count(lhs.free), rhs.count(rhs.free), lhs.count(lhs.summed), lhs.count(lhs.batch)
     attrs, kernel, result = eqn.attrs, eqn.inputs[1].type.shape, eqn.output.type.shape
     groups = attrs["feature_group_count"] * attrs["batch_group_count"]
     rows = math.prod(n for axis, n in enumerate(result) if axis != attrs["out_spec"][1])

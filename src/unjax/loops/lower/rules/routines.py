@@ -65,8 +65,12 @@ def _fft(context: Context, eqn: Eqn) -> list[View]:
     how = eqn.attrs["fft_lengths"], "r" in eqn.attrs["fft_type"]
     roots = Pointer(context.made_once(pool.const(0, dtype), (), how, tables), pool.index(0))
     data = context.dense(x.transposed(tuple(order)) if inside else x, _READ, operand)
-    output = context.buffer(result.dtype, result.shape, _WRITTEN, None, strides_of(result.shape, order))
-    return _call(context, eqn, transform.run, [data, roots], [output], [x.size, transform.table_size])
+    output = context.buffer(
+        result.dtype, result.shape, _WRITTEN, None, strides_of(result.shape, order)
+    )
+    return _call(
+        context, eqn, transform.run, [data, roots], [output], [x.size, transform.table_size]
+    )
 
 
 RULES: dict[str, Rule] = {"fft": _fft}

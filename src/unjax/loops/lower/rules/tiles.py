@@ -45,7 +45,9 @@ def _tiled(context: Context, eqn: Eqn) -> list[View]:
             totals = body.params[len(operands) :]
             state = State(context, totals, "it is the total over a chunk of tiles")
             starts = zip(totals, attrs["combines"])
-            state.set([View(x.type.shape, identity(pool, op, x.type.dtype)) for x, op in starts], True)
+            state.set(
+                [View(x.type.shape, identity(pool, op, x.type.dtype)) for x, op in starts], True
+            )
             each = -(-tiles // chunks)
             step = pool.symbol(INDEX, "tile", (0, each - 1))
             with context.nested() as inner:
