@@ -2,7 +2,8 @@
 
     python -m benchmarks.build_time [NAME ...]
 
-A build passes if it takes at most 5 s, or 3 times as long as XLA takes to compile.
+A build passes if it takes at most 5 s, or 3 times as long as XLA takes to compile. Its
+values are checked too.
 """
 
 import argparse
@@ -75,6 +76,7 @@ def main():
             program = unjax.trace(fn, *args)
             ours = seconds_for(lambda program=program: program.compile("c"))
             theirs = seconds_for(lowered.compile)
+            program.check(*args, target="c")
             slow += [name] * (ours > max(5, 3 * theirs))
             print(f"{name:14} C {ours:5.1f} s   XLA {theirs:5.1f} s", flush=True)
     sys.exit(f"Too slow: {', '.join(slow)}" if slow else 0)

@@ -3,7 +3,7 @@
     python -m benchmarks.c_target [--write] [NAME or SET ...]
 
 Three networks also run on ONNX Runtime and PyTorch, where those are installed. With `--write` it
-rewrites the tables and the chart in docs/performance.md.
+rewrites the table and the chart in docs/performance.md; for the set `networks`, that one's table.
 """
 
 import argparse
@@ -122,23 +122,23 @@ def network_table(results):
 
     rows = [[x.name, *(cell(x, y) for y in ENGINES)] for x in results if x.name in NETWORKS]
     head = [f"| Network, with its share of peak | {' | '.join(ENGINES)} |", "|---|" + "--:|" * 4]
-    return ["", *head, *(f"| {' | '.join(cells)} |" for cells in rows)] if rows else []
+    return [*head, *(f"| {' | '.join(cells)} |" for cells in rows), ""] if rows else []
 
 
-def summary(results):
-    means = [
+def means(results):
+    parts = [
         f"{statistics.geometric_mean(found):.1f}x over the {len(found)} of `{title}.py`"
         for title, members in SETS.items()
         if (found := [x.speedup for x in results if x.name in members])
     ]
-    return [
-        "",
-        f"Geometric mean: {', '.join(means)}.",
-        *network_table(results),
-        "",
+    return f"Geometric mean: {', '.join(parts)}."
+
+
+def machine():
+    return (
         f"Measured on {processor()} with {os.cpu_count()} cores, JAX {jax.__version__} and "
-        f"{find_compiler().version.splitlines()[0]}.",
-    ]
+        f"{find_compiler().version.splitlines()[0]}."
+    )
 
 
 def processor():
@@ -147,37 +147,37 @@ def processor():
     return found[1] if found else platform.machine()
 
 
-def write_docs(results):
-    page, table = (
-        DOCS / "performance.md",
-        "\n".join([HEADER, *map(row, results), *summary(results)]),
-    )
-    marked = re.compile(r"(<!-- benchmark -->\n).*(<!-- end of benchmark -->)", re.DOTALL)
-    text = marked.sub(lambda found: f"{found[1]}{table}\n{found[2]}", page.read_text())
-    speedups = {x.name: x.speedup for x in results}
-    write_files({page: text, DOCS / "performance.svg": chart.bars(speedups)})
+def write_docs(marker, lines):
+    page = DOCS / "performance.md"
+    marked = re.compile(rf"(<!-- {marker} -->\n).*(<!-- end of {marker} -->)", re.DOTALL)
+    table = "\n".join([*lines, machine()])
+    write_files({page: marked.sub(lambda x: f"{x[1]}{table}\n{x[2]}", page.read_text())})
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join([*SETS, *ALL]))
+    sets = SETS | {"networks": NETWORKS}
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join([*sets, *ALL]))
     parser.add_argument("--seconds", type=float, default=1.5, help="timing for each engine")
-    parser.add_argument("--write", action="store_true", help="rewrite the docs' tables and chart")
+    parser.add_argument("--write", action="store_true", help="rewrite the docs' figures")
     options = parser.parse_args()
-    names = [name for given in options.names or SETS for name in SETS.get(given, [given])]
+    names = [name for given in options.names or SETS for name in sets.get(given, [given])]
     if unknown := [name for name in names if name not in ALL]:
         parser.error(f"there is no program or set {unknown[0]}")
-    if options.write and options.names:
-        parser.error("--write runs all the programs: give no names")
+    if options.write and options.names not in ([], ["networks"]):
+        parser.error("--write takes no names, or just `networks`")
 
     results = []
     print(HEADER)
     for name in names:
         results.append(measure(name, options.seconds))
         print(row(results[-1]), flush=True)
-    print("\n".join(summary(results)))
-    if options.write:
-        write_docs(results)
+    print("", means(results), "", *network_table(results), machine(), sep="\n")
+    if options.write and options.names:
+        write_docs("networks", network_table(results))
+    elif options.write:
+        write_docs("benchmark", [HEADER, *map(row, results), "", means(results)])
+        write_files({DOCS / "performance.svg": chart.bars({x.name: x.speedup for x in results})})
 
 
 if __name__ == "__main__":

@@ -122,7 +122,7 @@ def test_a_transposed_convolution_by_phases(seed, monkeypatch):
 def test_a_scan_multiplies_its_inputs_beforehand(reverse):
     def fn(xs, w):
         def step(h, x):
-            return (h + x @ w + (w @ x.T).T) % 7, h
+            return (h + x @ w + lax.dot_general(w, x, ((1, 1), ((), ()))).T) % 7, h
 
         return lax.scan(step, xs[0], xs, reverse=reverse)
 

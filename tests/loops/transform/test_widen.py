@@ -14,5 +14,6 @@ def test_a_long_loop_takes_its_masks_and_bytes_in_a_wide_type(x64):
     x = normal(1001, dtype=np.float64)
     args = x, x[::-1] > 0, (x * 50).astype(np.int8)
     source = unjax.trace(fn, *args).source("c")
-    assert source.count("_wide[") >= 8
+    (long_loop,) = [x for x in source.split("for (int") if "uj_sin_f64(t" in x]
+    assert "wide[" in long_loop and "int8_t *" not in long_loop and "small[" not in long_loop
     assert_sound(fn, *args)

@@ -107,13 +107,13 @@ def mark_vector_loops(body: list[Statement], cost: Cost) -> None:
 
 
 def _is_worth_vectors(loop: Loop, cost: Cost) -> bool:
-    """A compiler does better to unroll a short loop, unless it sums or has costly functions."""
-    length = loop.variable.likely_extent
-    if not tuning.SHORTEST_VECTOR_LOOP <= length < tuning.FEW_LANES:
-        return length >= tuning.FEW_LANES
-    costs = (cost_of_node(x, cost) for x in walk(expressions(loop.body), [loop.variable]))
-    sums = length == tuning.SHORTEST_VECTOR_LOOP and isinstance(loop.body[0], Accumulate)
-    return sums or max(costs, default=0) > tuning.CHEAP
+    """A short loop that reads with gaps is better unrolled, unless it has costly functions."""
+    v = loop.variable
+    if not tuning.SHORTEST_VECTOR_LOOP <= v.likely_extent < tuning.FEW_LANES:
+        return v.likely_extent >= tuning.FEW_LANES
+    costs = (cost_of_node(x, cost) for x in walk(expressions(loop.body), [v]))
+    steps = {index.slope(index.offset_of(x), v) for x in accesses(loop.body)}
+    return steps <= {0, 1} or max(costs, default=0) > tuning.CHEAP
 
 
 def _skips_complex_numbers(loop: Loop) -> bool:

@@ -101,12 +101,16 @@ class _Widening:
                 change.replace(target, value)
             else:
                 after.append(replace(s, values=(narrowed,)))
-        parts = [replace(loop, body=before, order="any", locals=()), replace(loop, body=body)]
+        order = loop.order if any(isinstance(s, Accumulate) for s in body) else "any"
+        parts = [
+            replace(loop, body=before, order="any", locals=()),
+            replace(loop, body=body, order=order),
+        ]
         return [x for x in (*parts, replace(loop, body=after, locals=())) if x.body]
 
     def _copy(self, narrow: Buffer) -> Expr:
         v, reason = self._loop.variable, "a long loop takes it in a wider type"
-        name = f"{narrow.name or 'mask'}_wide"
+        name = f"{narrow.name}_wide".lstrip("_")
         self.buffers.append(
             Buffer(self._wide, (v.extent,), (1,), "temporary", name, reason, narrow.origin)
         )
