@@ -96,6 +96,7 @@ MOST_REPEATED_WORK = 1000  # In all the copies that a compiler makes of a loop w
 THREADED_WORK = 1 << 21  # Enough for threads: about 100 µs, against some 10 to wake one.
 THREADED_WORK_IF_REPEATED = 1 << 22  # More inside a long scan, where barriers stall a busy machine.
 THREADED_WORK_IF_AWAKE = 1 << 17  # Less just after other threaded work.
+PACED_WORK = 1 << 19  # From this much up to that, the loop times itself and uses them if they pay.
 MANY_STEPS = 64  # From this many steps a loop counts as long. So does any `while`.
 HEAVY_ITERATION = 1 << 19  # From this much, threads share the inside of a symbolic loop too.
 UNLIKELY_WORK = 1 << 12  # Symbolic sizes may give a loop this many times its likely work.
@@ -139,6 +140,12 @@ PAGE_BYTES = 4096  # Buffers that lie whole pages apart contend for the same cac
 STAGGER_LINES = 9  # So this many cache lines are left free after such a buffer.
 
 
-def threaded_work(steps: int) -> int:
+def threaded_work(steps: int, is_fixed: bool = True) -> int:
     """The work that is worth threads, inside loops that take this many steps."""
-    return THREADED_WORK if steps < MANY_STEPS else THREADED_WORK_IF_REPEATED
+    if steps < MANY_STEPS:
+        return THREADED_WORK
+    return min(PACED_WORK, THREADED_WORK_IF_REPEATED) if is_fixed else THREADED_WORK_IF_REPEATED
+
+
+def is_paced(steps: int, work: int) -> bool:
+    return steps >= MANY_STEPS and work < THREADED_WORK_IF_REPEATED

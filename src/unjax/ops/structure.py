@@ -77,6 +77,7 @@ OPS = [
         {
             "body": spec.block,
             "tiles": spec.positive,
+            "is_paced": spec.off,  # Its threads are used only while they prove to pay.
             "input_axes": _AXES,
             "output_axes": _AXES,
             "combines": spec.tuple_of(spec.text),  # For each total, such as "add".

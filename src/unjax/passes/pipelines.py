@@ -23,6 +23,7 @@ from unjax.passes.products import swap_products
 from unjax.passes.rounding import keep_excess_precision
 from unjax.passes.scanned_products import multiply_before_scans
 from unjax.passes.simplify import simplify
+from unjax.passes.softplus import share_exponentials
 from unjax.passes.structure.outline import as_plain_calls, outline
 from unjax.passes.structure.policies import reads_better
 from unjax.passes.structure.residuals import repeat_views_backward
@@ -73,7 +74,7 @@ def for_c(function: Function, can_write: CanWrite) -> Block:
     block = roll_into_scans(block)
     block = lower_for_loops(block, can_write)
     block = simplify(block, cpu=True)
-    block = swap_products(block)
+    block = share_exponentials(swap_products(block))
     block = hoist_invariants(block)
     block = swap_products(multiply_before_scans(block))
     return eliminate_dead_code(block)

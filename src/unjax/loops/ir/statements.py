@@ -83,6 +83,7 @@ class Loop:
     simd: bool = False
     threads: bool = False
     is_brief: bool = False  # For threads that are awake already. Each takes an equal part.
+    is_paced: bool = False  # It uses its threads only while timing shows that they pay.
 
     @property
     def is_innermost(self) -> bool:
@@ -124,6 +125,7 @@ class Repeat:
     choices: Mapping[Buffer, tuple[Buffer, ...]] = field(default_factory=dict)
     function: str = ""  # What to call the body, if it is to be a function of its own.
     threads: bool = False  # Its iterations are independent tiles.
+    is_paced: bool = False  # As for a `Loop`.
     locals: tuple[Buffer, ...] = ()  # Those of which memory planning gives each thread its own.
 
 

@@ -41,6 +41,7 @@ class TiledRegion:
         attrs = {
             "body": self._body(tiling.length),
             "tiles": tiling.tiles,
+            "is_paced": tiling.is_paced,
             "input_axes": tuple(axis for _, axis in self._operands),
             "output_axes": tuple(self._results.values()),
             "combines": tuple(self._combine(x) for x in self._totals),

@@ -13,16 +13,17 @@ class Tiling(NamedTuple):
     units: int  # Every axis of the region is a multiple of this long.
     length: int  # Of a tile, in units. What is left over after the last tile is done by itself.
     chunks: int  # Each has its own partial results, and takes some tiles in turn.
+    is_paced: bool
 
     @property
     def tiles(self) -> int:
         return self.units // self.length
 
 
-def choose_tiling(region: Region, estimates: Estimates, enough: int) -> Tiling | None:
+def choose_tiling(region: Region, estimates: Estimates, steps: int) -> Tiling | None:
     members = region.members.items()
     work = sum(map(estimates.work, region.members))
-    if work < enough or not any(map(is_seed, region.members)):
+    if work < tuning.threaded_work(steps) or not any(map(is_seed, region.members)):
         return None
     units = math.gcd(*(n for member in members for n in extents_of(*member)))
     most = min(estimates.most_tiles(*member, region.negligible) for member in members)
@@ -42,11 +43,11 @@ def choose_tiling(region: Region, estimates: Estimates, enough: int) -> Tiling |
         return None
     partials = sum(eqn.output.type.size for eqn, split in members if split.combine)
     if not partials:
-        return Tiling(units, length, tiles)
+        return Tiling(units, length, tiles, tuning.is_paced(steps, work))
     affordable = work // (partials * tuning.WORK_PER_TILED_PARTIAL)
     chunks = min(max(affordable, tuning.FEWEST_TILES), tuning.MOST_CHUNKS, tiles)
     each = -(-tiles // (1 << chunks.bit_length() - 1))
-    return Tiling(units, length, -(-tiles // each))
+    return Tiling(units, length, -(-tiles // each), tuning.is_paced(steps, work))
 
 
 def _length(units: int, most: int, wanted: int) -> int:

@@ -29,7 +29,7 @@ def tile_regions(block: Block, backend: Backend, steps: int = 1) -> Block:
     tilings = {
         region: tiling
         for region in find_regions(graph, enough)
-        if (tiling := choose_tiling(region, graph.estimates, enough))
+        if (tiling := choose_tiling(region, graph.estimates, steps))
     }
     builder, values = Builder(), dict[Atom, Atom]()
     recomputing = Recomputing(graph, tilings)

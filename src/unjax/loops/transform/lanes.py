@@ -111,7 +111,9 @@ def _is_worth_vectors(loop: Loop, cost: Cost) -> bool:
     v = loop.variable
     if not tuning.SHORTEST_VECTOR_LOOP <= v.likely_extent < tuning.FEW_LANES:
         return v.likely_extent >= tuning.FEW_LANES
-    costs = (cost_of_node(x, cost) for x in walk(expressions(loop.body), [v]))
+    costs = [cost_of_node(x, cost) for x in walk(expressions(loop.body), [v])]
+    if len(costs) * v.likely_extent > tuning.MOST_UNROLLED_NODES:
+        return True
     steps = {index.slope(index.offset_of(x), v) for x in accesses(loop.body)}
     return steps <= {0, 1} or max(costs, default=0) > tuning.CHEAP
 

@@ -25,28 +25,26 @@ from unjax.loops.transform.partials import Partials, carried_by
 def add_threads(body: list[Statement], cost: Cost, around: Sequence[Repeat]) -> list[Statement]:
     if any(loop.threads for loop in around):
         return body
-    steps = (x.counter.likely_extent if x.counter else tuning.MANY_STEPS for x in around)
-    enough = tuning.threaded_work(math.prod(steps))
+    steps = math.prod(x.counter.likely_extent if x.counter else tuning.MANY_STEPS for x in around)
     result: list[Statement] = []
     are_awake = False
     for s in body:
-        threaded = _threaded(s, cost, enough) if isinstance(s, Loop) else None
-        if not threaded and are_awake and isinstance(s, Loop):
-            threaded = _threaded_briefly(s, cost)
-        if isinstance(s, Call | Repeat) or (threaded and isinstance(s, Loop)):
-            is_shared = s.routine.threads if isinstance(s, Call) else s.threads
-            are_awake = (bool(threaded) or is_shared) and enough == tuning.THREADED_WORK
+        threaded = _with_threads(s, cost, steps, are_awake) if isinstance(s, Loop) else None
+        if isinstance(s, Call | Repeat):
+            are_awake = s.routine.threads if isinstance(s, Call) else s.threads
+        are_awake |= bool(threaded)
         result += threaded or [s]
     return result
 
 
-def _threaded_briefly(loop: Loop, cost: Cost) -> list[Statement] | None:
+def _with_threads(loop: Loop, cost: Cost, steps: int, are_awake: bool) -> list[Statement] | None:
     """Just after threads have run, they are still spinning, and hold the data in their caches."""
-    if not is_fixed(work([loop], cost, lambda extent: extent)):
-        return None
-    threaded = _threaded(loop, cost, tuning.THREADED_WORK_IF_AWAKE)
-    if threaded and isinstance(threaded[0], Loop):
-        threaded[0].is_brief = True
+    total = work([loop], cost, lambda extent: extent) if _is_legal(loop) else 0
+    enough = tuning.threaded_work(steps, is_fixed(total))
+    is_brief = are_awake and is_fixed(total) and total < enough and steps < tuning.MANY_STEPS
+    threaded = _threaded(loop, total, tuning.THREADED_WORK_IF_AWAKE if is_brief else enough)
+    if threaded and isinstance(outer := threaded[0], Loop):
+        outer.is_brief, outer.is_paced = is_brief, is_fixed(total) and tuning.is_paced(steps, total)
     return threaded
 
 
@@ -54,8 +52,7 @@ def _is_legal(loop: Loop) -> bool:
     return loop.order != "fixed"
 
 
-def _threaded(loop: Loop, cost: Cost, enough: int) -> list[Statement] | None:
-    total = work([loop], cost, lambda extent: extent) if _is_legal(loop) else 0
+def _threaded(loop: Loop, total: int, enough: int) -> list[Statement] | None:
     # With symbolic sizes each call decides, so only a hopeless loop goes without.
     if likely(total) * (1 if is_fixed(total) else tuning.UNLIKELY_WORK) < enough:
         return None

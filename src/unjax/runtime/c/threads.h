@@ -48,9 +48,50 @@ static bool uj_claim_task(uj_shares *shares, size_t threads, uj_claim *claim) {
 #if defined(_OPENMP)
         was_taken = __atomic_exchange_n(&shares->taken[share], 1, __ATOMIC_RELAXED);
 #endif
-        claim->task = share * shares->tasks / count,
+        if (was_taken) continue;
+        claim->task = share * shares->tasks / count;
         claim->end = (share + 1) * shares->tasks / count;
-        if (!was_taken) return true;
+        return true;
     }
     return false;
 }
+
+/* Whether threads pay for a short loop that runs again and again. On a busy machine they do not:
+   each barrier then waits for a thread that has no core. */
+typedef struct {
+    bool uses_threads;
+    unsigned runs;
+    double started, alone, credit; /* Seconds. The credit is what threads have gained of late. */
+} uj_pace;
+
+UJ_INLINE double uj_seconds(void) {
+#if defined(_OPENMP)
+    double omp_get_wtime(void);
+    return omp_get_wtime();
+#else
+    return 0;
+#endif
+}
+
+/* Now and then the loop runs alone twice, the second time with its data in this core's cache. */
+UJ_INLINE void uj_start_run(uj_pace *pace) {
+    pace->uses_threads = pace->runs % 1024 >= 2 && pace->credit >= 0;
+    pace->started = uj_seconds();
+}
+
+/* After a loss it runs alone for 16 times as long, and then tries again. */
+UJ_INLINE void uj_end_run(uj_pace *pace) {
+    const double taken = uj_seconds() - pace->started, most = 64 * pace->alone;
+    if (!pace->uses_threads) pace->alone = taken;
+    pace->credit += pace->uses_threads ? pace->alone - taken : taken / 16;
+    pace->credit = pace->credit < most ? pace->credit : most;
+    pace->runs++;
+}
+
+#if defined(_OPENMP)
+#define UJ_START_RUN(pace) static _Thread_local uj_pace pace; uj_start_run(&pace)
+#define UJ_END_RUN(pace) uj_end_run(&pace)
+#else
+#define UJ_START_RUN(pace) const uj_pace pace = {false, 0, 0, 0, 0}
+#define UJ_END_RUN(pace) (void)pace
+#endif

@@ -174,15 +174,30 @@ class Writer:
         offset, bytes_each, threads = self.memory.arenas[loop]
         start = f"(char *){self.workspace()} + {self._offset(offset)}" if bytes_each else ""
         team = f"num_threads(uj_team({threads}))"
-        self.line(f"UJ_OMP(omp parallel for schedule({self._sharing()}) {team})")
         self._in_tiles = True
-        with self._braces(self._for(loop.counter)), self.flushing_subnormals("thread_mode"):
+        with (
+            self._parallel(f"schedule({self._sharing()}) {team}", loop.is_paced),
+            self._braces(self._for(loop.counter)),
+            self.flushing_subnormals("thread_mode"),
+        ):
             if bytes_each:
                 self.line(
                     f"void *const {self.workspace()} = {start} + uj_this_thread() * {bytes_each};"
                 )
             self.statements(loop.body, loop.locals)
         self._in_tiles = False
+
+    @contextmanager
+    def _parallel(self, clauses: str, is_paced: bool) -> Iterator[None]:
+        """Around a loop whose iterations go to threads."""
+        if is_paced:
+            pace = self.names.fresh("pace")
+            self.line(f"UJ_START_RUN({pace});")
+            clauses += f" if ({pace}.uses_threads)"
+        self.lines.append(f"{INDENT * self.depth}UJ_OMP(omp parallel for {clauses})")
+        yield
+        if is_paced:
+            self.line(f"UJ_END_RUN({pace});")
 
     def _sharing(self) -> str:
         """In a loop over time, a thread keeps its chunks, and so their data stays in its cache."""
@@ -241,7 +256,7 @@ class Writer:
         if loop.threads:
             test = f" if ({self.text(loop.span[1])} > 1)" if loop.span else ""
             sharing = "static" if loop.is_brief else self._sharing()
-            self.line(f"UJ_OMP(omp parallel for schedule({sharing}){test})")
+            clauses = f"schedule({sharing}){test}"
             self._chunk = variable
         elif loop.simd:
             self.line("UJ_OMP(omp simd)")
@@ -249,6 +264,7 @@ class Writer:
         head = self._for(variable, loop.span) if variable.op == "symbol" else ""
         used = [buffer for buffer in loop.locals if buffer in self.memory.home]
         with (
+            self._parallel(clauses, loop.is_paced) if loop.threads else nullcontext(),
             self._braces(head) if head or used else nullcontext(),
             self.flushing_subnormals("thread_mode") if loop.threads else nullcontext(),
         ):

@@ -57,7 +57,7 @@ def _tiled(context: Context, eqn: Eqn) -> list[View]:
             statements.append(Repeat(step, inner))
             for var, total in zip(partials, state.views()):
                 context.write(buffers[var], [chunk, *total.axes], total, var)
-    context.body.append(Repeat(chunk, statements, threads=True))
+    context.body.append(Repeat(chunk, statements, threads=True, is_paced=attrs["is_paced"]))
     return [View.of_buffer(pool, buffers[var]) for var in eqn.outputs]
 
 
