@@ -36,9 +36,11 @@ def step_of(model):
 
 
 def compiled(fn, args):
-    program = unjax.trace(fn, *args)
-    program.check(*args, target="c")
-    return partial(program.compile("c"), *args)
+    """Errors count against each result's largest element, as a Jacobian's span many magnitudes."""
+    run = partial(unjax.trace(fn, *args).compile("c"), *args)
+    for got, expected in zip(*map(jax.tree.leaves, (run(), jax.jit(fn)(*args)))):
+        np.testing.assert_allclose(got, expected, atol=1e-9 * np.abs(expected).max())
+    return run
 
 
 def medians(runs):
