@@ -30,12 +30,13 @@ class StoredBuffer(NamedTuple):
 
 def fusion_groups(schedule: Schedule) -> list[FusionGroup]:
     groups: dict[tuple[Var, ...], FusionGroup] = {}
-    for statements, _ in blocks(schedule.body):
+    for statements, around in blocks(schedule.body):
         for loop in statements:
             if isinstance(loop, Loop) and loop.values and loop.values not in groups:
                 simd = any(inner.simd for inner in loops_in([loop]))
                 eqns = computed_by(schedule, loop)
-                groups[loop.values] = FusionGroup(eqns, _extents(loop), loop.threads, simd)
+                threaded = loop.threads or any(x.threads for x in around)
+                groups[loop.values] = FusionGroup(eqns, _extents(loop), threaded, simd)
     return list(groups.values())
 
 

@@ -129,3 +129,12 @@ def test_independent_steps_do_not_hold_their_arrays_at_once():
     x = jax.ShapeDtypeStruct((10**7,), np.float32)
     assert workspace_of(histograms, x) < 4 * x.size
     assert workspace_of(running_totals, x) < 6 * 4 * x.size
+
+
+def test_a_tiled_scatter_keeps_the_zeros_that_it_does_not_touch():
+    def fn(x, at, values):
+        return x.at[at].add(values)
+
+    args = np.full(20, -0.0, np.float32), np.arange(10**6) % 10, np.ones(10**6, np.float32)
+    assert inside_tiles(fn, *args)
+    assert_sound(fn, *args, tolerance=0)

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from unjax.decompose.arrays import where
 from unjax.decompose.precision import accumulator_type
+from unjax.decompose.value import Value, building
 from unjax.ir import Atom, Block, Const, DType, Eqn, Type, Var, dtypes
 from unjax.loops.tiling.regions import Members
 from unjax.loops.tiling.resize import emit_part, shortened
@@ -142,7 +144,9 @@ class TiledRegion:
         result = _converted(builder, result, var.type.dtype)
         if var in self._totals and self._totals[var].op == "scatter":
             start = self._totals[var].inputs[0]
-            return builder.emit("add", values.get(start, start), result)
+            with building(builder):  # Adding a total of 0 would lose the sign of an untouched -0.
+                before, total = Value(values.get(start, start)), Value(result)
+                return where(total == 0, before, before + total).atom
         return result
 
 
