@@ -45,7 +45,7 @@ def gradient_of(name):
     count = sum(x.default is x.empty and x.kind <= x.POSITIONAL_OR_KEYWORD for x in parameters)
 
     def total(*args):
-        return sum(jnp.real(y).sum() for y in jax.tree.leaves(function(*args)))
+        return sum((jnp.real(y) * args[0]).sum() for y in jax.tree.leaves(function(*args)))
 
     return jax.value_and_grad(total, range(count)), count
 
@@ -67,7 +67,7 @@ def main():
         unjax.trace(lambda x: x + 1, 1.0).compile("c")
         for name in parser.parse_args().names or every:
             fn, count = gradient_of(name)
-            args = [np.linspace(0.1, 0.9, LENGTH)] * count
+            args = [np.linspace(0.1, 0.8, LENGTH)] * count
             try:
                 lowered = jax.jit(fn).lower(*args)
             except (TypeError, ValueError, NotImplementedError) as error:
@@ -76,7 +76,9 @@ def main():
             program = unjax.trace(fn, *args)
             ours = seconds_for(lambda program=program: program.compile("c"))
             theirs = seconds_for(lowered.compile)
-            program.check(*args, target="c")
+            results = (jax.tree.leaves(f(*args)) for f in (program.compile("c"), lowered.compile()))
+            for got, expected in zip(*results):  # Sums of many terms that cancel.
+                np.testing.assert_allclose(got, expected, rtol=1e-8, atol=1e-10, err_msg=name)
             slow += [name] * (ours > max(5, 3 * theirs))
             print(f"{name:14} C {ours:5.1f} s   XLA {theirs:5.1f} s", flush=True)
     sys.exit(f"Too slow: {', '.join(slow)}" if slow else 0)
