@@ -33,6 +33,8 @@ from unjax.ops.table import has_effects
 
 Rule = Callable[["Context", Eqn], Sequence[View]]
 
+ROUTINE_READS = "a library routine reads it"
+ROUTINE_WRITES = "a library routine writes it"
 _TOO_LONG = "its expression is very long"
 _EXACT_COST = 4  # A costlier operation is an approximation, whose bits may differ between loops.
 

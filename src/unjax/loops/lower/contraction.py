@@ -16,11 +16,10 @@ from unjax.loops.ir import index, scalar
 from unjax.loops.ir.expr import Buffer, Expr, strides_of
 from unjax.loops.ir.product import Lattice, Product, count_of, joined
 from unjax.loops.ir.statements import Call, Pointer, Store
-from unjax.loops.lower.context import Context
+from unjax.loops.lower.context import ROUTINE_READS, Context
 from unjax.loops.lower.layout import in_memory_order, steps_of
 
 Variables = Sequence[Expr]
-_READ = "a library routine reads it"
 
 
 class Factor(NamedTuple):
@@ -154,7 +153,7 @@ def _stored(context: Context, factor: Factor, order: Variables) -> Expr:
     element = scalar.Substitution(dict(zip(order, axes)))(factor.element)
 
     def make() -> Buffer:
-        buffer = context.buffer(element.dtype, shape, _READ, factor.atom, strides_of(shape))
+        buffer = context.buffer(element.dtype, shape, ROUTINE_READS, factor.atom, strides_of(shape))
         context.loop(axes, [Store(scalar.load(pool, buffer, axes), element)], factor.atom)
         return buffer
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from unjax.ir import Atom, Block, Const, Eqn, Var
 from unjax.loops.tiling.masked import masked_test
-from unjax.loops.tiling.splits import Axes, Split
+from unjax.loops.tiling.splits import Axes, Split, extents_of, places_of
 from unjax.ops.control import split_at
 
 CONTROL = ("scan", "while", "cond")
@@ -39,7 +39,7 @@ def control_splits(eqn: Eqn, splits: Splits, producer: Callable[[Atom], Eqn | No
     usable = {x: [y for y in splits(x) if not y.combine or x is test] for x in eqns}
     for inner, found in usable.items():
         for split in found:
-            classes.tie(*_places(inner, split))
+            classes.tie(*places_of(inner, split))
     constant = []
     for outer, atom, skipped in _passed(eqn):
         for axis in range(atom.type.ndim):
@@ -74,11 +74,6 @@ def _side(eqn: Eqn, side: str) -> Sequence[Atom]:
     return eqn.inputs if side == "in" else eqn.outputs
 
 
-def _places(eqn: Eqn, split: Split) -> list[tuple[Atom, int]]:
-    places = zip((*eqn.inputs, *eqn.outputs), (*split.inputs, *split.outputs))
-    return [(atom, axis) for atom, axis in places if axis is not None]
-
-
 def _by_class(eqn: Eqn, splits: Sequence[Split], classes: _Classes) -> dict[Hashable, Split | None]:
     """For each class of its axes, the one split that has all of them and no constant's, or None."""
     touched = defaultdict[Hashable, list[tuple[Atom, int]]](list)
@@ -87,9 +82,10 @@ def _by_class(eqn: Eqn, splits: Sequence[Split], classes: _Classes) -> dict[Hash
             touched[classes.of(atom, axis)].append((atom, axis))
     found: dict[Hashable, Split | None] = dict.fromkeys(touched)
     for split in splits:
-        places = _places(eqn, split)
-        extents = {atom.type.shape[axis] for atom, axis in places}
-        is_whole = touched[classes.of(*places[0])] == places and len(extents) == 1
+        places = places_of(eqn, split)
+        is_whole = (
+            touched[classes.of(*places[0])] == places and len(set(extents_of(eqn, split))) == 1
+        )
         if is_whole and all(isinstance(atom, Var) for atom, _ in places):
             found[classes.of(*places[0])] = split
     return found

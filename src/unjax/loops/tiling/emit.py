@@ -6,6 +6,7 @@ from unjax.decompose.arrays import where
 from unjax.decompose.precision import accumulator_type
 from unjax.decompose.value import Value, building
 from unjax.ir import Atom, Block, Const, DType, Eqn, Type, Var, dtypes
+from unjax.loops.lower.rules import reducers
 from unjax.loops.tiling.regions import Members
 from unjax.loops.tiling.resize import emit_part, shortened
 from unjax.loops.tiling.sizes import Tiling
@@ -62,8 +63,7 @@ class TiledRegion:
     def _combine(self, total: Var) -> str:
         """The elementwise operation of its reduction."""
         op = REDUCTIONS[self._members[self._totals[total]].combine][0]
-        on_booleans = {"add": "or", "max": "or", "mul": "and", "min": "and"}
-        return on_booleans.get(op, op) if total.type.dtype is dtypes.BOOL else op
+        return reducers.on(op, total.type.dtype)
 
     def _total_dtype(self, total: Var) -> DType:
         eqn = self._totals[total]

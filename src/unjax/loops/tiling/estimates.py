@@ -10,7 +10,7 @@ from unjax.loops import tuning
 from unjax.loops.lower.context import Backend
 from unjax.loops.lower.rules.products import calls_routine, product_sizes
 from unjax.loops.tiling.control import CONTROL
-from unjax.loops.tiling.splits import FACTORIZATIONS, Split, extent_of
+from unjax.loops.tiling.splits import FACTORIZATIONS, Split, extent_of, places_of
 from unjax.ops.spec import Trait
 from unjax.ops.table import having
 
@@ -120,8 +120,8 @@ def _most_for_product(eqn: Eqn, split: Split, in_loop: bool) -> int:
 
 def _most_for_lines(eqn: Eqn, split: Split) -> Iterator[int]:
     """A tile that cuts through the rows of an array must take whole cache lines of each."""
-    for x, axis in zip((*eqn.inputs, *eqn.outputs), (*split.inputs, *split.outputs)):
-        if axis is not None and math.prod(x.type.shape[:axis]) > tuning.TINY_AXIS:
+    for x, axis in places_of(eqn, split):
+        if math.prod(x.type.shape[:axis]) > tuning.TINY_AXIS:
             yield x.type.nbytes // math.prod(x.type.shape[:axis]) // tuning.SHORTEST_TILE_RUN_BYTES
 
 
@@ -129,8 +129,7 @@ def _has_only_short_rows(eqn: Eqn, split: Split) -> bool:
     """Whether its loops have no other axis to fill their vectors."""
     if eqn.op in FACTORIZATIONS or eqn.op in ("sort", "top_k"):
         return False
-    places = zip((*eqn.inputs, *eqn.outputs), (*split.inputs, *split.outputs))
-    return all(_longest_other(x, axis) < tuning.LONG_LOOP for x, axis in places if axis is not None)
+    return all(_longest_other(x, axis) < tuning.LONG_LOOP for x, axis in places_of(eqn, split))
 
 
 def _longest_other(atom: Atom, axis: int) -> int:

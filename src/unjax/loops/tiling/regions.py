@@ -16,7 +16,7 @@ from unjax.loops import tuning
 from unjax.loops.lower.context import Backend
 from unjax.loops.tiling.control import CONTROL, control_splits
 from unjax.loops.tiling.estimates import Estimates, is_seed, is_serial, partials_cost, passing_cost
-from unjax.loops.tiling.splits import Split, array_splits
+from unjax.loops.tiling.splits import Split, array_splits, extents_of, places_of
 from unjax.ops.table import has_effects
 
 Members = dict[Eqn, Split]
@@ -153,8 +153,7 @@ class _Spreading:
 
     def _agreement(self, eqn: Eqn, split: Split) -> int:
         """The size of its arrays that already have this axis."""
-        places = zip((*eqn.inputs, *eqn.outputs), (*split.inputs, *split.outputs))
-        return sum(x.type.size for x, axis in places if self._axes.get(x, -1) == axis)
+        return sum(x.type.size for x, axis in places_of(eqn, split) if self._axes.get(x) == axis)
 
     def _suits(self, eqn: Eqn, split: Split) -> bool:
         estimates = self._graph.estimates
@@ -172,8 +171,8 @@ class _Spreading:
         graph = self._graph
         self._members[eqn] = split
         self._units = math.gcd(self._units, *extents_of(eqn, split))
-        for x, axis in zip((*eqn.inputs, *eqn.outputs), (*split.inputs, *split.outputs)):
-            if axis is not None and isinstance(x, Var) and x not in self._axes:
+        for x, axis in places_of(eqn, split):
+            if isinstance(x, Var) and x not in self._axes:
                 self._axes[x] = axis
                 if x in graph.producer:
                     heapq.heappush(self._pending, (False, -graph.position[graph.producer[x]]))
@@ -183,8 +182,3 @@ class _Spreading:
 
 def _is_unused(graph: Graph, var: Var) -> bool:
     return not graph.users[var] and var not in graph.block.results
-
-
-def extents_of(eqn: Eqn, split: Split) -> list[int]:
-    places = zip((*eqn.inputs, *eqn.outputs), (*split.inputs, *split.outputs))
-    return [x.type.shape[axis] for x, axis in places if axis is not None]

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from unjax.loops import tuning
 from unjax.loops.tiling.control import CONTROL
 from unjax.loops.tiling.estimates import VIEWS, Estimates, is_seed, is_serial, shared_bytes
-from unjax.loops.tiling.regions import Region, extents_of
+from unjax.loops.tiling.regions import Region
+from unjax.loops.tiling.splits import extents_of, places_of
 
 
 class Tiling(NamedTuple):
@@ -32,8 +33,8 @@ def choose_tiling(region: Region, estimates: Estimates, steps: int) -> Tiling | 
     largest = max(
         x.type.nbytes
         for eqn, split, _ in parts
-        for x, axis in zip((*eqn.inputs, *eqn.outputs), (*split.inputs, *split.outputs))
-        if axis is not None and (is_seed(eqn) or eqn not in region.members) and eqn.op not in VIEWS
+        for x, axis in places_of(eqn, split)
+        if (is_seed(eqn) or eqn not in region.members) and eqn.op not in VIEWS
     )
     has_loop = any(eqn.op in CONTROL for eqn in region.members)
     room = tuning.LOOP_TILE_BYTES if has_loop else tuning.TILE_BYTES

@@ -6,7 +6,7 @@ dot(a[m, k], b[k, n])   ->   along m, along n, and along k with the results adde
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from unjax.ir import Eqn, Shape
+from unjax.ir import Atom, Eqn, Shape
 from unjax.ops.reduce import CUMULATIVE, REDUCTIONS
 
 Axes = tuple[int | None, ...]
@@ -27,10 +27,19 @@ def array_splits(eqn: Eqn, is_elementwise: bool) -> list[Split]:
     return [split for split in rule(eqn) if extent_of(eqn, split) > 1] if rule else []
 
 
+def places_of(eqn: Eqn, split: Split) -> list[tuple[Atom, int]]:
+    """The operands and results that have the axis, each with where it is."""
+    places = zip((*eqn.inputs, *eqn.outputs), (*split.inputs, *split.outputs))
+    return [(atom, axis) for atom, axis in places if axis is not None]
+
+
+def extents_of(eqn: Eqn, split: Split) -> list[int]:
+    return [x.type.shape[axis] for x, axis in places_of(eqn, split)]
+
+
 def extent_of(eqn: Eqn, split: Split) -> int:
     """A reshape may have another on each side. This is the shorter."""
-    places = zip((*eqn.inputs, *eqn.outputs), (*split.inputs, *split.outputs))
-    return min(x.type.shape[axis] for x, axis in places if axis is not None)
+    return min(extents_of(eqn, split))
 
 
 def _in_place(eqn: Eqn, axes: Iterable[int]) -> Iterator[Split]:

@@ -31,8 +31,8 @@ def find_lapack() -> dict[str, int]:
 class Loan(NamedTuple):
     """What a library needs in order to call the routines of a package."""
 
-    source: str = ""  # It stands before the program, so that the calls go through pointers.
-    pointers: Mapping[str, int] = {}
+    source: str  # It stands before the program, so that the calls go through pointers.
+    pointers: Mapping[str, int]
 
     def connect(self, library: ctypes.CDLL) -> None:
         for name, address in self.pointers.items():

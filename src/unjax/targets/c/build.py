@@ -49,8 +49,14 @@ def _parallel_flags(compiler: Compiler) -> list[str]:
     """With these gcc compiles the functions of one file on all the cores."""
     if "clang" in compiler.version:
         return []
-    with tempfile.TemporaryDirectory() as folder:
-        return _PARALLEL_FLAGS * compiler.accepts(_PARALLEL_FLAGS, Path(folder))
+
+    def find(output: Path) -> None:
+        output.write_text(
+            " ".join(_PARALLEL_FLAGS * compiler.accepts(_PARALLEL_FLAGS, output.parent))
+        )
+
+    ingredients = [*compiler.command, compiler.version, *_PARALLEL_FLAGS]
+    return cached(ingredients, ".flags", find).read_text().split()
 
 
 def _turns_on_threads(flag: str) -> bool:

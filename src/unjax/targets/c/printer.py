@@ -228,21 +228,22 @@ class Printer(Writer):
             self.comment(", ".join(places))
         self.sources[len(self.lines)] = [(eqn.origin, eqn.outputs) for eqn in eqns]
         explained = any(buffer in self._notes for buffer in local_buffers([loop]))
-        self.text.inlines_math = self._inlined_math + _math_in(loop) <= _MOST_INLINED_MATH
+        math = _math_in(loop)
+        self.text.inlines_math = self._inlined_math + math <= _MOST_INLINED_MATH
         if self._outlines and not explained:
-            self._call_helper(loop)
+            self._call_helper(loop, math)
         else:
-            self._inlined_math += _math_in(loop) * self.text.inlines_math
+            self._inlined_math += math * self.text.inlines_math
             super().nest(loop)
         self.text.inlines_math = True
 
-    def _call_helper(self, loop: Loop) -> None:
+    def _call_helper(self, loop: Loop, math: int) -> None:
         helper = self._written_apart(loop, inlines_math=True)
-        if helper.key not in self._helpers and not self.text.inlines_math and _math_in(loop):
+        if helper.key not in self._helpers and not self.text.inlines_math and math:
             helper = self._written_apart(loop, inlines_math=False)
         if helper.key not in self._helpers:
             self._helpers[helper.key] = self.names.fresh(f"nest{len(self._helpers) + 1}")
-            self._inlined_math += _math_in(loop) * self.text.inlines_math
+            self._inlined_math += math * self.text.inlines_math
         values = [
             self.address(x) if isinstance(x, Buffer) else self.name(x) for x in helper.parameters
         ]

@@ -15,9 +15,9 @@ _THREADED = 10**7  # Multiplications times the size of a number, as in product.h
 def product_call(product: Product) -> Routine:
     """It takes the left factor and the right one."""
     type, function = product.dtype.short, "large_product" if _suits_blas(product) else "product"
+    lattices = product.left_sets, product.left_rows, product.left_terms
 
     def render(inputs: Sequence[str], outputs: Sequence[str], _: str, size: WriteSize) -> list[str]:
-        lattices = product.left_sets, product.left_rows, product.left_terms
         left = ", ".join([inputs[0], *(_axes(x, size) for x in lattices)])
         result = f"{outputs[0]}, {_axes(product.result_sets, size)}, {size(product.result_down)}"
         return [
@@ -27,7 +27,6 @@ def product_call(product: Product) -> Routine:
             f"    (uj_result_{type}){{{result}}}, false);",
         ]
 
-    lattices = product.left_sets, product.left_rows, product.left_terms
     work = likely(math.prod(map(count_of, lattices)) * product.columns)
     return Routine(0, render, work * product.dtype.numpy.itemsize > _THREADED)
 

@@ -16,7 +16,7 @@ from unjax.loops.ir.statements import Routine
 _MOST_INSERTED = 64  # A larger top-k is a sort.
 _BLOCKED_FROM = 48  # Rows of a real matrix, for the routines of blocked.h.
 _FEWEST_BLOCKED_COLUMNS = 4  # Of a right-hand side.
-LAPACK_FROM = 32  # The same for lapack.h, on its shorter side.
+_LAPACK_FROM = 32  # The shorter side of a real matrix, for those of lapack.h.
 _LAPACK_BLOCK = 80  # Room for this many rows and columns lets it use its own products.
 _RANKED_BYTES = 16
 
@@ -124,7 +124,7 @@ def _is_blocked(eqn: Eqn, *sizes: int) -> bool:
 def _suits_lapack(eqn: Eqn, m: int, n: int) -> bool:
     """Its sizes, and that of the room that it works in, must fit an int."""
     is_real = eqn.inputs[0].type.dtype in _REAL
-    return is_real and is_fixed(m, n) and min(m, n) >= LAPACK_FROM and 8 * m * n < 2**31
+    return is_real and is_fixed(m, n) and min(m, n) >= _LAPACK_FROM and 8 * m * n < 2**31
 
 
 def _cholesky(eqn: Eqn, n: int, _: int) -> Routine:

@@ -11,7 +11,7 @@ from unjax.ir.sizes import likely, may_be_empty
 from unjax.loops import tuning
 from unjax.loops.ir import index, scalar
 from unjax.loops.ir.expr import Expr, strides_of
-from unjax.loops.lower.context import Context, Rule
+from unjax.loops.lower.context import ROUTINE_READS, ROUTINE_WRITES, Context, Rule
 from unjax.loops.lower.contraction import (
     Contraction,
     Factor,
@@ -23,9 +23,6 @@ from unjax.loops.lower.rules import reducers
 from unjax.loops.lower.rules.reduce import windowed
 from unjax.loops.lower.rules.reducers import Terms
 from unjax.loops.lower.view import View
-
-_READ = "a library routine reads it"
-_WRITTEN = "a library routine writes it"
 
 
 class Side:
@@ -97,7 +94,7 @@ def _dot_general(context: Context, eqn: Eqn) -> list[View]:
 
 
 def _operand(context: Context, atom: Atom) -> View:
-    return context.as_array(context.read(atom), _READ, atom)
+    return context.as_array(context.read(atom), ROUTINE_READS, atom)
 
 
 def _contracted(
@@ -106,7 +103,7 @@ def _contracted(
     """The result, whose axes are stored in this order."""
     result = eqn.output.type
     strides = strides_of(result.shape, order)
-    buffer = context.buffer(result.dtype, result.shape, _WRITTEN, strides=strides)
+    buffer = context.buffer(result.dtype, result.shape, ROUTINE_WRITES, strides=strides)
     contract(context, whole, scalar.load(context.pool, buffer, at))
     context.stored.update(eqn.outputs)
     return View.of_buffer(context.pool, buffer)
@@ -127,7 +124,7 @@ def _conv(context: Context, eqn: Eqn) -> list[View]:
     is_large = calls_routine(eqn)
     image = windowed(context, eqn.inputs[0], edge, padding)
     if is_large:  # Stored by the routine's variables, each element would be there many times.
-        image = context.as_array(image, _READ, eqn.inputs[0])
+        image = context.as_array(image, ROUTINE_READS, eqn.inputs[0])
     kernel = context.read(eqn.inputs[1]) if is_large else context.reread(eqn.inputs[1], 2)
     batch_size, feature_count = (result.shape[axis] for axis in out_axes[:2])
     extents = tuple(kernel.shape[axis] for axis in (*kernel_axes[2:], kernel_axes[1]))

@@ -8,20 +8,17 @@ from unjax.ir.sizes import likely
 from unjax.loops import tuning
 from unjax.loops.ir.expr import Buffer, strides_of
 from unjax.loops.ir.statements import Call, Pointer, Routine
-from unjax.loops.lower.context import Context, Rule
+from unjax.loops.lower.context import ROUTINE_READS, ROUTINE_WRITES, Context, Rule
 from unjax.loops.lower.layout import order_like
 from unjax.loops.lower.view import View
-
-_READ = "a library routine reads it"
-_WRITTEN = "a library routine writes it"
 
 
 def call_routine(context: Context, eqn: Eqn) -> list[View]:
     routine = context.backend.routine(eqn)
     if routine is None:
         raise why_not(eqn)
-    inputs = [context.dense(context.view(x), _READ, x) for x in eqn.inputs]
-    outputs = [context.dense_buffer(var, _WRITTEN) for var in eqn.outputs]
+    inputs = [context.dense(context.view(x), ROUTINE_READS, x) for x in eqn.inputs]
+    outputs = [context.dense_buffer(var, ROUTINE_WRITES) for var in eqn.outputs]
     return _call(context, eqn, routine, inputs, outputs, [x.type.size for x in eqn.inputs])
 
 
@@ -64,9 +61,9 @@ def _fft(context: Context, eqn: Eqn) -> list[View]:
 
     how = eqn.attrs["fft_lengths"], "r" in eqn.attrs["fft_type"]
     roots = Pointer(context.made_once(pool.const(0, dtype), (), how, tables), pool.index(0))
-    data = context.dense(x.transposed(tuple(order)) if inside else x, _READ, operand)
+    data = context.dense(x.transposed(tuple(order)) if inside else x, ROUTINE_READS, operand)
     output = context.buffer(
-        result.dtype, result.shape, _WRITTEN, None, strides_of(result.shape, order)
+        result.dtype, result.shape, ROUTINE_WRITES, None, strides_of(result.shape, order)
     )
     return _call(
         context, eqn, transform.run, [data, roots], [output], [x.size, transform.table_size]
