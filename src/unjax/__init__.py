@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from unjax.api import from_jaxpr, parse, register, trace
+from unjax.api import from_jaxpr, jit, parse, register, trace
 from unjax.compat import fn_to_python_code, jaxpr_to_python_code, register_prim_handler
 from unjax.errors import UnjaxError, UnjaxWarning, UnsupportedPrimitiveError
 from unjax.program import Program
@@ -25,6 +25,7 @@ __all__ = [
     "fn_to_python_code",
     "from_jaxpr",
     "jaxpr_to_python_code",
+    "jit",
     "minimize",
     "parse",
     "register",

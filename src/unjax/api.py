@@ -1,6 +1,7 @@
-"""The functions that make a `Program`: `trace`, `from_jaxpr` and `parse`. Also `register`."""
+"""The functions that make a `Program`: `trace`, `from_jaxpr` and `parse`. Also `register`, `jit`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from unjax.errors import warn
@@ -73,6 +74,23 @@ def register(primitive_name: str, jax_function: Callable[..., Any]) -> None:
     from unjax.read.live import registered
 
     registered.register(primitive_name, jax_function)
+
+
+def jit(
+    fn: Callable[..., Any] | None = None,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Iterable[str] | None = None,
+) -> Callable[..., Any]:
+    """Like `jax.jit`, but on a CPU the function runs as compiled C, under any transformation.
+
+    On another platform it runs under XLA. So it does if C cannot run it, with one warning.
+    """
+    if fn is None:
+        return partial(jit, static_argnums=static_argnums, static_argnames=static_argnames)
+    require_jax("`jit`")
+    from unjax.calling.jit import Jitted
+
+    return Jitted(fn, static_argnums, static_argnames)
 
 
 def _live_reader() -> Any:

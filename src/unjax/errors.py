@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+_LIBRARIES = ("unjax.", "jax.")
+
 
 class UnjaxError(Exception):
     """Base of every error that unjax raises on purpose."""
@@ -17,10 +19,10 @@ class UnjaxWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """Points at the first line outside of unjax, whichever function was called."""
+    """Points at the first line outside of unjax and JAX, whichever function was called."""
     frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
     modules = (frame.f_globals.get("__name__", "") for frame in frames)
-    depth = len(list(itertools.takewhile(lambda name: name.startswith("unjax."), modules)))
+    depth = len(list(itertools.takewhile(lambda name: name.startswith(_LIBRARIES), modules)))
     warnings.warn(message, UnjaxWarning, stacklevel=depth + 1)
 
 

@@ -50,6 +50,21 @@ def checking_vma(enabled: bool) -> Any:
     return switch(enabled)
 
 
+def rewrite_before_lowering(rewrite: Callable[[Any, Any], Any]) -> None:
+    """From now on, JAX lowers `rewrite(module_context, jaxpr)` in place of any jaxpr.
+
+    A lowering rule would see one equation only, and not its neighbours.
+    """
+    module: Any = sys.modules[mlir.jaxpr_subcomp.__module__]
+    lower = module.jaxpr_subcomp
+
+    @functools.wraps(lower)
+    def rewriting(context: Any, jaxpr: Any, *args: Any, **kwargs: Any) -> Any:
+        return lower(context, rewrite(context, jaxpr), *args, **kwargs)
+
+    module.jaxpr_subcomp = rewriting
+
+
 @functools.cache
 def is_kernel_primitive(primitive: Any) -> bool:
     """Whether Pallas or Mosaic defines it."""

@@ -120,14 +120,14 @@ def trace(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
         try:  # A `jit` with compiler options can only be the outermost one.
             live = from_jaxpr(fn.trace(*args, **kwargs))  # type: ignore[attr-defined]
         except Exception:
-            raise _trace_failure(_name_of(fn), error) from error
+            raise _trace_failure(name_of(fn), error) from error
         static = internals.static_arguments(fn, len(args), kwargs)
         return dataclasses.replace(live, original=bind(fn, args, kwargs, static).original)
     holdings = Holdings(fn)
     holdings.require_no_leak(before)
     consts = _snapshot(traced.closed.consts)
     return LiveProgram(
-        _name_of(fn),
+        name_of(fn),
         traced.closed.jaxpr,
         consts,
         traced.parameters,
@@ -161,7 +161,7 @@ def _trace_failure(name: str, error: Exception) -> UnjaxError:
     )
 
 
-def _name_of(fn: Callable[..., Any]) -> str:
+def name_of(fn: Callable[..., Any]) -> str:
     while isinstance(fn, functools.partial):
         fn = fn.func
     return _function_name(getattr(fn, "__name__", None) or type(fn).__name__.lower())

@@ -5,6 +5,7 @@ It is baked in if the function says so, or if it is a field of a module and the 
 to be a number. Any other number that must be static is an error that names it.
 """
 
+import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -28,9 +29,9 @@ def trace_with_statics(
 ) -> Traced:
     call = _Call(fn, args, kwargs, internals.static_arguments(fn, len(args), kwargs))
     fields, loose = call.numbers(in_modules=True), call.numbers(in_modules=False)
-    if _filters(type(fn)):
+    if is_of_equinox(type(fn)):
         fields, loose = fields + loose, []
-    if any(_filters(place.owner) and not is_array(x) for place, x in call.leaves):
+    if any(is_of_equinox(place.owner) and not is_array(x) for place, x in call.leaves):
         return _with_needed(call, fields, loose)
     traced = _attempt(call, ())
     if isinstance(traced, Exception):
@@ -39,7 +40,7 @@ def trace_with_statics(
         counts = call.numbers(in_modules=True, kind=int)
         fewest = _attempt(call, counts) if 0 < len(counts) < len(fields) else None
         return fewest if isinstance(fewest, Traced) else _with_needed(call, fields, loose)
-    if fields and any(map(_filters, (type(fn), *(place.owner for place, _ in call.leaves)))):
+    if fields and any(map(is_of_equinox, (type(fn), *(place.owner for place, _ in call.leaves)))):
         # `eqx.filter_grad` would differentiate a traced number, which the original leaves alone.
         with_numbers = _attempt(call, fields)
         if isinstance(with_numbers, Traced) and not _does_the_same(traced, with_numbers):
@@ -47,7 +48,8 @@ def trace_with_statics(
     return traced
 
 
-def _filters(kind: type | None) -> bool:
+@functools.lru_cache(maxsize=1024)
+def is_of_equinox(kind: type | None) -> bool:
     """Whether it is of Equinox, which takes all but arrays as static."""
     return any(x.__module__.partition(".")[0] == "equinox" for x in getattr(kind, "__mro__", ()))
 

@@ -1,5 +1,6 @@
 """The C target: writes a program as one self-contained C function, or builds and loads that."""
 
+import ctypes
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -30,13 +31,19 @@ from unjax.targets.c.waiting import brief_spinning
 from unjax.targets.record import Options, Output
 
 _BACKEND = Backend("c", can_spell, cost, routine_call, product_call, packing_call, transform_call)
-_LARGEST_COMPILED_CONSTANT = 1024  # `load` hands larger ones over in memory, to compile less text.
+_LARGEST_COMPILED_CONSTANT = 1024  # Larger ones are handed over in memory, to compile less text.
 
 
 class Explanation(NamedTuple):
     groups: list[FusionGroup]
     buffers: list[StoredBuffer]
     workspace_bytes: int
+
+
+class Built(NamedTuple):
+    library: ctypes.CDLL
+    interface: Interface
+    constants: list[Any]  # The arrays that come before the function's own arguments.
 
 
 def generate(function: Function, options: Options) -> Output:
@@ -59,17 +66,24 @@ def generate(function: Function, options: Options) -> Output:
     return Output(preamble + definition, companions, tuple(losses(function.body)), lines)
 
 
-def load(function: Function, options: Options) -> Callable[..., Sequence[Any]]:
+def build(function: Function) -> Built:
+    """Compiles the function for this process, with the entry point that `Interface.entry` writes."""
     plan = planned(function)
     constants = [b for b in plan.memory.home if b.role == "constant"]
     passed = [b for b in constants if b.size > _LARGEST_COMPILED_CONSTANT]
     interface = Interface(function, plan, passed)
-    text = Printer(interface, options).definitions("static ") + interface.entry()
-    for message in losses(function.body):
-        warn(message)
+    text = Printer(interface, Options()).definitions("static ") + interface.entry()
     with brief_spinning():
         library = build_library(link(text) + text)
     arrays = [b.data.copy() for b in passed if b.data is not None]  # Dense, whatever they were.
+    return Built(library, interface, arrays)
+
+
+def load(function: Function, options: Options) -> Callable[..., Sequence[Any]]:
+    library, interface, arrays = build(function)
+    for message in losses(function.body):
+        warn(message)
+    plan, passed = interface.schedule, [x.buffer for x in interface.arguments[: len(arrays)]]
     inputs = [*(Type(b.dtype, b.shape) for b in passed), *function.body.param_types]
     labels = [argument.label for argument in interface.arguments[: len(inputs)]]
 

@@ -6,6 +6,7 @@ import tempfile
 import warnings
 from collections.abc import Sequence
 from functools import cache
+from importlib import resources
 from pathlib import Path
 
 from unjax.errors import UnjaxWarning
@@ -74,6 +75,12 @@ def _warn_if_single(compiler: Compiler, flags: Sequence[str]) -> None:
             UnjaxWarning,
             stacklevel=2,
         )
+
+
+def load_support(name: str, *flags: str) -> ctypes.CDLL:
+    """Builds one of the files in `runtime/c/` through which generated code is called."""
+    source = resources.files("unjax.runtime.c").joinpath(name).read_text()
+    return load_library(find_compiler(), source, ["-std=c11", "-O2", *flags])
 
 
 def load_library(compiler: Compiler, source: str, flags: Sequence[str]) -> ctypes.CDLL:

@@ -4,7 +4,6 @@ import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import POINTER, c_ssize_t, c_void_p, py_object
 from functools import cache, partial
-from importlib import resources
 from typing import Any, NoReturn, cast
 
 from numpy.typing import NDArray
@@ -13,8 +12,7 @@ from unjax.errors import ArgumentError
 from unjax.ir import Function, Type, dtypes
 from unjax.targets.c.arguments import to_dense
 from unjax.targets.c.buffers import ALIGNMENT, allocator
-from unjax.targets.c.build import load_library
-from unjax.targets.c.toolchain import find_compiler
+from unjax.targets.c.build import load_support
 
 _KEPT_KERNELS = 4  # Each holds on to its workspace.
 
@@ -121,6 +119,5 @@ def _refuse_status(failures: Mapping[int, str], status: int) -> NoReturn:
 
 @cache
 def _callable_maker() -> Callable[[tuple[Any, ...]], Any]:
-    source = resources.files("unjax.runtime.c").joinpath("caller.c").read_text()
-    library = load_library(find_compiler(), source, ["-std=c11", "-O2"])
+    library = load_support("caller.c")
     return ctypes.PYFUNCTYPE(py_object, py_object)(("unjax_make_callable", library))
