@@ -38,6 +38,17 @@ def test_a_task_page_works_as_written(name, tmp_path):
     assert re.search(r"\d\.\d", printed)
 
 
+@pytest.mark.filterwarnings("error::unjax.UnjaxWarning")
+def test_the_guide_to_jit_recovers_the_parameters():
+    page = {}
+    exec("".join(code for _, code in code_blocks(ROOT / "docs" / "speed-up-jax.md")), page)
+    parameters = [1.0, 0.7, 0.3]
+    assert page["fit"](page["start"]).tolist() == pytest.approx(parameters, rel=0.02)
+    draws = page["sample"](jax.random.key(0))[100:]
+    assert draws.mean(axis=0).tolist() == pytest.approx(parameters, rel=0.3)
+    assert draws.std(axis=0).all()
+
+
 def test_the_readme_shows_the_real_output_for_a_model(tmp_path):
     (_, before), (_, after) = code_blocks(ROOT / "README.md")[1:3]
     (tmp_path / "net.py").write_text(before)

@@ -1,4 +1,4 @@
-"""The functions that make a `Program`: `trace`, `from_jaxpr` and `parse`. Also `register`, `jit`."""
+"""`trace`, `from_jaxpr` and `parse`, which make a `Program`; `register`; and `jit`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial

@@ -24,7 +24,7 @@ LOOPING = {"while", "add", "compare", "dynamic_slice", "dynamic_update_slice", "
 
 
 def of_floats(fn, args):
-    """The function between the float leaves alone, with the others closed over, and those floats."""
+    """The function of the float leaves alone, with the others closed over, and those floats."""
     leaves, tree = jax.tree.flatten(args)
     chosen = [at for at, x in enumerate(leaves) if is_inexact(x.dtype)]
 

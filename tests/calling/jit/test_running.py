@@ -43,7 +43,9 @@ def test_checkify_collects_the_check_as_usual():
 
 def test_calls_from_many_threads_have_their_own_workspace():
     fn = lambda x: jnp.sort(jnp.sin(x), axis=0).T @ jnp.cos(x)  # noqa: E731
-    inputs = [jnp.asarray(np.random.default_rng(x).normal(size=(300, 200 + x % 2))) for x in range(8)]
+    inputs = [
+        jnp.asarray(np.random.default_rng(x).normal(size=(300, 200 + x % 2))) for x in range(8)
+    ]
     fast = unjax.jit(fn)
     with ThreadPoolExecutor(8) as pool:
         found = list(pool.map(lambda x: np.asarray(fast(x)), inputs * 8))

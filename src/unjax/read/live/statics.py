@@ -5,7 +5,6 @@ It is baked in if the function says so, or if it is a field of a module and the 
 to be a number. Any other number that must be static is an error that names it.
 """
 
-import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -48,7 +47,6 @@ def trace_with_statics(
     return traced
 
 
-@functools.lru_cache(maxsize=1024)
 def is_of_equinox(kind: type | None) -> bool:
     """Whether it is of Equinox, which takes all but arrays as static."""
     return any(x.__module__.partition(".")[0] == "equinox" for x in getattr(kind, "__mro__", ()))

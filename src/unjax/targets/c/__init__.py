@@ -42,6 +42,7 @@ class Explanation(NamedTuple):
 
 class Built(NamedTuple):
     library: ctypes.CDLL
+    text: str
     interface: Interface
     constants: list[Any]  # The arrays that come before the function's own arguments.
 
@@ -67,7 +68,7 @@ def generate(function: Function, options: Options) -> Output:
 
 
 def build(function: Function) -> Built:
-    """Compiles the function for this process, with the entry point that `Interface.entry` writes."""
+    """Compiles the function for this process, with the entry point of `Interface.entry`."""
     plan = planned(function)
     constants = [b for b in plan.memory.home if b.role == "constant"]
     passed = [b for b in constants if b.size > _LARGEST_COMPILED_CONSTANT]
@@ -76,11 +77,11 @@ def build(function: Function) -> Built:
     with brief_spinning():
         library = build_library(link(text) + text)
     arrays = [b.data.copy() for b in passed if b.data is not None]  # Dense, whatever they were.
-    return Built(library, interface, arrays)
+    return Built(library, text, interface, arrays)
 
 
 def load(function: Function, options: Options) -> Callable[..., Sequence[Any]]:
-    library, interface, arrays = build(function)
+    library, _, interface, arrays = build(function)
     for message in losses(function.body):
         warn(message)
     plan, passed = interface.schedule, [x.buffer for x in interface.arguments[: len(arrays)]]

@@ -4,11 +4,11 @@ import ctypes
 import hashlib
 from ctypes import POINTER, c_char_p, c_int64, c_size_t, c_void_p
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from unjax.targets.c import Built
 from unjax.targets.c.build import load_support
+from unjax.targets.c.toolchain import user_flags
 
 TARGET = "unjax_call"
 
@@ -31,7 +31,7 @@ class _Kernel(ctypes.Structure):
 def register(built: Built) -> int:
     """The number that a call names it by: the same in every process, for JAX's own disk cache."""
     library, plan = built.library, built.interface.schedule
-    identity = repr((Path(library._name).name, plan.memory.workspace_bytes, plan.messages))
+    identity = repr((built.text, user_flags(), plan.memory.workspace_bytes, plan.messages))
     number = int.from_bytes(hashlib.sha256(identity.encode()).digest()[:7])
     messages = [x.encode(errors="replace") for x in plan.messages]
     kernel = _Kernel(
