@@ -41,6 +41,9 @@ def test_pytrees_keywords_and_static_arguments():
     assert traces == [2, 3]
     assert calls_of_c(fn.lower({"x": X}, 2, shift=1.0)) == 1
     assert fn.eval_shape({"x": X}, 2)["y"].shape == (12,)
+    fn.clear_cache()
+    fn({"x": X[:2]}, 3)
+    assert traces[-1] == 3 and traces.count(3) == 2
 
 
 def test_types_are_those_of_jax_jit():
@@ -190,16 +193,20 @@ def test_it_closes_over_tracers():
     assert_same(lowered.compile()(X), transformed(jax.jit)(X))
 
 
-def test_a_gradient_through_shard_map_with_its_checks_on():
+def test_xla_keeps_only_the_collectives_of_a_sharded_gradient():
     mesh, rows = Mesh(np.array(jax.devices()), ("i",)), jnp.arange(24.0).reshape(4, 6) / 9
 
     def total(jit, w):
-        local = jit(lambda w, x: jnp.sum(jnp.sin(x * w)))
-        shard = lambda w, x: lax.psum(local(lax.pcast(w, "i", to="varying"), x), "i")  # noqa: E731
+        @jit
+        def local(w, x):
+            mixed = jnp.where(x > 1, jnp.cos(w), x) * lax.pmean(jnp.sin(x), "i")
+            return jnp.sum(jnp.sin(mixed * w + np.arange(6.0)))
+
+        shard = lambda w, x: lax.psum(local(w, x), "i")  # noqa: E731
         return jax.shard_map(shard, mesh=mesh, in_specs=(P(), P("i")), out_specs=P())(w, rows)
 
     lowered = jax.jit(jax.grad(functools.partial(total, unjax.jit))).lower(X)
-    assert not operations(lowered) & {"sine", "cosine"}
+    assert not operations(lowered) & {"sine", "cosine", "multiply", "select"}
     assert_same(lowered.compile()(X), jax.grad(functools.partial(total, jax.jit))(X))
 
 

@@ -13,7 +13,7 @@ from jax.sharding import PartitionSpec as P
 import unjax
 from tests.calling.jit.lowered import calls_of_c, operations
 from tests.programs import PROGRAMS
-from tests.support import assert_same, is_inexact
+from tests.support import assert_same, is_inexact, lowers
 
 # What the transformations below leave to XLA, outside the decorated function.
 AROUND = {
@@ -89,11 +89,10 @@ def decorated(name):
 def test_matches_jax(name, how):
     fn, fast, args = decorated(name)
     transformed = TRANSFORMATIONS[how]
-    try:
-        reference = jax.jit(functools.partial(transformed, jax.jit(fn))).lower(*args)
-    except Exception as error:
-        pytest.skip(f"JAX does not allow it: {type(error).__name__}")
-    expected = reference.compile()(*args)
+    reference = jax.jit(functools.partial(transformed, jax.jit(fn)))
+    if not lowers(reference, *args):
+        pytest.skip("JAX does not allow it")
+    expected = reference(*args)
     if not jax.tree.leaves(expected):
         pytest.skip("it has no floats to differentiate")
     lowered = jax.jit(functools.partial(transformed, fast)).lower(*args)

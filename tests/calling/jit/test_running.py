@@ -96,9 +96,11 @@ def test_prints_and_callbacks_run_under_xla(capsys):
 
 def test_what_c_refuses_runs_under_xla():
     mesh = Mesh(np.array(jax.devices()), ("i",))
-    fast = unjax.jit(lambda x: lax.psum(x, "i"))
+    fast = unjax.jit(lambda x: lax.map(lambda y: lax.psum(y, "i"), x))
     total = jax.jit(jax.shard_map(fast, mesh=mesh, in_specs=P("i"), out_specs=P()))
-    assert_same(assert_warns_once("psum", lambda: total(X)), X.reshape(4, 2).sum(0))
+    assert_same(assert_warns_once("scan .* collective", lambda: total(X)), X.reshape(4, 2).sum(0))
+    roots = unjax.jit(lambda x: jnp.sort(jnp.linalg.eigvals(jnp.diag(x)).real))
+    assert_same(assert_warns_once("eig", lambda: roots(X)), X)
     narrow = unjax.jit(lambda x: (x * 3).astype(jnp.int4))
     assert_same(assert_warns_once("i4", lambda: narrow(X)), (X * 3).astype(jnp.int4))
 

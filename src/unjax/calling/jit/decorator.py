@@ -22,7 +22,15 @@ internals.rewrite_before_lowering(with_calls_of_c)
 class Jitted:
     """Its state is in slots, since `jax.grad` and `jax.jit` copy a function's `__dict__`."""
 
-    __slots__ = ("__dict__", "__weakref__", "_for_boxes", "_made_from", "_needs_boxes", "_plain")
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "_for_boxes",
+        "_layers",
+        "_made_from",
+        "_needs_boxes",
+        "_plain",
+    )
 
     def __init__(
         self,
@@ -48,7 +56,9 @@ class Jitted:
             return _boxed(fn(*_unboxed(args), **_unboxed(kwargs)))
 
         # The outermost `jit` of a program is no equation, so there is a second one inside it.
-        self._plain, self._for_boxes = marked(marked(fn)), marked(marked(unboxing))
+        inner = marked(fn), marked(unboxing)
+        self._plain, self._for_boxes = map(marked, inner)
+        self._layers = self._plain, self._for_boxes, *inner
         self._needs_boxes, self._made_from = False, (fn, static_argnums, static_argnames)
         functools.update_wrapper(self, fn, updated=())
 
@@ -63,6 +73,10 @@ class Jitted:
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.trace(*args, **kwargs).lower()
+
+    def clear_cache(self) -> None:
+        for jitted in self._layers:
+            jitted.clear_cache()
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)

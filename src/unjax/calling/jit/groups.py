@@ -43,10 +43,32 @@ def grouped(jaxpr: Any) -> Iterator[Any]:
             if _are_of_one_call(earlier, step):
                 _join(steps, earlier, step)
         makers |= dict.fromkeys(_results(step), step)
-    uses = Counter([*_operands(jaxpr.eqns), *_variables(jaxpr.outvars)])
+    uses = _uses(jaxpr)
     for step in steps:
         mark = mark_of(step[0])
         yield step[0] if mark is None else _group(mark, step, uses)
+
+
+def is_collective(eqn: Any) -> bool:
+    """Whether it reaches other shards, at any depth, and has no other effect."""
+    return {type(effect).__name__ for effect in eqn.effects} == {"NamedAxisEffect"}
+
+
+def between_collectives(mark: Mark, jaxpr: Any) -> Iterator[Any]:
+    """The collectives, and as few `Group`s of the other equations as their order allows."""
+    stages: dict[int, list[Any]] = {}  # Collectives have the odd ones.
+    ready: dict[Any, int] = {}
+    for eqn in jaxpr.eqns:
+        stage = max((ready.get(x, 0) for x in _operands([eqn])), default=0)
+        stages.setdefault(stage + is_collective(eqn), []).append(eqn)
+        ready |= dict.fromkeys(eqn.outvars, stage + 2 * is_collective(eqn))
+    uses = _uses(jaxpr)
+    for stage, eqns in sorted(stages.items()):
+        yield from eqns if stage % 2 else [_group(mark, eqns, uses)]
+
+
+def _uses(jaxpr: Any) -> Counter[Any]:
+    return Counter([*_operands(jaxpr.eqns), *_variables(jaxpr.outvars)])
 
 
 def _variables(atoms: Iterable[Any]) -> list[Any]:
@@ -79,7 +101,7 @@ def _join(steps: list[list[Any]], first: list[Any], second: list[Any]) -> None:
             after.append(step)
             tainted.update(_results(step))
     late = tainted.difference(_results(first))
-    moved = [eqn for step in (first, *after) for eqn in step]
+    moved = [eqn for step in (first, second, *after) for eqn in step]
     if late.isdisjoint(_operands(second)) and not any(eqn.effects for eqn in moved):
         second[:0] = first
         steps[start : end + 1] = [*before, second, *after]

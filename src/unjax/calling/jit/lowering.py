@@ -1,16 +1,23 @@
 """Turns each group of marked equations into a custom call of C, or says why it stays with XLA."""
 
-import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary, ref
 
 import jax
 import numpy as np
 from jax.extend import core
 from jax.interpreters import mlir
 
-from unjax.calling.jit.groups import Group, grouped, mark_of
+from unjax.calling.jit.groups import (
+    Group,
+    Mark,
+    between_collectives,
+    grouped,
+    is_collective,
+    mark_of,
+)
 from unjax.decompose.effect import losses
 from unjax.errors import UnjaxError, warn
 from unjax.ir import Function
@@ -31,7 +38,7 @@ class _Kernel:
 _call_of_c = core.Primitive(ffi.TARGET)
 _call_of_c.multiple_results = True
 # By the first jaxpr of a group, and then by `_wiring`.
-_kernels: weakref.WeakKeyDictionary[Any, dict[Any, _Kernel]] = weakref.WeakKeyDictionary()
+_kernels: WeakKeyDictionary[Any, dict[Any, list[_Kernel]]] = WeakKeyDictionary()
 
 
 def with_calls_of_c(context: Any, jaxpr: Any) -> Any:
@@ -42,34 +49,65 @@ def with_calls_of_c(context: Any, jaxpr: Any) -> Any:
         return jaxpr
     eqns: list[Any] = []
     for step in grouped(jaxpr):
-        eqns += _lowerable(context, jaxpr, step) if isinstance(step, Group) else [step]
+        if not isinstance(step, Group):
+            eqns.append(step)
+        elif is_collective(step.eqns[0]):
+            eqns.append(_around_collectives(context, step.mark, step.eqns[0]))
+        else:
+            known = _kernels.setdefault(step.eqns[0].params["jaxpr"], {})
+            eqns += _as_call(context, jaxpr, step, known.setdefault(_wiring(step), []))
     return jaxpr.replace(eqns=eqns)
 
 
-def _lowerable(context: Any, around: Any, group: Group) -> Sequence[Any]:
-    last = group.eqns[-1]
-    effects = {effect for eqn in group.eqns for effect in eqn.effects}
-    if not (group.results or effects):
+def _around_collectives(context: Any, mark: Mark, eqn: Any) -> Any:
+    """XLA keeps the collectives. A gradient has one for each operand that all shards share."""
+    if eqn.primitive.name != "jit":
+        if any(core.jaxprs_in_params(eqn.params)):
+            _warn_once(
+                mark,
+                f"has a {eqn.primitive.name} that runs under XLA, not as C, as there is a "
+                "collective in it. If a gradient put that there, make what the shards share vary "
+                "before the call, with `lax.pcast`.",
+            )
+        return eqn
+    closed, eqns = eqn.params["jaxpr"], list[Any]()
+    for step in between_collectives(mark, closed.jaxpr):
+        if isinstance(step, Group):
+            eqns += _as_call(context, closed.jaxpr, step, [])
+        else:
+            eqns.append(_around_collectives(context, mark, step))
+    body = closed.replace(jaxpr=closed.jaxpr.replace(eqns=eqns))
+    unmarked = str(eqn.params["name"])
+    return eqn.replace(params={**eqn.params, "jaxpr": body, "name": unmarked})
+
+
+def _as_call(context: Any, around: Any, group: Group, compiled: list[_Kernel]) -> Sequence[Any]:
+    """`compiled` holds the group's kernel, once there is one."""
+    has_effects = any(eqn.effects for eqn in group.eqns)
+    if not (group.results or has_effects):
         return group.eqns
     try:
         _require_one_device(context.axis_context)
-        known = _kernels.setdefault(group.eqns[0].params["jaxpr"], {})
-        if (key := _wiring(group)) not in known:
+        if not compiled:
             with bulk_work(), working(f"compiling {group.mark}"):
-                known[key] = _compile(_as_function(around, group))
+                compiled.append(_compile(_as_function(around, group)))
     except UnjaxError as reason:
-        if not group.mark.has_warned:
-            group.mark.has_warned = True
-            warn(f"{group.mark} runs under XLA, not as C: {reason}")
+        _warn_once(group.mark, f"runs under XLA, not as C: {reason}")
         return group.eqns
-    call = last.replace(
+    call = group.eqns[-1].replace(
         primitive=_call_of_c,
         invars=list(group.operands),
         outvars=list(group.results),
-        params={"kernel": known[key], "has_effects": bool(effects)},
+        params={"kernel": compiled[0], "has_effects": has_effects},
         effects=core.no_effects,
     )
     return [call]
+
+
+def _warn_once(mark: Mark, message: str) -> None:
+    if not mark.has_warned:
+        mark.has_warned = True
+        warn(f"{mark} {message}")
 
 
 def _require_one_device(axes: Any) -> None:
@@ -89,7 +127,7 @@ def _wiring(group: Group) -> tuple[Any, ...]:
     atoms = [*group.operands, *(x for eqn in group.eqns for x in eqn.outvars)]
     numbers = {id(x): at for at, x in enumerate(atoms)}
     used = [*(x for eqn in group.eqns for x in eqn.invars), *group.results]
-    others = [weakref.ref(eqn.params["jaxpr"]) for eqn in group.eqns[1:]]
+    others = [ref(eqn.params["jaxpr"]) for eqn in group.eqns[1:]]
     return (*others, *(numbers[id(x)] for x in used))
 
 

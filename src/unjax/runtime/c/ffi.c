@@ -53,7 +53,8 @@ static Block *take_block(size_t bytes) {
 }
 
 static void return_block(Block *block) {
-    for (int at = 0; at < IDLE_BLOCKS && block; at++) block = atomic_exchange(&idle_blocks[at], block);
+    for (int at = 0; at < IDLE_BLOCKS && block; at++)
+        block = atomic_exchange(&idle_blocks[at], block);
     free(block);
 }
 
@@ -73,14 +74,15 @@ static int run(const Kernel *kernel, void *const *pointers) {
     return status;
 }
 
-static XLA_FFI_Error *fail(const XLA_FFI_CallFrame *frame, XLA_FFI_Error_Code code, const char *why) {
+static XLA_FFI_Error *fail(XLA_FFI_CallFrame *frame, XLA_FFI_Error_Code code, const char *why) {
     XLA_FFI_Error_Create_Args error = {XLA_FFI_Error_Create_Args_STRUCT_SIZE, NULL, why, code};
     return frame->api->XLA_FFI_Error_Create(&error);
 }
 
 XLA_FFI_Error *unjax_handler(XLA_FFI_CallFrame *frame) {
     if (frame->extension_start && frame->extension_start->type == XLA_FFI_Extension_Metadata) {
-        XLA_FFI_Metadata *metadata = ((XLA_FFI_Metadata_Extension *)frame->extension_start)->metadata;
+        XLA_FFI_Metadata *metadata =
+            ((XLA_FFI_Metadata_Extension *)frame->extension_start)->metadata;
         metadata->api_version = (XLA_FFI_Api_Version){XLA_FFI_Api_Version_STRUCT_SIZE, NULL,
                                                       XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR};
         metadata->traits = 0;
@@ -90,7 +92,7 @@ XLA_FFI_Error *unjax_handler(XLA_FFI_CallFrame *frame) {
     const Kernel *kernel = find_kernel(*(const int64_t *)number->value);
     if (!kernel)
         return fail(frame, XLA_FFI_Error_Code_NOT_FOUND,
-                    "unjax.jit built this function's C in another process. Compile it in this one.");
+                    "unjax.jit built this function in another process. Compile it here.");
 
     void *pointers[frame->args.size + frame->rets.size + 1], **next = pointers;
     for (int64_t at = 0; at < frame->args.size; at++)
@@ -105,6 +107,6 @@ XLA_FFI_Error *unjax_handler(XLA_FFI_CallFrame *frame) {
 
     const int status = run(kernel, pointers);
     return_block(block);
-    return status ? fail(frame, XLA_FFI_Error_Code_FAILED_PRECONDITION, kernel->failures[status - 1])
-                  : NULL;
+    if (status == 0) return NULL;
+    return fail(frame, XLA_FFI_Error_Code_FAILED_PRECONDITION, kernel->failures[status - 1]);
 }
