@@ -16,8 +16,17 @@ from jax.sharding import PartitionSpec as P
 import unjax
 from tests.calling.jit.lowered import calls_of_c, operations, run_as_c
 from tests.support import assert_same
+from unjax.calling.jit import lowering
 
 X = jnp.linspace(-1, 2, 6)
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """The functions that are compiled meanwhile."""
+    functions, build = [], lowering.build_function
+    monkeypatch.setattr(lowering, "build_function", lambda x: functions.append(x) or build(x))
+    return functions
 
 
 def energy(x):
@@ -124,34 +133,21 @@ def test_reverse_mode_to_the_third_order():
     assert_same(third(unjax.jit(energy))(X), third(energy)(X))
 
 
-def test_without_an_outer_jit_a_gradient_still_runs_as_c(monkeypatch):
-    from unjax.targets.c import ffi
-
-    built, register = [], ffi.register
-    monkeypatch.setattr(ffi, "register", lambda x: built.append(x) or register(x))
+def test_without_an_outer_jit_a_gradient_still_runs_as_c(compiled):
     fast = unjax.jit(lambda x: jnp.sum(jnp.exp(x) * x))
     for _ in range(2):
         assert_same(jax.grad(fast)(X), jnp.exp(X) * (1 + X))
-    assert len(built) == 2
+    assert len(compiled) == 2
 
 
-def test_the_forward_pass_runs_once_where_the_loss_is_outside(monkeypatch):
-    from unjax.calling.jit import lowering
-
-    compiled, build = [], lowering.build
-    monkeypatch.setattr(lowering, "build", lambda x: compiled.append(x) or build(x))
+def test_the_forward_pass_runs_once_where_the_loss_is_outside(compiled):
     fn = lambda x: jnp.tanh(x) * x  # noqa: E731
     loss = lambda f: jax.value_and_grad(lambda x: jnp.sum(jnp.cos(f(x))))  # noqa: E731
     assert_same(jax.jit(loss(unjax.jit(fn)))(X), loss(fn)(X))
     assert [sum(x.op == "tanh" for x in y.body.walk()) for y in compiled] == [1, 0]
 
 
-def test_a_python_loop_of_calls_builds_each_function_once(monkeypatch):
-    from unjax.calling.jit import lowering
-
-    compiled, build = [], lowering.build
-    monkeypatch.setattr(lowering, "build", lambda x: compiled.append(x) or build(x))
-
+def test_a_python_loop_of_calls_builds_each_function_once(compiled):
     def chain(step):
         return jax.grad(lambda x: functools.reduce(step, np.arange(20.0), x).sum())
 

@@ -25,7 +25,7 @@ from unjax.ir.bulk_work import bulk_work
 from unjax.progress import working
 from unjax.read import live
 from unjax.read.loaded import Loaded
-from unjax.targets.c import build, ffi
+from unjax.targets.c import build_function, ffi
 from unjax.targets.c.toolchain import find_compiler
 
 
@@ -156,7 +156,7 @@ def _compile(function: Function) -> _Kernel:
                 f"XLA cannot hand a {type} to C. Pass in and return ordinary arrays, with "
                 "elements of a byte or more."
             )
-    built = build(function)
+    built = build_function(function)
     return _Kernel(ffi.register(built), built.constants)
 
 

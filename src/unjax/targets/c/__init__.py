@@ -67,7 +67,7 @@ def generate(function: Function, options: Options) -> Output:
     return Output(preamble + definition, companions, tuple(losses(function.body)), lines)
 
 
-def build(function: Function) -> Built:
+def build_function(function: Function) -> Built:
     """Compiles the function for this process, with the entry point of `Interface.entry`."""
     plan = planned(function)
     constants = [b for b in plan.memory.home if b.role == "constant"]
@@ -81,7 +81,7 @@ def build(function: Function) -> Built:
 
 
 def load(function: Function, options: Options) -> Callable[..., Sequence[Any]]:
-    library, _, interface, arrays = build(function)
+    library, _, interface, arrays = build_function(function)
     for message in losses(function.body):
         warn(message)
     plan, passed = interface.schedule, [x.buffer for x in interface.arguments[: len(arrays)]]
