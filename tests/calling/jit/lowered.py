@@ -15,9 +15,9 @@ def operations(lowered):
     return set(re.findall(r"= \"?(?:stablehlo|chlo)\.(\w+)", lowered.as_text()))
 
 
-def run_as_c(fn, *args, calls=None):
+def run_as_c(fn, *args):
     """The results of `jax.jit(fn)`, in which XLA has no arithmetic to do."""
     lowered = jax.jit(fn).lower(*args)
-    assert calls_of_c(lowered) == calls if calls else calls_of_c(lowered)
+    assert calls_of_c(lowered)
     assert not operations(lowered) & ARITHMETIC
     return lowered.compile()(*args)

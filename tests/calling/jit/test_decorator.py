@@ -156,6 +156,13 @@ def test_a_python_loop_of_calls_builds_each_function_once(compiled):
     assert len(compiled) <= 3
 
 
+def test_a_refused_function_is_not_tried_again_at_each_call(compiled):
+    step = unjax.jit(lambda a, _: a * jnp.linalg.eigvals(a).real)
+    with pytest.warns(unjax.UnjaxWarning, match="eig"):
+        jax.jit(lambda a: functools.reduce(step, range(20), a)).lower(jnp.eye(3))
+    assert len(compiled) <= 2
+
+
 def test_results_used_between_the_halves_and_twice():
     def uses(f, x):
         y, pull_back = jax.vjp(f, x)

@@ -28,6 +28,11 @@ from unjax.read.loaded import Loaded
 from unjax.targets.c import build_function, ffi
 from unjax.targets.c.toolchain import find_compiler
 
+_SEVERAL_DEVICES = (
+    "XLA spreads this program over several devices, and cannot divide C among them. "
+    "Call the function inside `jax.shard_map`."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class _Kernel:
@@ -38,7 +43,7 @@ class _Kernel:
 _call_of_c = core.Primitive(ffi.TARGET)
 _call_of_c.multiple_results = True
 # By the first jaxpr of a group, and then by `_wiring`.
-_kernels: WeakKeyDictionary[Any, dict[Any, list[_Kernel]]] = WeakKeyDictionary()
+_kernels: WeakKeyDictionary[Any, dict[Any, _Kernel | str]] = WeakKeyDictionary()
 
 
 def with_calls_of_c(context: Any, jaxpr: Any) -> Any:
@@ -54,8 +59,7 @@ def with_calls_of_c(context: Any, jaxpr: Any) -> Any:
         elif is_collective(step.eqns[0]):
             eqns.append(_around_collectives(context, step.mark, step.eqns[0]))
         else:
-            known = _kernels.setdefault(step.eqns[0].params["jaxpr"], {})
-            eqns += _as_call(context, jaxpr, step, known.setdefault(_wiring(step), []))
+            eqns += _as_call(context, jaxpr, step)
     return jaxpr.replace(eqns=eqns)
 
 
@@ -73,7 +77,7 @@ def _around_collectives(context: Any, mark: Mark, eqn: Any) -> Any:
     closed, eqns = eqn.params["jaxpr"], list[Any]()
     for step in between_collectives(mark, closed.jaxpr):
         if isinstance(step, Group):
-            eqns += _as_call(context, closed.jaxpr, step, [])
+            eqns += _as_call(context, closed.jaxpr, step)
         else:
             eqns.append(_around_collectives(context, mark, step))
     body = closed.replace(jaxpr=closed.jaxpr.replace(eqns=eqns))
@@ -81,27 +85,41 @@ def _around_collectives(context: Any, mark: Mark, eqn: Any) -> Any:
     return eqn.replace(params={**eqn.params, "jaxpr": body, "name": unmarked})
 
 
-def _as_call(context: Any, around: Any, group: Group, compiled: list[_Kernel]) -> Sequence[Any]:
-    """`compiled` holds the group's kernel, once there is one."""
+def _as_call(context: Any, around: Any, group: Group) -> Sequence[Any]:
     has_effects = any(eqn.effects for eqn in group.eqns)
     if not (group.results or has_effects):
         return group.eqns
-    try:
-        _require_one_device(context.axis_context)
-        if not compiled:
-            with bulk_work(), working(f"compiling {group.mark}"):
-                compiled.append(_compile(_as_function(around, group)))
-    except UnjaxError as reason:
-        _warn_once(group.mark, f"runs under XLA, not as C: {reason}")
+    kernel = _SEVERAL_DEVICES if _is_spread(context.axis_context) else _kernel_for(around, group)
+    if isinstance(kernel, str):
+        _warn_once(group.mark, f"runs under XLA, not as C: {kernel}")
         return group.eqns
     call = group.eqns[-1].replace(
         primitive=_call_of_c,
         invars=list(group.operands),
         outvars=list(group.results),
-        params={"kernel": compiled[0], "has_effects": has_effects},
+        params={"kernel": kernel, "has_effects": has_effects},
         effects=core.no_effects,
     )
     return [call]
+
+
+def _kernel_for(around: Any, group: Group) -> _Kernel | str:
+    """Or the reason why there is none. Only whole calls come again, so only theirs are kept."""
+    if not all(mark_of(eqn) for eqn in group.eqns):
+        return _attempt(around, group)
+    known, key = _kernels.setdefault(group.eqns[0].params["jaxpr"], {}), _wiring(group)
+    if key not in known:
+        known[key] = _attempt(around, group)
+    return known[key]
+
+
+def _attempt(around: Any, group: Group) -> _Kernel | str:
+    try:
+        find_compiler()
+        with bulk_work(), working(f"compiling {group.mark}"):
+            return _compile(_as_function(around, group))
+    except UnjaxError as reason:
+        return str(reason)
 
 
 def _warn_once(mark: Mark, message: str) -> None:
@@ -110,17 +128,11 @@ def _warn_once(mark: Mark, message: str) -> None:
         warn(f"{mark} {message}")
 
 
-def _require_one_device(axes: Any) -> None:
+def _is_spread(axes: Any) -> bool:
     """XLA cannot divide a custom call, so each device would do the work of all."""
     if hasattr(axes, "manual_axes"):
-        sizes = [size for name, size in axes.mesh.shape.items() if name not in axes.manual_axes]
-    else:
-        sizes = [getattr(axes, "num_devices", 1)]
-    if any(size > 1 for size in sizes):
-        raise UnjaxError(
-            "XLA spreads this program over several devices, and cannot divide C among them. "
-            "Call the function inside `jax.shard_map`."
-        )
+        return any(n > 1 for name, n in axes.mesh.shape.items() if name not in axes.manual_axes)
+    return bool(getattr(axes, "num_devices", 1) > 1)
 
 
 def _wiring(group: Group) -> tuple[Any, ...]:
@@ -147,9 +159,8 @@ def _as_function(around: Any, group: Group) -> Function:
 
 
 def _compile(function: Function) -> _Kernel:
-    find_compiler()
-    for lost in losses(function.body):
-        raise UnjaxError(f"in C, {lost}. Move it out of the decorated function.")
+    if lost := losses(function.body):
+        raise UnjaxError(f"in C, {lost[0]}. Move it out of the decorated function.")
     for type in (*function.body.param_types, *function.body.result_types):
         if type.ref or type.dtype.kind == "t" or 0 < type.dtype.bits < 8:
             raise UnjaxError(
