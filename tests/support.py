@@ -16,8 +16,9 @@ from ruff.__main__ import find_ruff_bin
 
 import unjax
 from unjax.targets import record
+from unjax.targets.arguments import for_numpy
 
-TARGETS = tuple(record.TARGETS)
+TARGETS = tuple(name for name, target in record.TARGETS.items() if target.can_run)
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
@@ -28,6 +29,8 @@ _modules = itertools.count()
 
 def as_numpy(value):
     """An array of any target as a NumPy array; a PRNG key as its data."""
+    if type(value).__module__.startswith("torch"):
+        return for_numpy(value)
     dtype = getattr(value, "dtype", None)
     if dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
         return np.asarray(jax.random.key_data(value))
@@ -99,7 +102,10 @@ def saved_function(program, target="jax", **options):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "generated.py")
         program.save(path, target, **options)
-        return getattr(import_file(path), program.name)
+        module = import_file(path)
+        if hasattr(module, "frozen_model"):  # It would look for its weights on the first call.
+            module.frozen_model()
+        return getattr(module, program.name)
 
 
 def for_target(args, target):

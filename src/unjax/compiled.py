@@ -31,7 +31,7 @@ class Compiled(functools.partial[Any]):
 
     @functools.cached_property
     def _pickled(self) -> bytes:
-        return pickling.dumps(self._loaded, (self._target.uses_jax,), weights=False)
+        return pickling.dumps(self._loaded, (self._target.keeps_rules,), weights=False)
 
 
 class CompiledC(Compiled):
@@ -58,7 +58,12 @@ class CompiledC(Compiled):
 
 
 def compile_function(loaded: Loaded, target: Target, optimize: bool) -> Callable[..., Any]:
-    function = loaded.function(target.uses_jax)
+    if target.holds_weights:
+        target.require_library()
+        from unjax.compiled_model import CompiledModel
+
+        return CompiledModel(loaded, target, optimize)
+    function = loaded.function(target.keeps_rules)
     call = with_signature(loaded, function, target.load(function, optimize))
     compiled = (CompiledC if target.language == "c" else Compiled)(call)
     vars(compiled).update(vars(call), __name__=call.__name__, __qualname__=call.__name__)

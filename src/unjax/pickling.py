@@ -22,16 +22,16 @@ class PicklingError(UnjaxError, pickle.PicklingError):
     """A part of a program cannot leave this process."""
 
 
-def dumps(loaded: Loaded, uses_jax: tuple[bool, ...], weights: bool) -> bytes:
-    """With the IR for targets that use JAX, or for those that do not, or both."""
-    plain = {key: loaded.function(key) for key in uses_jax}
+def dumps(loaded: Loaded, keeps_rules: tuple[bool, ...], weights: bool) -> bytes:
+    """With the IR for targets that keep derivative rules, or for those that do not, or both."""
+    plain = {key: loaded.function(key) for key in keeps_rules}
     lifted: dict[bool, Function | UnjaxError] = {}
-    for key in uses_jax if weights else ():
+    for key in keeps_rules if weights else ():
         try:
             lifted[key] = _sharing_arrays(loaded.with_weights(key), plain[key])
         except UnjaxError as error:
             lifted[key] = error  # It is raised when the weights are asked for.
-    function = plain[uses_jax[0]]
+    function = plain[keeps_rules[0]]
     trees = (function.result, *(x.tree for x in function.parameters))
     has_classes = any(x.node or x.baked for tree in trees for _, x in tree.walk())
     # Without JAX's containers, a worker for the other targets need not import JAX.

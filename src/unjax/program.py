@@ -64,23 +64,30 @@ class Program:
         """Writes a module, with large constants in an .npz beside it; for C, a .c and a .h.
 
         With no target it writes C to a .c or a .h, and JAX to any other file. With `weights`, the
-        arrays that the function holds go to that .safetensors file, each under its path.
+        arrays that the function holds go to that .safetensors file, each under its path. For
+        PyTorch they always do, by default to a file of the module's name.
 
         It replaces neither the program's own source, nor data or a .h that unjax did not write.
         """
         chosen = target_for(path) if target is None else find_target(target)
         destination = Destination(path, chosen, weights)
-        options = destination.options(Options(None, optimize, locations, explain_buffers))
         with working(f"saving {path}"):
+            if chosen.holds_weights and self._loaded.with_any_weights(chosen.keeps_rules).weights:
+                destination.keep_weights_apart()
+            options = destination.options(Options(None, optimize, locations, explain_buffers))
             function, output = self._generate(chosen, options, name)
-            destination.write(function, output, self._loaded.source_files(chosen.uses_jax))
+            destination.write(function, output, self._loaded.source_files(chosen.keeps_rules))
 
     def compile(self, target: str = "jax", *, optimize: bool = True) -> Callable[..., Any]:
-        """Runs the generated source as a callable with the original's signature and result tree."""
+        """Runs the generated source as a callable with the original's signature and result tree.
+
+        For PyTorch that is an `nn.Module`, whose parameters are the function's weights.
+        """
         chosen = find_target(target)
         with working(f"compiling {self._name}"):
             compiled = compile_function(self._loaded, chosen, optimize)
-        _warn(self._notes(self._loaded.function(chosen.uses_jax)))
+        read = self._loaded.with_any_weights if chosen.holds_weights else self._loaded.function
+        _warn(self._notes(read(chosen.keeps_rules)))
         return compiled
 
     def example_args(self, seed: int = 0) -> tuple[Any, ...]:
@@ -101,7 +108,7 @@ class Program:
         from unjax.check import check
 
         chosen = find_target(target)
-        leaves = leaves_of(self, args, kwargs, chosen.uses_jax) if args or kwargs else None
+        leaves = leaves_of(self, args, kwargs, chosen.keeps_rules) if args or kwargs else None
         with working(f"checking {self._name}"):
             return check(self._loaded, leaves, chosen, gradients)
 
@@ -128,8 +135,10 @@ class Program:
     def _generate(
         self, target: Target, options: Options, name: str | None
     ) -> tuple[Function, Output]:
-        read = self._loaded.function if options.weights is None else self._loaded.with_weights
-        function = _renamed(read(target.uses_jax), name)
+        loaded = self._loaded
+        read = loaded.with_any_weights if target.holds_weights else loaded.function
+        read = read if options.weights is None else loaded.with_weights
+        function = _renamed(read(target.keeps_rules), name)
         notes = self._notes(function)
         _warn((*notes, *embedding_warnings(function, target)))
         output = target.generate(function, options)

@@ -45,6 +45,11 @@ class Destination:
         require_our_weights(path)
         return path
 
+    def keep_weights_apart(self) -> None:
+        """Unless they have a file already, or the source goes to a pipe."""
+        if self._weights is None and self._stem is not None:
+            self._weights = self._weights_path(self._beside.with_suffix(".safetensors").name)
+
     def options(self, options: Options) -> Options:
         weights = None
         if self._weights is not None:

@@ -16,6 +16,7 @@ from unjax.runtime import containers, modules, sharing
 from unjax.runtime.calls import is_baked, shortening
 from unjax.source.names import parameter_names
 from unjax.targets.arguments import Special, layout_of, refusing
+from unjax.targets.record import Flat
 
 _Kind = inspect.Parameter
 
@@ -101,10 +102,10 @@ class Flattener:
                         return [x for at, x in enumerate(leaves) if at not in static]
             except (TypeError, ValueError):
                 pass  # JAX cannot sort these keys or compare this data, so we look ourselves.
-        return self._conformed(values)
+        return self.conformed(values)
 
     @refusing
-    def _conformed(self, values: Sequence[Any]) -> list[Any]:
+    def conformed(self, values: Sequence[Any]) -> list[Any]:
         leaves: list[Any] = []
         for value, (name, layout) in zip(values, self._layouts.items()):
             containers.conformed(value, layout, name, lambda leaf, *_: leaves.append(leaf))
@@ -112,10 +113,35 @@ class Flattener:
         return leaves
 
 
-def with_signature(
-    loaded: Loaded, function: Function, flat: Callable[..., Sequence[Any]]
-) -> Callable[..., Any]:
-    flatten, rebuild = Flattener(loaded, function), _result_builder(loaded, function)
+class Caller:
+    """Calls a function of flat arrays as the original is called."""
+
+    def __init__(self, loaded: Loaded, function: Function) -> None:
+        self.flatten, self.rebuild = Flattener(loaded, function), _result_builder(loaded, function)
+        self.signature, self._result = self.flatten.signature, function.result
+        self._count = function.result.leaf_count
+        changes = loaded.containers.changes if loaded.containers else ()
+        self.updater = Updater(function, changes) if changes else None
+        self._has_plain_result = not any(x.node or x.baked for _, x in function.result.walk())
+
+    def call(
+        self, flat: Flat, args: Sequence[Any], kwargs: Mapping[str, Any], without_jax: bool = False
+    ) -> Any:
+        """`without_jax` keeps to plain Python where it can, which `torch.compile` can follow."""
+        values = self.flatten.bound(args, kwargs)
+        leaves = self.flatten.conformed(values) if without_jax else self.flatten.leaves(values)
+        update = self.updater and self.updater.prepare(dict(zip(self.signature.parameters, values)))
+        results = flat(*leaves)
+        if update:
+            update(leaves, results)
+        if without_jax and self._has_plain_result:
+            return self._result.build(iter(results))
+        return self.rebuild(results[: self._count])
+
+
+def with_signature(loaded: Loaded, function: Function, flat: Flat) -> Callable[..., Any]:
+    caller = Caller(loaded, function)
+    flatten, rebuild = caller.flatten, caller.rebuild
     # A call in a control loop should cost microseconds, so bare arrays go straight through.
     is_flat = all(parameter.tree.kind == "leaf" for parameter in function.parameters)
     flat_count = flatten.plain_count if is_flat else None
@@ -126,16 +152,9 @@ def with_signature(
         return rebuild(flat(*args))
 
     def call_and_update(*args: Any, **kwargs: Any) -> Any:
-        values = flatten.bound(args, kwargs)
-        leaves = flatten.leaves(values)
-        update = updater.prepare(dict(zip(flatten.signature.parameters, values)))
-        results = flat(*leaves)
-        update(leaves, results)
-        return rebuild(results[:count])
+        return caller.call(flat, args, kwargs)
 
-    changes = loaded.containers.changes if loaded.containers else ()
-    count = function.result.leaf_count
-    updater, chosen = Updater(function, changes), call_and_update if changes else call
+    chosen = call_and_update if caller.updater else call
     chosen.__name__ = chosen.__qualname__ = function.name
     chosen.__signature__ = flatten.signature  # type: ignore[attr-defined]
     return chosen

@@ -8,7 +8,7 @@ from unjax.errors import ArgumentError
 from unjax.ir import Function, dotted
 from unjax.read.skeleton import Change
 from unjax.runtime.sharing import part_at
-from unjax.targets.arguments import for_jax
+from unjax.targets.arguments import for_jax, for_numpy
 
 
 class Updater:
@@ -63,6 +63,8 @@ class Updater:
         foreign = [at for at in self._written if types[at].dtype.kind not in "0t"]
         foreign = [at for at in foreign if not isinstance(results[at], jax.Array)]
         with jax.enable_x64(True):
-            for at, array in zip(foreign, jax.device_put([results[at] for at in foreign])):
+            for at, array in zip(
+                foreign, jax.device_put([for_numpy(results[at]) for at in foreign])
+            ):
                 results[at] = for_jax(array, types[at])
         return results

@@ -51,7 +51,7 @@ class Report(NamedTuple):
 
 def check(loaded: Loaded, args: Sequence[Any] | None, target: Target, gradients: bool) -> Report:
     """Without `args` it takes random ones."""
-    function = loaded.function(target.uses_jax)
+    function = loaded.function(target.keeps_rules)
     types, sizes = function.body.param_types, function.named_sizes()
     if not sizes:
         return _check(loaded, sample_leaves(types, 0) if args is None else args, target, gradients)
@@ -79,7 +79,7 @@ def _check(
     gradients: bool,
     for_all_sizes: Flat | None = None,
 ) -> Report:
-    if gradients and (not target.uses_jax or loaded.live is None):
+    if gradients and (not target.keeps_rules or loaded.live is None):
         raise UnjaxError(
             "gradients can be compared only for a live function on the jax target. "
             "For another target, trace `jax.grad` of the function and check that."
@@ -103,7 +103,7 @@ def _check(
 
 
 def _subject(loaded: Loaded, target: Target) -> Subject:
-    function, reading = loaded.reading(target.uses_jax)
+    function, reading = loaded.reading(target.keeps_rules)
     if loaded.live is None:
         return Subject(function, target)
     from unjax.check.live import LiveSubject

@@ -86,7 +86,7 @@ def _highlighted(text: str, language: str) -> str:
 def run(input: Input, target: str, output: Path | None) -> None:
     """Runs the source that is generated for INPUT, and prints the results."""
     chosen = TARGETS[target]
-    function = loaded_of(input.program).function(chosen.uses_jax)
+    function = loaded_of(input.program).function(chosen.keeps_rules)
     flat = chosen.load(function)
     leaves = as_arguments(function, leaves_of(input.program, input.args))
     with running(function.name):

@@ -14,6 +14,7 @@ from unjax.decompose import arrays as xp
 from unjax.decompose.arrays import where
 from unjax.decompose.blocks import scan, while_loop
 from unjax.decompose.value import Value, apply, constant, emit, formulas
+from unjax.errors import CannotExpress
 from unjax.ir import DType, Shape, dtypes
 
 
@@ -46,8 +47,15 @@ def _each(function: Callable[[Value, Value], Value], keys: Value, parameter: Val
     return samples.reshape(parameter.shape)
 
 
-def _gamma(keys: Value, alpha: Value, *, log_space: bool, partitionable: bool, **_: Any) -> Value:
-    draws = _Draws(alpha.dtype, partitionable)
+def _usual_draws(dtype: DType, partitionable: bool, changed_flag: str | None, **_: Any) -> _Draws:
+    if changed_flag:
+        cause = f"its values depend on {changed_flag}"
+        raise CannotExpress(cause, "Leave that flag at its default.")
+    return _Draws(dtype, partitionable)
+
+
+def _gamma(keys: Value, alpha: Value, *, log_space: bool, **mode: Any) -> Value:
+    draws = _usual_draws(alpha.dtype, **mode)
     subkeys = draws.split(keys, math.prod(alpha.shape[keys.ndim :])).reshape(alpha.shape)
     return _each(lambda key, a: _one_gamma(draws, key, a, log_space), subkeys, alpha)
 
@@ -81,8 +89,8 @@ def _one_gamma(draws: _Draws, key: Value, alpha: Value, log_space: bool) -> Valu
     return d * cube * where(large, 1, apply("pow", 1 - u, 1 / alpha))
 
 
-def _poisson(keys: Value, rate: Value, *, dtype: DType, partitionable: bool, **_: Any) -> Value:
-    draws = _Draws(rate.dtype, partitionable)
+def _poisson(keys: Value, rate: Value, *, dtype: DType, **mode: Any) -> Value:
+    draws = _usual_draws(rate.dtype, **mode)
 
     def sample(key: Value, rate: Value) -> Value:
         small = ~xp.isfinite(rate) | (rate < 10)

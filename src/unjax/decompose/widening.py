@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from unjax.decompose.precision import at_least_single, product_types
 from unjax.decompose.value import Value, building, emit, emit_all
-from unjax.ir import Atom, Eqn
+from unjax.ir import Atom, DType, Eqn
 from unjax.ops import linalg
 from unjax.ops.builder import Builder
 
@@ -19,13 +19,18 @@ _ACCUMULATING = frozenset(
 
 
 def needs_widening(eqn: Eqn) -> bool:
-    """Also true of a product whose operands, sums and result are not all of one type."""
     if eqn.op not in _ACCUMULATING:
         return False
-    used = {atom.type.dtype for atom in (*eqn.inputs, *eqn.outputs)}
-    if eqn.op in _PRODUCTS and len(used | set(product_types(eqn))) > 1:
-        return True
-    return any(at_least_single(dtype) is not dtype for dtype in used)
+    return is_mixed_product(eqn) or any(at_least_single(x) is not x for x in _types(eqn))
+
+
+def is_mixed_product(eqn: Eqn) -> bool:
+    """Whether its operands, sums and result are not all of one type."""
+    return eqn.op in _PRODUCTS and len(_types(eqn) | set(product_types(eqn))) > 1
+
+
+def _types(eqn: Eqn) -> set[DType]:
+    return {atom.type.dtype for atom in (*eqn.inputs, *eqn.outputs)}
 
 
 def widen(builder: Builder, eqn: Eqn) -> Sequence[Atom]:

@@ -83,6 +83,8 @@ def _imported_files() -> list[str]:
 
 def _is_ours(path: Path, named: Path) -> bool:
     try:
+        if path.suffix == ".safetensors":
+            return is_sealed(path)
         if path.suffix != ".npz":
             return bool(_OUR_SOURCE.match(_text(path, _HEAD_CHARACTERS)))
         with zipfile.ZipFile(path) as archive:

@@ -133,6 +133,7 @@ class Weights(NamedTuple):
 
     arrays: tuple[Const, ...]  # Each is named by its path, with dots.
     unused: tuple[str, ...] = ()  # The paths of the parts of a checkpoint that it never reads.
+    buffers: frozenset[str] = frozenset()  # The names of those that training leaves alone.
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,11 +45,12 @@ OPS = [
     # x[key]. Operands: x, then the indices.
     Op("index", _stated, {**_KEY, "fill_value": spec.optional(spec.const)}),
     # x.at[key].<combine>(update). Operands: x, the update (it may be a scalar), then the indices.
-    Op("index_update", _stated, {**_KEY, "combine": spec.text}),
+    Op("index_update", _stated, {**_KEY, "combine": spec.text, "apply": spec.optional(spec.block)}),
     # The dynamic slices, with negative starts counted from the end.
     Op("wrapping_slice", _stated, {"slice_sizes": spec.naturals, **_TYPE}),
     Op("wrapping_update_slice", _stated, _TYPE),
-    # `kind` is "mean", or the name of a reduction such as "reduce_sum".
+    # `kind` is "mean", or the name of a reduction such as "reduce_sum". With "first_max" and
+    # "first_min", the first of equal extremes gets all the gradient.
     Op(
         "reduction",
         _stated,

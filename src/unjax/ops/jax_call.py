@@ -1,6 +1,6 @@
 """A JAX call: equations recognised as one public function, such as `jax.nn.relu`.
 
-Only the JAX target sees this operation, and prints it as that call.
+The JAX target prints it as that call, and the PyTorch target as its own function of that meaning.
 """
 
 from typing import Any, NamedTuple

@@ -77,6 +77,8 @@ def _uniform(low: Type, high: Type, *, shape: Shape) -> Type:
 # `jax_threefry_partitionable` where the equation was traced. It changes the bits.
 _MODE = {"partitionable": spec.on, **OUT_SHARDING}
 
+_SAMPLER = {**_MODE, "changed_flag": spec.optional(spec.text)}  # One that only JAX can follow.
+
 OPS = [
     Op("random_seed", _seed, {"impl": _key_type}),
     Op("random_wrap", _wrap, {"impl": _key_type}),
@@ -95,8 +97,8 @@ OPS = [
             **_MODE,
         },
     ),
-    Op("random_gamma", _sampler, {"log_space": spec.off, **_MODE}),
-    Op("random_poisson", _sampler, {"dtype": spec.dtype, **_MODE}),
+    Op("random_gamma", _sampler, {"log_space": spec.off, **_SAMPLER}),
+    Op("random_poisson", _sampler, {"dtype": spec.dtype, **_SAMPLER}),
     Op("threefry2x32", _threefry),
     # The high and the low half of each element's 64-bit flat position.
     Op("iota_2x32_shape", _iota_halves, {"shape": spec.naturals, **OUT_SHARDING}),

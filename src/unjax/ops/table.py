@@ -16,6 +16,7 @@ from unjax.ops import (
     indexing,
     jax_call,
     jnp_functions,
+    layers,
     linalg,
     pallas,
     random,
@@ -37,6 +38,7 @@ _OTHER_FAMILIES = (
     jnp_functions,
     idioms,
     jax_call,
+    layers,
     structure,
 )
 FAMILIES = (*_ARRAY_FAMILIES, *_OTHER_FAMILIES)

@@ -180,6 +180,18 @@ def _convert(site: Site, eqn: Eqn) -> Atom | None:
     return None
 
 
+def _bitcast(site: Site, eqn: Eqn) -> Atom | None:
+    """Two in a row are one, unless they lead from floats to floats, which stops a gradient."""
+    source = made_by(site.builder, eqn.inputs[0], eqn.op)
+    if source is None or source.output.chosen:
+        return None
+    (x,), new = source.inputs, eqn.output.type.dtype
+    old = x.type.dtype
+    if not old.bits == source.output.type.dtype.bits == new.bits or old.kind == new.kind == "f":
+        return None
+    return x if old is new else site.builder.emit(eqn.op, x, new_dtype=new)
+
+
 def _integer_pow(site: Site, eqn: Eqn) -> Atom | None:
     return eqn.inputs[0] if eqn.attrs["y"] == 1 else None
 
@@ -289,6 +301,7 @@ _IDENTITIES: dict[str, Identity] = {
     "clamp": _clamp,
     "select_n": _select,
     "convert_element_type": _convert,
+    "bitcast_convert_type": _bitcast,
     "integer_pow": _integer_pow,
     "broadcast_in_dim": _broadcast,
     "transpose": _transpose,

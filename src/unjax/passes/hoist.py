@@ -3,7 +3,8 @@
 for i: y[i] = exp(a) * x[i]   ->   t = exp(a); for i: y[i] = t * x[i]
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from functools import partial
 
 from unjax.ir import Atom, Block, Const, Eqn, Var
 from unjax.ops.builder import Builder
@@ -11,11 +12,12 @@ from unjax.ops.rewrite import rewrite
 from unjax.ops.table import has_effects
 
 
-def hoist_invariants(block: Block) -> Block:
-    return rewrite(block, _hoisted)
+def hoist_invariants(block: Block, staying: Container[str] = ()) -> Block:
+    """The `staying` operations are not worth moving."""
+    return rewrite(block, partial(_hoisted, staying))
 
 
-def _hoisted(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
+def _hoisted(staying: Container[str], builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
     """The moved values become further constants of the loop."""
     if eqn.op not in ("scan", "while"):
         return None
@@ -26,7 +28,7 @@ def _hoisted(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
     for inner in body.eqns:
         ready = all(isinstance(x, Const) or x in invariant for x in inner.inputs)
         # An inner loop might not end, and then must not run unless the outer one does.
-        if ready and not inner.blocks() and not has_effects(inner):
+        if ready and inner.op not in staying and not inner.blocks() and not has_effects(inner):
             invariant.update(inner.outputs)
             moved.append(inner)
         else:

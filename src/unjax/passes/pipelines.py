@@ -5,21 +5,28 @@ A pipeline takes the IR as a reader gave it, and is told what its target can wri
 """
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 from unjax.decompose import lower
 from unjax.ir import Block, Function
+from unjax.ops.spec import Trait
+from unjax.ops.table import having
 from unjax.passes.annotated import pin_annotated
 from unjax.passes.dce import eliminate_dead_code
 from unjax.passes.hoist import hoist_invariants
 from unjax.passes.idioms import apply_idioms
 from unjax.passes.inplace import plan_updates
-from unjax.passes.jax_calls import recognize_jax_calls
+from unjax.passes.jax_calls import Writable, recognize_jax_calls
 from unjax.passes.kept_axes import keep_reduced_axes
-from unjax.passes.lowering import CanWrite, lower_for_loops
+from unjax.passes.layers import recognize_layers
+from unjax.passes.layers.lstm import recognize_lstms
+from unjax.passes.lowering import CanWrite, LackedType, lower_for_loops, lower_for_tensors
 from unjax.passes.masks import select_by_masks
 from unjax.passes.means import recognize_means
+from unjax.passes.parameters import drop_unused_parameters
 from unjax.passes.placement import place_inputs
 from unjax.passes.products import swap_products
+from unjax.passes.reverse_mode import for_reverse_mode
 from unjax.passes.rounding import keep_excess_precision
 from unjax.passes.scanned_products import multiply_before_scans
 from unjax.passes.simplify import simplify
@@ -31,6 +38,8 @@ from unjax.passes.structure.roll import roll_loops
 from unjax.passes.structure.scans import roll_into_scans
 from unjax.passes.structure.worth import inline_minor_calls
 from unjax.passes.varying import has_named_axes, mark_varying, settle_varying
+
+_FREE_IN_A_LOOP = having(Trait.REARRANGES) | {"dim_as_value"}
 
 
 def for_jax(function: Function, operations: Collection[str], optimize: bool) -> Block:
@@ -64,6 +73,40 @@ def for_numpy(
     block = _with_idioms(block, operations, for_jax=False)
     block = roll_loops(block, reads_better)
     return plan_updates(block)
+
+
+class Tensors(NamedTuple):
+    """What a target that calls a tensor library can write."""
+
+    can_write: CanWrite
+    lacked_type: LackedType
+    operations: Collection[str]
+    jax_calls: Writable
+
+
+def for_torch(function: Function, target: Tensors, optimize: bool) -> Block:
+    def lowered(block: Block, *waiting: str) -> Block:
+        """The `waiting` operations stay, for the idioms to see."""
+        return lower_for_tensors(
+            block, lambda eqn: eqn.op in waiting or target.can_write(eqn), target.lacked_type
+        )
+
+    if not optimize:
+        return eliminate_dead_code(lowered(for_reverse_mode(select_by_masks(function.body))))
+    block = recognize_jax_calls(function.body, target.jax_calls)
+    block = keep_excess_precision(select_by_masks(block))
+    block = recognize_lstms(block)
+    block = _with_functions(block, function)
+    block = lowered(for_reverse_mode(block), "gather", "scatter")
+    block = inline_minor_calls(block)
+    block = simplify(block, keep_calls=True, keep_steps=True, cpu=True)
+    block = keep_excess_precision(block)
+    block = _with_idioms(block, target.operations, for_jax=False)
+    block = recognize_layers(block)
+    block = simplify(lowered(block), keep_calls=True, keep_steps=True)
+    block = drop_unused_parameters(block)
+    block = hoist_invariants(block, staying=_FREE_IN_A_LOOP)
+    return roll_loops(block, reads_better)
 
 
 def for_c(function: Function, can_write: CanWrite) -> Block:

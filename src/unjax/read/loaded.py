@@ -1,5 +1,6 @@
 """Holds the program that the user gave, and reads it into IR when a target first needs it."""
 
+import dataclasses
 import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +14,7 @@ from unjax.read.reading import Reading
 from unjax.read.registry import REGISTERED
 from unjax.read.skeleton import Containers
 from unjax.read.text import decode
-from unjax.read.weights import Lifted, with_weights
+from unjax.read.weights import Lifted, NoWeightsError, with_weights
 
 if TYPE_CHECKING:
     from unjax.read.live import LiveProgram
@@ -68,7 +69,7 @@ class Loaded:
         return loaded
 
     def function(self, keep_rules: bool = False) -> Function:
-        """The IR. Derivative rules take time to read, and only code that runs on JAX needs them."""
+        """The IR. Derivative rules take time to read, and not every target needs them."""
         return self.reading(keep_rules)[0]
 
     def reading(self, keep_rules: bool) -> tuple[Function, Reading]:
@@ -107,6 +108,16 @@ class Loaded:
                 self._lifted = Loaded.of_live(live) if lifted.arrays else self, lifted
             loaded, lifted = self._lifted or (self, Lifted({}, is_searched=False))
             return with_weights(loaded.function(keep_rules), lifted)
+
+    def with_any_weights(self, keep_rules: bool) -> Function:
+        """The same if they can be found, and else the IR as it is."""
+        try:
+            return self.with_weights(keep_rules)
+        except NoWeightsError:
+            return self.function(keep_rules)
+        except UnjaxError as error:
+            function, note = self.function(keep_rules), f"the weights stay constants, since {error}"
+            return dataclasses.replace(function, warnings=(*function.warnings, note))
 
     def source_files(self, keep_rules: bool = False) -> set[str]:
         """The Python files that were traced. A text may name any file, so it gives none."""

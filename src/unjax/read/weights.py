@@ -22,6 +22,7 @@ from unjax.ir import (
     dotted,
     dtypes,
 )
+from unjax.read.buffers import buffer_names
 from unjax.source.names import Namer, path_name
 
 # The types that safetensors reads with NumPy, and its names for them.
@@ -40,6 +41,11 @@ class Lifted(NamedTuple):
     unused: tuple[str, ...] = ()  # See `Weights`.
     warnings: Sequence[str] = ()
     is_searched: bool = True  # False for a jaxpr or a text, which has no paths.
+    tables: frozenset[Path] = frozenset()  # Arrays that lie apart from a model's parameters.
+
+
+class NoWeightsError(UnjaxError):
+    pass
 
 
 def stored_type(type: Type) -> str:
@@ -87,13 +93,14 @@ def with_weights(function: Function, lifted: Lifted) -> Function:
     if not arrays or sum(x.type.nbytes for x in nameless) > MOST_EMBEDDED_BYTES:
         function, arrays = _with_constants(function, arrays, nameless)
     if not arrays:
-        raise UnjaxError(
+        raise NoWeightsError(
             f"{function.name} holds no weights to write. If they are an argument, bind them first, "
             "as in `functools.partial(fn, params)`."
             + "".join(f" Note: {x}" for x in lifted.warnings)
         )
     named = (Const(x.value, x.type, dotted(path)) for path, x in arrays.items())
-    weights = Weights(tuple(named), lifted.unused)
+    tables = {*lifted.tables, *(arrays.keys() - lifted.arrays.keys() if lifted.is_searched else ())}
+    weights = Weights(tuple(named), lifted.unused, buffer_names(function.body, arrays, tables))
     notes = (*function.warnings, *lifted.warnings, *_copies(function, weights))
     return dataclasses.replace(function, weights=weights, warnings=notes)
 
@@ -122,11 +129,34 @@ def with_embedded_weights(function: Function) -> Function:
     }
     body = _replaced(function.body, lambda x: variables[paths[id(x)]] if id(x) in paths else x)
     arrays = tuple(Const(constants[x].value, constants[x].type, dotted(x)) for x in variables)
+    lifted = Block((*variables.values(), *body.params), body.eqns, body.results)
     return dataclasses.replace(
         function,
-        body=Block((*variables.values(), *body.params), body.eqns, body.results),
+        body=lifted,
         parameters=(parameter, *function.parameters),
-        weights=Weights(arrays),
+        weights=Weights(arrays, buffers=buffer_names(lifted, {x: constants[x] for x in variables})),
+    )
+
+
+def with_plain_keys(function: Function) -> Function:
+    """The weights with a level of dictionaries for each dot in a key. Their names stay."""
+    if function.weights is None:
+        return function
+    first, *others = function.parameters
+    paths = [
+        tuple(y for x in path for y in (x.split(".") if isinstance(x, str) else [x]))
+        for path in first.tree.paths()
+    ]
+    if paths == list(first.tree.paths()):
+        return function
+    (parameter, order), body = weights_parameter(paths, others), function.body
+    params = (*(body.params[at] for at in order), *body.params[len(order) :])
+    arrays = tuple(function.weights.arrays[at] for at in order)
+    return dataclasses.replace(
+        function,
+        body=Block(params, body.eqns, body.results),
+        parameters=(parameter, *others),
+        weights=function.weights._replace(arrays=arrays),
     )
 
 

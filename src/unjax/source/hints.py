@@ -31,7 +31,7 @@ _BY_OPERATIONS = {
     "imag": "imag",
     "slope": "one_minus_square",
     "hidden": "relu gelu silu elu selu leaky_relu softplus",
-    "normalized": "layer_norm rms_norm batch_norm group_norm standardize",
+    "normalized": "normalize layer_norm rms_norm batch_norm group_norm standardize",
     "mean": "mean pmean",
     "largest": "max reduce_max pmax",
     "smallest": "min reduce_min pmin",
@@ -58,8 +58,10 @@ _BY_OPERATIONS = {
     "joined": "concatenate stack",
     "padded": "pad",
     "ordered": "sort",
-    "convolved": "conv_general_dilated",
-    "pooled": "reduce_window reduce_window_max reduce_window_min reduce_window_sum",
+    "convolved": "conv_general_dilated convolution",
+    "attended": "attention",
+    "projected": "linear",
+    "pooled": "pool reduce_window reduce_window_max reduce_window_min reduce_window_sum",
     "spectrum": "fft",
     "probabilities": "softmax",
     "log_probabilities": "log_softmax",
@@ -105,6 +107,7 @@ _SEVERAL = {
     "lu": "lu pivots permutation",
     "lu_factor": "lu pivots",
     "qr": "q r",
+    "lstm": "all_h h c",
     "slogdet": "sign log_det",
     "divmod": "quotient remainder",
 }
@@ -126,6 +129,8 @@ def hint_for(var: Var, eqn: Eqn | None) -> str:
         return _from_body(eqn, eqn.outputs.index(var))
     kind = eqn.attrs["call"].name if eqn.op == "jax_call" else eqn.op
     kind = eqn.attrs["kind"] if eqn.op == "reduction" else kind
+    if eqn.op == "threefry":
+        return {"bits": "bits", "split": "keys"}.get(eqn.attrs["kind"], "key")
     if var.type.dtype.kind == "k":
         return "keys" if var.type.shape else "key"
     if var.type.dtype.kind == "b":

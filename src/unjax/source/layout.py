@@ -21,6 +21,7 @@ from unjax.source.expr import (
     quoted,
 )
 from unjax.source.statements import (
+    ClassDef,
     Comment,
     Compound,
     Docstring,
@@ -66,6 +67,9 @@ class Page:
                 signature = statement.name(*statement.params)
                 self._add(wrap(signature, indent, "def ", ":"), statement.sources, indent)
                 self.write(statement.body, indent + INDENT)
+            case ClassDef():
+                self.lines += wrap(statement.name(statement.base), indent, "class ", ":")
+                self.write(statement.body, indent + INDENT)
             case Comment():
                 self.lines += _comment(statement.text, indent)
             case Docstring():
@@ -89,10 +93,14 @@ class Page:
 
 def _gap(previous: Statement, following: Statement, top: bool) -> int:
     if isinstance(previous, Comment | Docstring):
-        return int(top and isinstance(previous, Docstring))
-    if isinstance(previous, FunctionDef) or isinstance(following, FunctionDef):
+        return int(isinstance(previous, Docstring) and (top or _is_method(following)))
+    if any(isinstance(x, FunctionDef | ClassDef) for x in (previous, following)):
         return 2 if top else 1
     return int(isinstance(following, Comment) and following.starts_section)
+
+
+def _is_method(statement: Statement) -> bool:
+    return isinstance(statement, FunctionDef) and any(x.text == "self" for x in statement.params)
 
 
 def _place(sources: Sequence[Eqn]) -> str:

@@ -42,6 +42,15 @@ class FunctionDef:
 
 
 @dataclass(slots=True)
+class ClassDef:
+    """It stands only at the top of a module, where nothing rewrites statements."""
+
+    name: Name
+    base: Expr
+    body: Sequence["Statement"]
+
+
+@dataclass(slots=True)
 class Comment:
     """Any text. It is escaped and wrapped."""
 
@@ -64,7 +73,7 @@ class UserCode:
     sources: Sequence[Eqn] = field(default=())
 
 
-Statement = Simple | Compound | FunctionDef | Comment | Docstring | UserCode
+Statement = Simple | Compound | FunctionDef | ClassDef | Comment | Docstring | UserCode
 
 
 def assign(target: Expr, value: Expr) -> Simple:

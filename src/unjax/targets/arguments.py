@@ -127,7 +127,12 @@ def for_jax(value: Any, type: Type) -> Any:
 
 
 def for_numpy(value: Any) -> Any:
-    """A typed key as its data."""
+    """A typed key as its data, and a tensor of PyTorch as an array."""
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        dtype = dtypes.named(str(value.dtype).removeprefix("torch."))
+        if dtype.is_native:
+            return value.numpy(force=True)
+        return for_numpy(value.view(getattr(torch, f"int{dtype.bits}"))).view(dtype.numpy)
     return np.asarray(sys.modules["jax"].random.key_data(value)) if _is_key(value) else value
 
 

@@ -1,6 +1,6 @@
 """What a target is, and the table of them. A new one is a folder here and a line in `TARGETS`."""
 
-import importlib
+import importlib.util
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -45,7 +45,10 @@ class Target:
     title: str
     language: str = "python"  # As Pygments calls it.
     suffixes: tuple[str, ...] = ()  # Of the files that only this target writes, the main one first.
-    uses_jax: bool = False  # Its code runs on JAX: it takes typed keys, and keeps derivative rules.
+    uses_jax: bool = False  # Its code runs on JAX, and takes typed keys.
+    keeps_rules: bool = False  # Its code can be differentiated, so it needs the derivative rules.
+    holds_weights: bool = False  # It keeps the weights apart from the code without being asked.
+    library: str = ""  # A package that its code needs to run, and that is an extra of unjax.
     embeds_constants: bool = False  # It writes out every number of an array, however large.
 
     def generate(self, function: Function, options: Options) -> Output:
@@ -55,8 +58,20 @@ class Target:
 
     def load(self, function: Function, optimize: bool = True) -> Flat:
         """Runs the generated source: the body's parameters in, its results out, both flat."""
+        self.require_library()
         with self._writing(function), working(f"writing and loading {self.title}"):
             return cast(Flat, self._package().load(function, Options(optimize=optimize)))
+
+    @property
+    def can_run(self) -> bool:
+        return not self.library or importlib.util.find_spec(self.library) is not None
+
+    def require_library(self) -> None:
+        if not self.can_run:
+            raise UnjaxError(
+                f"running the {self.name} target needs {self.title}, although writing its source "
+                f"does not. Install it with `pip install 'unjax[{self.library}]'`."
+            )
 
     def arguments(self, values: Iterable[Any], types: Iterable[Type]) -> list[Any]:
         """Flat arguments, with PRNG keys and references in the form that this target takes."""
@@ -80,13 +95,14 @@ class Target:
         return importlib.import_module(f"unjax.targets.{self.name}")
 
 
-JAX = Target("jax", "JAX", uses_jax=True)
+JAX = Target("jax", "JAX", uses_jax=True, keeps_rules=True)
 TARGETS = {
     target.name: target
     for target in (
         JAX,
         Target("numpy", "NumPy"),
         Target("c", "C", language="c", suffixes=(".c", ".h"), embeds_constants=True),
+        Target("torch", "PyTorch", keeps_rules=True, holds_weights=True, library="torch"),
     )
 }
 

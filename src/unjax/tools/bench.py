@@ -81,7 +81,7 @@ def bench(
 
 
 def target_run(program: Program, target: Target, leaves: Sequence[Any]) -> Run:
-    flat = target.load(loaded_of(program).function(target.uses_jax))
+    flat = target.load(loaded_of(program).function(target.keeps_rules))
     values = _arguments(program, target, leaves)
     return _finished(flat, values) if target.uses_jax else partial(flat, *values)
 
@@ -96,7 +96,7 @@ def original_run(run: Callable[..., Any], program: Program, leaves: Sequence[Any
 
 def _arguments(program: Program, target: Target, leaves: Sequence[Any]) -> list[Any]:
     """The leaves as the target keeps its arrays, so that no conversion is timed."""
-    types = loaded_of(program).function(target.uses_jax).body.param_types
+    types = loaded_of(program).function(target.keeps_rules).body.param_types
     values = target.arguments(leaves, types)
     values = [
         x if t.dtype.kind == "k" else np.asarray(x, t.dtype.numpy) for x, t in zip(values, types)

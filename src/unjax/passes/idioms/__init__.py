@@ -3,7 +3,7 @@
 reduce_sum(x) / n   ->   mean(x)
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from unjax.ir import Atom, Block, Eqn
 from unjax.ir.sizes import Undecided
@@ -64,6 +64,11 @@ def apply_idioms(block: Block, wanted: Collection[str], for_jax: bool = False) -
             by_op.setdefault(op, []).append(idiom)
     if "stop_gradient" not in wanted:  # Then there are no gradients to keep.
         by_op.setdefault("max", []).append(leftovers.needless_maximum)
+    return apply_table(block, by_op, for_jax)
+
+
+def apply_table(block: Block, by_op: Mapping[str, Sequence[Idiom]], for_jax: bool = False) -> Block:
+    """Tries on each equation the idioms for its operation, in order."""
     matcher = Matcher(block, for_jax)
 
     def improved(eqn: Eqn) -> Atom | None:

@@ -1,4 +1,4 @@
-"""Replaces the equations of one of JAX's public functions with a call of it, in JAX output.
+"""Replaces the equations of one of JAX's public functions with a call of it.
 
     e = exp(x - max(x)); e / sum(e)   ->   jax.nn.softmax(x)
 
@@ -7,6 +7,6 @@ Each is traced with the installed JAX (`proof`), and the first that gives the si
 equations and derivative rules takes its place.
 """
 
-from unjax.passes.jax_calls.recognize import recognize_jax_calls
+from unjax.passes.jax_calls.recognize import Writable, recognize_jax_calls
 
-__all__ = ["recognize_jax_calls"]
+__all__ = ["Writable", "recognize_jax_calls"]

@@ -1,6 +1,6 @@
 """The sweep that tries each site's proposed calls, and puts in the first that is proved."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import islice
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from unjax.analysis.modes import needs_x64, threefry_modes
-from unjax.ir import Block, Const, Eqn
+from unjax.ir import Block, Const, Eqn, Type
 from unjax.ir.compare import Fingerprints
 from unjax.ir.sizes import Undecided
 from unjax.ops.jax_call import JaxCall, Operand
@@ -25,13 +25,18 @@ _MOST_TRACES = 600
 _MOST_GUESSES = 12  # For one row and one way of mapping it.
 
 
-def recognize_jax_calls(block: Block) -> Block:
+# For a function, whether a target can write this call of it, on operands of these types.
+Writable = Mapping[str, Callable[[JaxCall, Sequence[Type]], bool]]
+
+
+def recognize_jax_calls(block: Block, only: Writable | None = None) -> Block:
     """For a block as it was read. Without JAX it changes nothing."""
-    return _Recognizer(block).block(block)
+    return _Recognizer(block, only).block(block)
 
 
 class _Recognizer:
-    def __init__(self, program: Block) -> None:
+    def __init__(self, program: Block, only: Writable | None) -> None:
+        self._only = only
         self._x64, self._threefry_modes = needs_x64(program), threefry_modes(program)
         self._fingerprints = Fingerprints()
         self._blocks: dict[Block, Block] = {}
@@ -53,7 +58,8 @@ class _Recognizer:
         for eqn, label in zip(reversed(block.eqns), reversed(labels)):
             # What a chain covers stays, for dead equations may use it. It is dropped with them.
             for row in rows.get(label, ()) if eqn not in covered else ():
-                if row.only_tagged and not eqn.origin.tagged:
+                is_wanted = self._only is None or row.function in self._only
+                if not is_wanted or (row.only_tagged and not eqn.origin.tagged):
                     continue
                 site = chains().site(eqn, row.routes) if row.routes else self._whole(eqn)
                 if site and (call := self._call_for(site, row)):
@@ -81,6 +87,9 @@ class _Recognizer:
 
     def _first_proved(self, site: Site, row: Row) -> JaxCall | None:
         calls = list(_proposals(site, row)) if self._traces_left else []
+        if self._only is not None:
+            types = [x.type for x in site.operands]
+            calls = [x for x in calls if not x.mapped and self._only[x.function](x, types)]
         if not calls or not has_jax():
             return None
         from unjax.passes.jax_calls.proof import Proof

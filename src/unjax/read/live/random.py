@@ -11,7 +11,7 @@ from unjax.ops.builder import Builder
 from unjax.read.live.reader import LiveRule, Reader
 from unjax.read.raw import RawEqn
 
-# The defaults, which the samplers for NumPy and C follow.
+# The defaults, which the samplers of the other targets follow.
 _FLAGS = {"jax_legacy_random_uniform": True, "jax_random_normal_mode": "low"}
 
 
@@ -24,6 +24,7 @@ def _sampler(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequenc
         if not reader.reading.keep_rules:
             raise CannotExpress(f"its values depend on {flag}", "Leave that flag at its default.")
         reader.reading.warn(f"{raw.primitive} gives the same values only where {flag} is as now.")
+        raw.params["changed_flag"] = flag
     return reader.translate(builder, eqn, raw)
 
 

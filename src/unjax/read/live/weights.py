@@ -18,11 +18,13 @@ from jax.interpreters import partial_eval
 from unjax.errors import UnjaxError
 from unjax.ir import Function, Opaque, Path, dotted
 from unjax.ir.compare import Fingerprints, Labels
-from unjax.read.live.held import Holdings, naming
+from unjax.read.live.held import Held, Holdings, naming
 from unjax.read.live.program import LiveProgram
 from unjax.read.live.values import read_const, read_dtype
 from unjax.read.reading import Reading
 from unjax.read.weights import STORED_AS, Lifted, listed, weights_parameter
+
+_PARAMETERS = frozenset(("params", "parameters", "weights", "variables"))
 
 
 def lift_weights(live: LiveProgram, read: Callable[[], Function]) -> tuple[LiveProgram, Lifted]:
@@ -48,13 +50,22 @@ def lift_weights(live: LiveProgram, read: Callable[[], Function]) -> tuple[LiveP
         notes += _narrowed(
             [path_of(x) for x in used if x.value.dtype != arrays[path_of(x)].value.dtype]
         )
+    tables = frozenset(map(path_of, _tables(used)))
     lifted = dataclasses.replace(
         live,
         jaxpr=jaxpr.replace(invars=variables + jaxpr.invars[len(order) :]),
         consts=closed.consts,
         parameters=(parameter, *live.parameters),
     )
-    return lifted, Lifted(arrays, _unused_prefixes(others), notes)
+    return lifted, Lifted(arrays, _unused_prefixes(others), notes, tables=tables)
+
+
+def _tables(used: Sequence[Held]) -> list[Held]:
+    """Loose arrays beside a pytree that is called `params` or the like, and NumPy's among JAX's."""
+    has_model = any(x.path and not _PARAMETERS.isdisjoint((*x.root, x.path[0])) for x in used)
+    has_jax = any(isinstance(x.value, jax.Array) for x in used)
+    loose = (x for x in used if not x.path)
+    return [x for x in loose if has_model or (has_jax and isinstance(x.value, np.ndarray))]
 
 
 @functools.cache

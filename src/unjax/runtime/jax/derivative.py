@@ -1,6 +1,6 @@
 """Derivative and batching rules for generated JAX code."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -9,26 +9,7 @@ from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-Rule = Callable[..., Any]
-Positions = tuple[int, ...]
-
-
-def raising(message: str) -> Rule:
-    """A rule that is an error to use."""
-
-    def rule(*_: Any) -> Any:
-        raise NotImplementedError(message)
-
-    return rule
-
-
-def closest_case(cases: Iterable[Positions], flags: Sequence[bool], skip: int = 0) -> Positions:
-    """The smallest set of positions that has a rule, and holds all those that are flagged."""
-    needed = {position for position, flag in enumerate(flags) if flag and position >= skip}
-    fitting = [case for case in cases if needed.issubset(case)]
-    if not fitting:
-        raise NotImplementedError(f"there is no rule for the operands {sorted(needed)}")
-    return min(fitting, key=len)
+from unjax.runtime.rules import Positions, Rule, closest_case
 
 
 def call_for_nonzero(

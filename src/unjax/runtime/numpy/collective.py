@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from unjax.runtime.numpy.shards import Shard, ThreadLink, current_shard, mpi_link, run_threads
+from unjax.runtime.numpy.mpi import mpi_link
+from unjax.runtime.shards import (
+    Shard,
+    ThreadLink,
+    axis_tuple,
+    current_shard,
+    group_of,
+    inner_shards,
+    run_threads,
+)
 
 
 class Mesh:
@@ -19,8 +28,11 @@ class Mesh:
         self.link = mpi_link()
 
 
-def axis_tuple(names: str | tuple[str, ...] | None) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else names or ()
+def exchanged(shard: Shard, parcels: dict[Any, Any], sources: Sequence[Any]) -> list[Any]:
+    """A thread sends copies, since it goes on running and may reuse its arrays."""
+    if isinstance(shard.link, ThreadLink):
+        parcels = {address: np.array(parcel) for address, parcel in parcels.items()}
+    return shard.exchange(parcels, sources)
 
 
 class P:
@@ -49,7 +61,7 @@ class P:
             readers = everyone[:1] if isinstance(shard.link, ThreadLink) else everyone
             owners = shard.along(axes, start=everyone[0])
         parcels = dict.fromkeys(readers if shard.address in owners else (), part)
-        parts = shard.exchange(parcels, owners if shard.address in readers else ())
+        parts = exchanged(shard, parcels, owners if shard.address in readers else ())
         for axis, names in reversed(list(enumerate(splits))):
             count = len(shard.along(names))
             runs = [parts[at : at + count] for at in range(0, len(parts), count)]
@@ -80,15 +92,6 @@ def shard_map(mesh: Mesh, in_specs: Sequence[P], out_specs: Any) -> Callable[...
     return lambda body: functools.partial(mapped, body)
 
 
-def inner_shards(axes: tuple[tuple[str, int], ...], mesh: Mesh | None) -> list[Shard]:
-    """Shards for threads along new axes, inside the current shard if there is one."""
-    outer = current_shard.get(Shard((), (), ThreadLink(), None))
-    return [
-        Shard(outer.axes + axes, outer.address + address, outer.link, mesh)
-        for address in np.ndindex(*(size for _, size in axes))
-    ]
-
-
 def vmap(
     body: Callable[..., Any], in_axes: Sequence[Any], out_axes: Any, axis_name: str, axis_size: int
 ) -> Callable[..., Any]:
@@ -111,17 +114,6 @@ def vmap(
     return mapped
 
 
-def group_of(axis_name: Any, axis_index_groups: Any = None) -> tuple[Shard, list[tuple[int, ...]]]:
-    """The current shard, and the addresses of all that take part in a collective with it."""
-    shard = current_shard.get()
-    members = shard.along(axis_tuple(axis_name))
-    if axis_index_groups is None:
-        return shard, members
-    own = members.index(shard.address)
-    group = next(group for group in axis_index_groups if own in group)
-    return shard, [members[index] for index in group]
-
-
 def combine(operation: Any, parts: Sequence[Any]) -> Any:
     """Reduces in a fixed order, so that threads and ranks give the same bits."""
     dtype = parts[0].dtype
@@ -134,8 +126,8 @@ def all_reduce(operation: Any, x: Any, axis_name: Any, axis_index_groups: Any) -
     """Each shard reduces one piece and hands it round, which keeps the traffic low."""
     shard, members = group_of(axis_name, axis_index_groups)
     pieces = np.array_split(np.ravel(x), len(members))
-    piece = combine(operation, shard.exchange(dict(zip(members, pieces)), members))
-    pieces = shard.exchange(dict.fromkeys(members, piece), members)
+    piece = combine(operation, exchanged(shard, dict(zip(members, pieces)), members))
+    pieces = exchanged(shard, dict.fromkeys(members, piece), members)
     return np.concatenate(pieces).reshape(np.shape(x))
 
 
@@ -165,14 +157,14 @@ def all_gather(
     x: Any, axis_name: Any, axis_index_groups: Any = None, axis: int = 0, tiled: bool = False
 ) -> Any:
     shard, members = group_of(axis_name, axis_index_groups)
-    parts = shard.exchange(dict.fromkeys(members, x), members)
+    parts = exchanged(shard, dict.fromkeys(members, x), members)
     return np.concatenate(parts, axis) if tiled else np.stack(parts, axis)
 
 
 def scatter_pieces(x: Any, axis: int, axis_name: Any, axis_index_groups: Any) -> list[Any]:
     """Deals out `x` along an axis, and gives the pieces that the others dealt to this shard."""
     shard, members = group_of(axis_name, axis_index_groups)
-    return shard.exchange(dict(zip(members, np.split(x, len(members), axis))), members)
+    return exchanged(shard, dict(zip(members, np.split(x, len(members), axis))), members)
 
 
 def all_to_all(
@@ -203,11 +195,11 @@ def ppermute(x: Any, axis_name: Any, perm: Sequence[tuple[int, int]]) -> Any:
     own = members.index(shard.address)
     parcels = {members[destination]: x for source, destination in perm if source == own}
     sources = [members[source] for source, destination in perm if destination == own]
-    received = shard.exchange(parcels, sources)
+    received = exchanged(shard, parcels, sources)
     return received[0] if received else np.zeros_like(x)
 
 
 def pbroadcast(x: Any, axis_name: Any, source: int) -> Any:
     shard, members = group_of(axis_name)
     parcels = dict.fromkeys(members if members[source] == shard.address else (), x)
-    return shard.exchange(parcels, [members[source]])[0]
+    return exchanged(shard, parcels, [members[source]])[0]

@@ -8,15 +8,16 @@ from unjax.passes.pipelines import for_numpy
 from unjax.source.expr import Constant, Expr
 from unjax.source.statements import Comment, FunctionDef, assign
 from unjax.targets.arguments import Special, numpy_leaf
-from unjax.targets.numpy import collective, control, effect
+from unjax.targets.numpy import control, effect
 from unjax.targets.numpy.freeing import EarlyResults, free_dead_arrays
 from unjax.targets.numpy.spelling import array_rule
+from unjax.targets.python import shards
 from unjax.targets.python.writer import Decorators, Module, Rule, Writer
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(idioms.RULES, array_rule),
     **control.RULES,
-    **collective.RULES,
+    **shards.RULES,
     **effect.RULES,
 }
 
@@ -37,7 +38,7 @@ class NumpyModule(Module):
     def prepare(self) -> Block:
         self._early = EarlyResults()
         block, self._copied = for_numpy(self.function, _can_write, RULES, self.options.optimize)
-        self.problems += collective.axis_problems(block)
+        self.problems += shards.axis_problems(block)
         return block
 
     def dtype(self, dtype: DType) -> Expr:
@@ -89,8 +90,8 @@ class NumpyModule(Module):
     def after(self, writer: Writer, eqn: Eqn) -> None:
         self._early.visit(writer, eqn)
 
-    def header(self, imported: Sequence[str]) -> list[str]:
+    def header(self, title: str, imported: Sequence[str]) -> list[str]:
         others = [_PACKAGES.get(name, name) for name in imported if name not in ("numpy", "mpi4py")]
         needs = ", ".join([_PACKAGES["numpy"], *others[:-1]])
         line = f"Needs {needs} and {others[-1]}." if others else f"Needs only {needs}."
-        return ["", line, *collective.header(self.function.body)]
+        return [title, "", line, *shards.header(self.function.body, "with mpi4py and under `mpiexec -n")]

@@ -1,42 +1,14 @@
-"""Writes prints, callbacks and errors, and accesses to references among the arguments."""
+"""Writes callbacks, and accesses to references among the arguments."""
 
 from unjax.ir import Eqn
-from unjax.source.expr import ELLIPSIS, Constant, Expr
-from unjax.source.statements import Compound, assign, raising
-from unjax.targets.python.callbacks import callback_name, field_count, messages_of, passed
+from unjax.source.expr import ELLIPSIS, Expr
+from unjax.source.statements import assign
+from unjax.targets.python import effect
 from unjax.targets.python.writer import Rule, Writer
 
 
-def _debug_print(writer: Writer, eqn: Eqn) -> Expr:
-    fmt, arguments = eqn.attrs["fmt"], passed(writer, eqn.attrs["arguments"], eqn.inputs)
-    if field_count(fmt):
-        return writer.call("print", Constant(fmt).attr("format")(*arguments))
-    return writer.call("print", fmt, *arguments)
-
-
 def _callback(writer: Writer, eqn: Eqn) -> Expr:
-    function = callback_name(writer.module, eqn.attrs["callback"], eqn.origin.place)
-    call = function(*passed(writer, eqn.attrs["arguments"], eqn.inputs, copy=True))
-    if not eqn.outputs:
-        return call
-    types = [(var.type.storage_shape, var.type.dtype) for var in eqn.outputs]
-    results = writer.call(writer.module.helper("callback_results"), call, types)
-    return results.index(Constant(0)) if len(types) == 1 else results
-
-
-def _check(writer: Writer, eqn: Eqn) -> list[Expr] | None:
-    if eqn.attrs["debug"]:
-        return None
-    failed = writer.value(eqn.inputs[0])
-    arguments = passed(writer, eqn.attrs["arguments"], eqn.inputs[1:])
-    message = Constant(eqn.attrs["fmt"] + " (`check` failed)").attr("format")(*arguments)
-    writer.add(Compound("if", [failed], [raising(writer.call("ValueError", message))]))
-    return []
-
-
-def _raise_error(writer: Writer, eqn: Eqn) -> Expr:
-    messages = messages_of(writer.module, eqn.attrs["messages"])
-    return writer.call(writer.module.helper("raise_error"), messages, *eqn.inputs)
+    return effect.callback(writer, eqn, writer.module.lib("np.array"))
 
 
 def _get(writer: Writer, eqn: Eqn) -> Expr | None:
@@ -55,10 +27,8 @@ def _swap(writer: Writer, eqn: Eqn) -> list[Expr] | None:
 
 
 RULES: dict[str, Rule] = {
-    "debug_print": _debug_print,
-    **dict.fromkeys(("debug_callback", "pure_callback", "io_callback"), _callback),
-    "check": _check,
-    "raise_error": _raise_error,
+    **effect.RULES,
+    **dict.fromkeys(effect.CALLBACKS, _callback),
     "get": _get,
     "swap": _swap,
 }

@@ -83,7 +83,15 @@ def _is_dictionaries(layout: Any) -> bool:
     return isinstance(layout, str)
 
 
-def bind_weights(module: Module) -> None:
+def publish_function(module: Module) -> None:
+    """Gives the main function's name to what a user calls."""
+    name = Name(module.function.name)
+    if module.function.weights is not None and not module.embeds_weights:
+        _bind_weights(module, name)
+    accept_original_call(module, name)
+
+
+def _bind_weights(module: Module, name: Name) -> None:
     """The main function takes the weights first. Its name then stands for it with those loaded."""
     function = module.function
     assert function.weights is not None and module.options.weights is not None
@@ -93,6 +101,7 @@ def bind_weights(module: Module) -> None:
     path = module.own_path().attr("parent")
     _wrap(
         module,
+        name,
         "with_weights",
         Binary(path, "/", Constant(module.options.weights)),
         layout,
@@ -102,16 +111,20 @@ def bind_weights(module: Module) -> None:
     )
 
 
-def accept_original_call(module: Module) -> None:
-    """Where the original's call is not also one of the main function, a wrapper takes both."""
+def accept_original_call(module: Module, function: Expr, *leading: str) -> None:
+    """Where the original's call is not also one of the main function, a wrapper takes both.
+
+    `function` has the `leading` parameters before those of the original.
+    """
     original = module.function.original
     if shared := module.function.shared_parts():
-        _wrap(module, "with_shared_parts", *map(module.literal, shared))
+        _wrap(module, function, "with_shared_parts", *map(module.literal, shared))
     if original.differs:
         _wrap(
             module,
+            function,
             "with_baked_arguments",
-            keyword("positions", module.literal(original.positions)),
+            keyword("positions", module.literal((*leading, *original.positions))),
             keyword("required", module.literal(original.required)),
             keyword(
                 "baked", dict_of((Constant(x), baked_value(module, y)) for x, y in original.baked)
@@ -119,6 +132,5 @@ def accept_original_call(module: Module) -> None:
         )
 
 
-def _wrap(module: Module, helper: str, *args: Expr) -> None:
-    name = Name(module.function.name)
-    module.epilogue.append(assign(name, module.helper(helper)(name, *args)))
+def _wrap(module: Module, function: Expr, helper: str, *args: Expr) -> None:
+    module.epilogue.append(assign(function, module.helper(helper)(function, *args)))

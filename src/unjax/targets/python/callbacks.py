@@ -53,14 +53,14 @@ def _hook(module: Module, callback: Callback, place: str) -> Expr:
 
 
 def passed(
-    writer: Writer, arguments: Arguments, operands: Sequence[Atom], copy: bool = False
+    writer: Writer, arguments: Arguments, operands: Sequence[Atom], copy: Expr | None = None
 ) -> list[Expr]:
     """The positional arguments and then the keywords, for a call.
 
     `copy` is for a function that may keep or change an array which the program goes on to use.
     """
     texts = dict(arguments.texts)
-    values = (writer.call("np.array", x) if copy else writer.value(x) for x in operands)
+    values = (writer.call(copy, x) if copy else writer.value(x) for x in operands)
     count = arguments.tree.leaf_count
     leaves = (Constant(texts[at]) if at in texts else next(values) for at in range(count))
     positional, named = arguments.tree.children

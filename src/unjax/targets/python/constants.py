@@ -1,6 +1,7 @@
 """The arrays that a module holds: small ones as numbers, large ones as bytes."""
 
 import base64
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,11 +16,13 @@ from unjax.source.statements import Comment, Statement, assign
 from unjax.targets.python.namespace import Namespace
 
 _MOST_BEFORE_PATTERN = 4  # Elements. More are written as `zeros` or `arange`, if they are that.
-_MOST_NUMBERS = 64  # In an array that is written out as numbers.
+MOST_NUMBERS = 64  # In an array that is written out as numbers.
 _MOST_EMBEDDED_BYTES = 1 << 18  # In a text that has no file beside it.
 
 
-class Constants:
+class Constants(ABC):
+    suffix: str  # Of the file for the large ones.
+
     def __init__(self, module: Namespace) -> None:
         self._module = module
         # Two weights may well be equal, as fresh biases are, and each keeps its own name.
@@ -28,8 +31,8 @@ class Constants:
         self._weights: Sequence[Const] = ()  # Its leaves.
         self.names: set[str] = set()
         self._bare: dict[Const, Expr | None] = {}
-        self.archive: bytes | None = None  # The .npz, once the module is rendered for a file.
-        self.preset: dict[str, NDArray[Any]] = {}  # For a module in memory, before it runs.
+        self.companions: dict[str, bytes] = {}  # By suffix, once it is rendered for a file.
+        self.preset: dict[str, Any] = {}  # For a module in memory, before it runs.
 
     def number(self, constant: Const) -> Expr | None:
         """A scalar as a Python number, unless it has no exact one."""
@@ -48,7 +51,7 @@ class Constants:
         return literals.nested_lists(value, dtype, self._module.special)
 
     def stored(self, constant: Const) -> Name:
-        """A NumPy array at the top of the module. A key is its data."""
+        """An array at the top of the module. A key is its data."""
         key = constant, constant.name
         if key not in self._names:
             hint = identifier(constant.name or "", "constant").upper()
@@ -77,7 +80,7 @@ class Constants:
         large = {name: held[name] for name, expr in spelled.items() if expr is None}
         loading: list[Statement] = []
         if module.in_memory:
-            self.preset = {name: _read_only(x.value) for name, x in large.items()}
+            self.preset = {name: self._live(x) for name, x in large.items()}
         elif not filed and module.options.stem is None and _size(large) <= _MOST_EMBEDDED_BYTES:
             spelled |= {name: self._embedded(x) for name, x in large.items()}
         elif large or filed:
@@ -95,12 +98,61 @@ class Constants:
             archive, Constant(root.text), *map(self._storage, narrow)
         )
 
+    def _load(self, archive: Name, large: dict[str, Const]) -> list[Statement]:
+        module = self._module
+        if module.options.stem is None:
+            path: Expr = Constant(f"{module.function.name}{self.suffix}")
+            module.warn(
+                f"the source reads {len(large)} constant arrays ({_size(large) / 1e6:.1f} MB) from "
+                f"{path.text}, which only `save(path)`, or `-o FILE` on the command line, writes."
+            )
+        else:
+            path = module.own_path().attr("with_suffix")(Constant(self.suffix))
+            self.companions[self.suffix] = self._file_bytes(large)
+        return [
+            Comment("The large constants are in a file of their own."),
+            assign(archive, self._opened(path)),
+        ]
+
+    def _bytes(self, constant: Const) -> Expr:
+        text = base64.b64encode(constant.value.tobytes()).decode()
+        return self._module.lib("b64decode")(Constant(text))
+
+    @abstractmethod
+    def _spelled(self, constant: Const) -> Expr | None:
+        """A small array, from its numbers."""
+
+    @abstractmethod
+    def _embedded(self, constant: Const) -> Expr:
+        """A larger one, from its bytes."""
+
+    @abstractmethod
+    def _storage(self, dtype: DType) -> Expr: ...
+
+    @abstractmethod
+    def _file_bytes(self, constants: dict[str, Const]) -> bytes: ...
+
+    @abstractmethod
+    def _opened(self, path: Expr) -> Expr:
+        """The arrays of that file, by name."""
+
+    @abstractmethod
+    def _restored(self, raw: Expr, constant: Const) -> Expr:
+        """One of those, with its own type."""
+
+    @abstractmethod
+    def _live(self, constant: Const) -> Any: ...
+
+
+class NumpyConstants(Constants):
+    suffix = ".npz"
+
     def _spelled(self, constant: Const) -> Expr | None:
         module, dtype = self._module, self._storage(constant.type.dtype)
         value = constant.value
         if value.size == 0:
             return module.lib("np.zeros")(module.literal(value.shape), dtype)
-        lists = self.numbers(constant, _MOST_NUMBERS)
+        lists = self.numbers(constant, MOST_NUMBERS)
         if lists and value.size > _MOST_BEFORE_PATTERN:
             if not any(value.tobytes()):
                 shape = module.literal(value.shape if value.ndim > 1 else value.size)
@@ -121,37 +173,25 @@ class Constants:
 
     def _embedded(self, constant: Const) -> Expr:
         module = self._module
-        data = module.lib("b64decode")(
-            Constant(base64.b64encode(constant.value.tobytes()).decode())
+        flat = module.lib("np.frombuffer")(
+            self._bytes(constant), self._storage(constant.type.dtype)
         )
-        flat = module.lib("np.frombuffer")(data, self._storage(constant.type.dtype))
         return flat.attr("reshape")(module.literal(constant.value.shape))
 
-    def _load(self, archive: Name, large: dict[str, Const]) -> list[Statement]:
-        module = self._module
-        if module.options.stem is None:
-            path: Expr = Constant(f"{module.function.name}.npz")
-            module.warn(
-                f"the source reads {len(large)} constant arrays ({_size(large) / 1e6:.1f} MB) from "
-                f"{path.text}, which only `save(path)`, or `-o FILE` on the command line, writes."
-            )
-        else:
-            path = module.own_path().attr("with_suffix")(Constant(".npz"))
-            self.archive = archive_bytes({name: _portable(x) for name, x in large.items()})
-        return [
-            Comment("The large constants are in a file of their own."),
-            assign(archive, module.lib("dict")(module.lib("np.load")(path))),
-        ]
+    def _file_bytes(self, constants: dict[str, Const]) -> bytes:
+        return archive_bytes({name: _portable(x) for name, x in constants.items()})
+
+    def _opened(self, path: Expr) -> Expr:
+        return self._module.lib("dict")(self._module.lib("np.load")(path))
+
+    def _live(self, constant: Const) -> Any:
+        view = constant.value.view()
+        view.flags.writeable = False
+        return view
 
 
 def _size(constants: dict[str, Const]) -> int:
     return sum(constant.value.nbytes for constant in constants.values())
-
-
-def _read_only(array: NDArray[Any]) -> NDArray[Any]:
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 def _portable(constant: Const) -> NDArray[Any]:

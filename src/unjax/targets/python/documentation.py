@@ -22,7 +22,7 @@ def documentation(module: Module, block: Block, table: Expr | None) -> list[str]
         summary[0] += f" {table.text} describes the arguments."
         arguments = []
     notes = ["Args:", *arguments] if arguments else []
-    if function.weights is not None and not module.embeds_weights:
+    if function.weights and not module.embeds_weights and module.main_name.text == function.name:
         notes += [
             *[""] * bool(notes),
             f"`{function.parameters[0].name}` is bound at the end of this file, so a call leaves "

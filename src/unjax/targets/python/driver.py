@@ -10,6 +10,7 @@ from unjax.ir import Block, Eqn, Function, Parameter, Tree
 from unjax.read.weights import with_embedded_weights
 from unjax.source.names import parameter_names
 from unjax.targets.arguments import refusing
+from unjax.targets.python.boundary import publish_function
 from unjax.targets.python.entry import write_entry
 from unjax.targets.python.signature import with_named_arguments
 from unjax.targets.python.writer import Module
@@ -18,23 +19,30 @@ from unjax.targets.record import Options, Output
 _serial_numbers = itertools.count(1)
 
 
-def generate(function: Function, options: Options, dialect: type[Module]) -> Output:
+def generate(
+    function: Function,
+    options: Options,
+    dialect: type[Module],
+    publish: Callable[[Module], None] = publish_function,
+) -> Output:
+    """`publish` writes what a user calls, once the main function is written."""
     function = with_embedded_weights(function) if options.optimize else function
-    return _write(dialect(with_named_arguments(function), options))
+    return _write(dialect(with_named_arguments(function), options), publish)
 
 
-def _write(module: Module) -> Output:
+def _write(module: Module, publish: Callable[[Module], None] | None = None) -> Output:
     write_entry(module, module.prepare())
+    if publish:
+        publish(module)
     if module.problems:
         raise UnsupportedPrimitiveError(module.problems, module.target)
     page = module.render()
-    archive = module.constants.archive
     twins = _twins(module)
     lines = {
         position + 1: [(x.origin, x.outputs) for eqn in eqns for x in twins.get(eqn, [eqn])]
         for position, eqns in page.sources.items()
     }
-    companions = {} if archive is None else {".npz": archive}
+    companions = module.constants.companions
     return Output("\n".join(page.lines) + "\n", companions, tuple(module.warnings), lines)
 
 

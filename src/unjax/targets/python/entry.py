@@ -19,7 +19,7 @@ from unjax.source.expr import (
 )
 from unjax.source.names import parameter_names
 from unjax.source.statements import Docstring, FunctionDef, Statement, assign, evaluate, returning
-from unjax.targets.python.boundary import Check, accept_original_call, bind_weights
+from unjax.targets.python.boundary import Check
 from unjax.targets.python.documentation import documentation
 from unjax.targets.python.results import returned
 from unjax.targets.python.size_checks import checked_sizes
@@ -51,9 +51,6 @@ def write_entry(module: Module, block: Block) -> None:
     writer.add(returning(*results))
     own = {name.text: name.text for name in names if name.text != UNUSED.text} | writer.namer.stems
     _define(module, block, names, writer.tidied(writer.statements, own), check)
-    if function.weights is not None and not module.embeds_weights:
-        bind_weights(module)
-    accept_original_call(module)
     module.tidy()
 
 
@@ -74,6 +71,8 @@ def _checked(writer: Writer, check: Check, names: Sequence[Name]) -> Sequence[Ex
     main = writer.module.main
     uses, function = main.use_counts(), writer.module.function
     types = iter(function.body.param_types[function.weight_count :])
+    if writer.module.reads_devices and uses.keys().isdisjoint(main.params):
+        uses = dict.fromkeys(main.params[:1], 1)
     targets: list[Expr] = []
     for name, param, parameter in zip(names, main.params[-len(names) :], function.call_parameters):
         fixed = [x.is_fixed for x in islice(types, parameter.tree.leaf_count)]
@@ -95,7 +94,7 @@ def _define(
     """`jax.jit` wraps an integer that does not fit, so a function around it may check first."""
     function, (outer, tracing) = module.function, module.decorators(block)
     parameters, names = function.parameters[module.embeds_weights :], names[module.embeds_weights :]
-    name, params = Name(function.name), _signature(module, names)
+    name, params = module.main_name, signature_of(module, names)
     docstring = Docstring(documentation(module, block, check.table if check else None))
     if not (tracing and check and check.early) or module.in_memory:
         module.definitions.append(FunctionDef(name, params, [docstring, *body], [*outer, *tracing]))
@@ -109,7 +108,7 @@ def _define(
     values: list[Expr] = list(names)
     for position in check.early:
         values[first + position] = check.of_one(position, names[first + position])
-    call = jitted(*map(_passed, parameters, names, values))
+    call = jitted(*map(passed_on, parameters, names, values))
     if len(check.early) == len(names) > 1 and all(x.kind == "positional" for x in parameters):
         call = jitted(starred(check.of_all(names)))
     module.definitions.append(FunctionDef(jitted, params, body, tracing))
@@ -121,13 +120,13 @@ def _define(
         module.epilogue.append(evaluate(copying))
 
 
-def _passed(parameter: Parameter, name: Name, value: Expr) -> Expr:
+def passed_on(parameter: Parameter, name: Name, value: Expr) -> Expr:
     if parameter.kind in ("*", "**"):
         return starred(value, double=parameter.kind == "**")
     return keyword(name.text, value) if parameter.kind == "keyword" else value
 
 
-def _signature(module: Module, names: Sequence[Name]) -> list[Expr]:
+def signature_of(module: Module, names: Sequence[Name]) -> list[Expr]:
     function = module.function
     params: list[Expr] = []
     positional = True

@@ -131,6 +131,8 @@ def _receive(
 ) -> tuple[list[Expr], list[Expr]]:
     """The Python parameters, and an expression for each variable. Tuples are unpacked first."""
     uses = block.use_counts().keys() | (with_sizes(variables) if writer.sizes is None else ())
+    if writer.module.reads_devices and uses.isdisjoint(variables):
+        uses.update(variables[:1])
     params: list[Expr] = []
     args: list[Expr] = []
     for hint, count in [("x", 1)] * len(variables) if groups is None else groups:

@@ -35,7 +35,8 @@ _RESERVED = (*_IMPORTS, "range", "len", "int", "bool", "print", "_", "l", "O", "
 
 class Namespace(ABC):
     target: str  # Its name, which is also that of its package under `unjax.runtime`.
-    arrays: str  # The array module, "jnp" or "np".
+    arrays: str  # The array module, such as "jnp".
+    libraries: Mapping[str, Import] = {}  # What `lib` knows beside the usual modules.
     extremes: Mapping[str, str] = {"max": "max", "min": "min"}  # The functions for sizes.
 
     def __init__(self, function: Function, options: Options, in_memory: bool = False) -> None:
@@ -46,6 +47,7 @@ class Namespace(ABC):
         self._shared: dict[Hashable, Any] = {}
         self._paths: dict[str, Expr] = {}
         self._globals = {function.name}
+        self._reserved = (*_RESERVED, *self.libraries)
         self._scopes = [Namer(parameter_names(function))]
         self._imports: dict[str, Import] = {}
         self._helpers: list[str] = []
@@ -60,7 +62,7 @@ class Namespace(ABC):
 
     def new_scope(self, taken: Sequence[str] = ()) -> Namer:
         """The namer of a new top-level function."""
-        self._scopes.append(Namer([*_RESERVED, *taken], outer=self._globals))
+        self._scopes.append(Namer([*self._reserved, *taken], outer=self._globals))
         return self._scopes[-1]
 
     def function_name(self, hint: str) -> Name:
@@ -69,7 +71,7 @@ class Namespace(ABC):
 
     def global_name(self, hint: str, default: str = "function") -> Name:
         """A new name at the top of the module, which hides nothing and which nothing hides."""
-        namer = Namer([*_RESERVED, *_BUILTINS], outer=self._globals)
+        namer = Namer([*self._reserved, *_BUILTINS], outer=self._globals)
         name = namer.fresh(hint, default)
         while any(name in scope for scope in self._scopes):
             name = namer.fresh(hint, default)
@@ -86,7 +88,8 @@ class Namespace(ABC):
         """A built-in or a member of a usual module, such as "range" or "jax.nn.relu"."""
         if path not in self._paths:
             root, *attributes = path.split(".")
-            source = _IMPORTS[root] if root not in _BUILTINS else Import("builtins", root)
+            known = {**_IMPORTS, **self.libraries}
+            source = known[root] if root not in _BUILTINS else Import("builtins", root)
             expr: Expr = self.imported(source, root)
             for attribute in attributes:
                 expr = expr.attr(attribute)
@@ -114,7 +117,7 @@ class Namespace(ABC):
         if name not in self._aliases:
             given = self.function.name, *parameter_names(self.function)
             used = name in self._globals or any(name in scope for scope in self._scopes)
-            hidden = name in given or (used and name not in _RESERVED)
+            hidden = name in given or (used and name not in self._reserved)
             self._aliases[name] = self.global_name(name + "_").text if hidden else name
             self._globals.add(self._aliases[name])
         return Name(self._aliases[name])

@@ -12,18 +12,20 @@ from unjax.source.expr import Name
 from unjax.source.layout import Page
 from unjax.source.link import Import, runtime
 from unjax.source.statements import Docstring, Statement
-from unjax.targets.python.constants import Constants
+from unjax.targets.python.constants import Constants, NumpyConstants
 from unjax.targets.python.namespace import Namespace
 from unjax.targets.record import Options
 
 
 class SourceFile(Namespace):
+    keeps_constants: type[Constants] = NumpyConstants
+
     def __init__(self, function: Function, options: Options, in_memory: bool = False) -> None:
         super().__init__(function, options, in_memory)
         self.live: dict[str, Any] = {}  # Set in the module after it has run, if it is in memory.
         self.problems: list[Problem] = []
         self.fingerprints = Fingerprints()
-        self.constants = Constants(self)
+        self.constants = self.keeps_constants(self)
         self.preamble: list[Statement] = []  # Constants and hooks, above the functions.
         self.definitions: list[Statement] = []
         self.epilogue: list[Statement] = []  # Below the helpers, so that the program comes first.
@@ -31,9 +33,9 @@ class SourceFile(Namespace):
         self.checker: Name | None = None  # The helper that checks the arguments.
         self.size_checkers: set[Name] = set()
 
-    def header(self, imported: Sequence[str]) -> list[str]:
-        """More lines for the module's docstring, given the packages that it imports."""
-        return []
+    def header(self, title: str, imported: Sequence[str]) -> list[str]:
+        """The module's docstring, given its first sentence and the packages that it imports."""
+        return [title]
 
     def render(self) -> Page:
         code = Page(self.options.locations)
@@ -52,8 +54,8 @@ class SourceFile(Namespace):
         page = Page()
         inner = re.findall(r"^ +(?:from|import) (\w+)", "\n".join(sources), re.M)
         packages = {source.module.split(".")[0] for source in spelled.values()}.union(inner)
-        header = self.header(sorted(packages - sys.stdlib_module_names))
-        page.write([Docstring([f"{self.function.name}, as written by unjax.", *header])])
+        title = f"{self.function.name}, as written by unjax."
+        page.write([Docstring(self.header(title, sorted(packages - sys.stdlib_module_names)))])
         page.lines += ["", *_import_lines(spelled), ""]
         # A helper that a decorator or a constant calls must be defined by then.
         early = _names_in(_top_level(code.lines)) & {self._aliases[name] for name in wanted}

@@ -72,6 +72,7 @@ class Module(SourceFile):
     checks_arguments = True
     traces_arguments = False  # Whether a decorator of the main function takes only arrays.
     reads_shapes = False  # Its sizes may be symbolic, and equal only if they are computed alike.
+    reads_devices = False  # A function makes new arrays where one of its arguments lies.
     x64 = False  # Whether 64-bit types are the default ones where it runs.
     marks_scopes = False  # With comments. Recovered functions and loops say the same better.
     main: Block  # What is being written: the prepared block, with its containers.
@@ -83,6 +84,10 @@ class Module(SourceFile):
     @abstractmethod
     def constant(self, constant: Const) -> Expr:
         """An array of exactly the constant's type. See `self.constants`."""
+
+    def constant_in(self, writer: "Writer", constant: Const) -> Expr:
+        """The same, for a target that makes it from what the function has at hand."""
+        return self.constant(constant)
 
     @abstractmethod
     def leaf_layouts(self, block: Block) -> list[str | Special]:
@@ -100,6 +105,10 @@ class Module(SourceFile):
     def embeds_weights(self) -> bool:
         """Whether the function's first parameter is a constant of the module, and no argument."""
         return self.function.weights is not None and self.options.weights is None
+
+    @property
+    def main_name(self) -> Name:
+        return Name(self.function.name)
 
     def as_own_arrays(self, tree: Expr) -> Expr:
         """A container of NumPy's arrays as one of this target's."""
@@ -146,6 +155,7 @@ class Frame:
     pending: dict[Var, list[Eqn]] = field(default_factory=dict)
     absorbed: list[Eqn] = field(default_factory=list)  # What the next statement computes.
     eqn: Eqn | None = None
+    outer: "Frame | None" = None  # That of the block around it, in the same function.
 
 
 class Writer:
@@ -201,7 +211,7 @@ class Writer:
     def value(self, atom: Atom) -> Expr:
         """An expression of exactly the atom's type. Use it once, or else take `variable`."""
         if isinstance(atom, Const):
-            return self.module.constant(atom)
+            return self.module.constant_in(self, atom)
         frame = self.frame
         if atom in frame.pending:
             frame.absorbed += frame.pending.pop(atom)
@@ -302,7 +312,7 @@ class Writer:
                 return self.block(block, args, finish)
         outer, section = self.frame, self._section
         self.frame = Frame(block, block.use_counts(), dict(zip(block.params, args, strict=True)))
-        self._section = ((), section[1])
+        self.frame.outer, self._section = outer, ((), section[1])
         try:
             self._equations(block.eqns)
             self.frame.eqn = None

@@ -70,7 +70,7 @@ def _file(
 def generated_code(loaded: Loaded, listed: Numbering, target: Target) -> dict[str, Any]:
     """Each line's coloured text and the numbers of its equations, or why there is no code."""
     try:
-        function = loaded.function(target.uses_jax)
+        function = loaded.function(target.keeps_rules)
         own = listed if function is loaded.function() else Numbering(function)
         output = target.generate(own.function, Options())
     except UnjaxError as error:

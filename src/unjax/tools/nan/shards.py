@@ -9,7 +9,7 @@ from unjax.errors import CannotExpress
 from unjax.ir import Eqn
 from unjax.ops.sharding import Spec
 from unjax.runtime.numpy import collective
-from unjax.runtime.numpy.shards import current_shard, run_threads
+from unjax.runtime.shards import current_shard, run_threads
 from unjax.tools.nan.marks import CLEAN, Marked, joined_trails
 
 T = TypeVar("T")

@@ -1,4 +1,4 @@
-"""Named axes in NumPy source: calls of the helpers in runtime/numpy/collective.py."""
+"""Named axes in eager code: calls of the helpers in the collective.py of its runtime."""
 
 from collections.abc import Iterator
 from functools import cache, partial
@@ -43,15 +43,13 @@ def axis_problems(body: Block) -> list[Problem]:
     return list(inside(body, frozenset(), None))
 
 
-def header(body: Block) -> list[str]:
-    """Tells how to run the shards as MPI ranks."""
+def header(body: Block, launcher: str) -> list[str]:
+    """Tells how to run the shards as ranks. The number of them follows the `launcher`."""
     counts = {eqn.attrs["mesh"].size for eqn in body.walk() if eqn.op == "shard_map"} - {1}
     if len(counts) != 1:
         return []
-    return [
-        f"Its {min(counts)} shards run in this process or, with mpi4py and under "
-        f"`mpiexec -n {min(counts)}`, one on each rank."
-    ]
+    (count,) = counts
+    return [f"Its {count} shards run in this process or, {launcher} {count}`, one on each rank."]
 
 
 def _shape_of(mesh: Mesh) -> Mesh:
