@@ -22,7 +22,23 @@ TARGETS = tuple(name for name, target in record.TARGETS.items() if target.can_ru
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
-every_target = pytest.mark.parametrize("target", TARGETS)
+NO_TORCH = "these need PyTorch; for its CPU build, see Testing in README.md"
+needs_torch = pytest.mark.skipif("torch" not in TARGETS, reason=NO_TORCH)
+
+
+def on_targets(*names):
+    """Runs a test on each of these. Without PyTorch, that case is skipped."""
+    marked = [pytest.param(x, marks=needs_torch) if x == "torch" else x for x in names]
+    return pytest.mark.parametrize("target", marked)
+
+
+def runnable(*names):
+    return [name for name in names if name in TARGETS]
+
+
+every_target = on_targets(*record.TARGETS)
+python_targets = on_targets("jax", "numpy", "torch")
+eager_targets = on_targets("numpy", "torch")
 
 _modules = itertools.count()
 
@@ -102,10 +118,7 @@ def saved_function(program, target="jax", **options):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "generated.py")
         program.save(path, target, **options)
-        module = import_file(path)
-        if hasattr(module, "frozen_model"):  # It would look for its weights on the first call.
-            module.frozen_model()
-        return getattr(module, program.name)
+        return getattr(import_file(path), program.name)
 
 
 def for_target(args, target):

@@ -22,10 +22,10 @@ from tests.support import (
     assert_same,
     every_target,
     import_file,
+    python_targets,
     saved_function,
 )
 
-python_targets = pytest.mark.parametrize("target", ["jax", "numpy"])
 Point = collections.namedtuple("Point", "x y")
 
 

@@ -17,7 +17,7 @@ import unjax
 from tests import programs
 from tests.calling.test_modules import KEY, X, net
 from tests.calling.test_state import accumulate, counter
-from tests.support import TARGETS, assert_same, every_target, import_file
+from tests.support import TARGETS, as_numpy, assert_same, every_target, import_file
 
 W = np.random.default_rng(0).normal(size=(4, 5000)).astype(np.float32)
 
@@ -59,7 +59,11 @@ def test_whole_programs_are_pickled(name):
 def test_a_compiled_function_keeps_modules_and_state(target):
     model = again(unjax.trace(lambda m, x, k: (m, m(x, k)), net(), X, KEY).compile(target))
     returned, y = model(net(1), X, KEY)
-    assert_same([y, returned(X, KEY)], [net(1)(X, KEY)] * 2)
+
+    def arrays(leaf):
+        return as_numpy(leaf) if hasattr(leaf, "shape") else leaf
+
+    assert_same([y, jax.tree.map(arrays, returned)(X, KEY)], [net(1)(X, KEY)] * 2)
     with pytest.raises(unjax.UnjaxError, match="inference is baked in"):
         model(eqx.nn.inference_mode(net()), X, KEY)
     ours, theirs = counter(), counter()

@@ -51,7 +51,7 @@ def test_jax_output_is_short_lint_free_and_repeatable():
         fn, args, program = traced(name)
         source = program.source()
         assert source == unjax.trace(fn, *args).source()
-        assert_lint_free(source, program.source("numpy"))
+        assert_lint_free(source, program.source("numpy"), program.source("torch"))
         assert "unjax" not in source.partition('"""\n')[2] and "._src" not in source
         statements += statement_count(source)
         equations += equation_count(jax.make_jaxpr(fn)(*args).jaxpr)

@@ -18,7 +18,14 @@ from safetensors.numpy import load_file, save_file
 
 import unjax
 from tests.calling.ways import import_nnx
-from tests.support import assert_lint_free, assert_same, every_target, import_file
+from tests.support import (
+    assert_lint_free,
+    assert_same,
+    every_target,
+    import_file,
+    on_targets,
+    python_targets,
+)
 from tests.targets.c.loading import Library
 
 pytestmark = pytest.mark.filterwarnings("error::unjax.UnjaxWarning")
@@ -221,7 +228,7 @@ def overlapping(header):
     return header | {"layers.0.b": header["layers.1.b"]}
 
 
-@every_target
+@on_targets("jax", "numpy", "c")
 def test_a_wrong_or_damaged_file_is_refused_and_changes_nothing(target, file):
     fn = functools.partial(forward, tree(1))
     function, stored, data = (
@@ -267,7 +274,7 @@ def test_any_name_and_any_dtype_of_the_format(target, file):
     assert_same(function(X), fn(X))
 
 
-@pytest.mark.parametrize("target", ["jax", "numpy"])
+@python_targets
 def test_wide_weights_stay_wide(target, file):
     with jax.enable_x64(True):
         w = jnp.asarray([0.1, 0.2, 0.3, 0.4])

@@ -15,6 +15,7 @@ from unjax.read.loaded import Loaded
 from unjax.read.weights import with_plain_keys
 from unjax.runtime.torch.weights import Weights
 from unjax.targets.record import Target, find_target
+from unjax.targets.torch.model import unused_prefixes
 from unjax.targets.torch.tensors import as_tensor
 
 
@@ -50,7 +51,7 @@ class CompiledModel(Weights):
             for x in weights.arrays
         )
         super().__init__(code.function.parameters[0].tree.build(tensors) if code.paths else {})
-        self._code, self.UNUSED = code, weights.unused
+        self._code, self.UNUSED_PREFIXES = code, unused_prefixes(weights)
         self.__name__, self.__signature__ = code.function.name, code.caller.signature
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:

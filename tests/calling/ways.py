@@ -3,9 +3,9 @@
 import pytest
 
 import unjax
-from tests.support import saved_function
+from tests.support import TARGETS, saved_function
 
-WAYS = ["jax", "numpy", "c", "saved jax", "saved numpy"]
+WAYS = [*TARGETS, *(f"saved {target}" for target in TARGETS if target != "c")]
 every_way = pytest.mark.parametrize("way", WAYS)
 when_saved = pytest.mark.parametrize("way", WAYS[3:])
 

@@ -21,11 +21,12 @@ def casts(x):
 
 def narrow(x):
     small, tiny = x.astype(jnp.bfloat16), x.astype(jnp.float8_e4m3fn)
-    return (
-        small * 0.1 + 1,
-        jnp.maximum(tiny, tiny[::-1]),
-        x.astype(jnp.int4) + np.array(1, jnp.int4),
-    )
+    return small * 0.1 + 1, jnp.maximum(tiny, tiny[::-1])
+
+
+def eight_bits(x):
+    names = ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")
+    return [x.astype(getattr(jnp, f"float8_{name}")) for name in names]
 
 
 def complex_numbers(z):
@@ -69,6 +70,10 @@ CASES = {
     "integer_literals": Case(integer_literals, (ints(1, -5), ints(1, 2**32 - 1, dtype=np.uint32))),
     "casts": Case(casts, (EDGES,)),
     "narrow": Case(narrow, (normal(5),)),
+    "eight_bits": Case(eight_bits, (np.append(EDGES, np.float32([447, 464, 466, 6e4, 7e4])),)),
+    "four_bits": Case(
+        lambda x: x.astype(jnp.int4) + np.array(1, jnp.int4), (normal(5),), ("jax", "numpy", "c")
+    ),
     "complex": Case(complex_numbers, (normal(3) + 1j * normal(3)[::-1],)),
     "complex_pairs": Case(complex_pairs, tuple(normal(2, 4) + 1j * normal(2, 4)[::-1, ::-1])),
     "masked": Case(masked, (SPOILED, MASK)),

@@ -9,7 +9,7 @@ import unjax
 from tests.cases.large_programs import small_program
 from tests.cases.symbolic_programs import exported, over_a_batch, symbolic_program
 from tests.harness.standalone import run_standalone_calls
-from tests.support import assert_same, saved_function
+from tests.support import assert_same, runnable, saved_function
 
 COUNT = int(os.environ.get("UNJAX_RANDOM_PROGRAMS", "16"))
 
@@ -17,7 +17,7 @@ COUNT = int(os.environ.get("UNJAX_RANDOM_PROGRAMS", "16"))
 def assert_agrees(fn, specs, calls, reference):
     program, expected = unjax.trace(fn, *specs), [reference(*args) for args in calls]
     assert_same(run_standalone_calls(program, calls), expected)
-    for target in ("numpy", "jax"):
+    for target in runnable("numpy", "jax", "torch"):
         function = saved_function(program, target)
         assert_same([function(*args) for args in calls], expected)
 

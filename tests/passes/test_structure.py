@@ -18,6 +18,7 @@ from tests.support import (
     assert_matches,
     assert_same,
     every_target,
+    python_targets,
     saved_function,
 )
 from unjax.passes.structure.periods import Stretch, periodic_stretches
@@ -25,8 +26,6 @@ from unjax.program import loaded_of
 from unjax.targets.record import find_target
 from unjax.tools.explain.numbering import Numbering
 from unjax.tools.explain.panes import generated_code
-
-python_targets = pytest.mark.parametrize("target", ["jax", "numpy"])
 
 
 def functions_of(source):

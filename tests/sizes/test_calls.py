@@ -13,9 +13,7 @@ import unjax
 from benchmarks.workloads import WORKLOADS
 from tests.cases.symbolic import CASES, specs
 from tests.harness.standalone import run_standalone
-from tests.support import assert_same, every_target, saved_function
-
-python_targets = pytest.mark.parametrize("target", ["jax", "numpy"])
+from tests.support import assert_same, every_target, python_targets, saved_function
 
 
 def traced(name):
@@ -47,7 +45,7 @@ def test_python_reads_as_it_was_written(name, phrases, target):
     "name, shapes, message",
     [
         ("products", [(2, 3), (4, 5)], r"y must have the shape \[k, n\], where k is axis 1 of x"),
-        ("products", [(0, 3), (3, 5)], r"x: expected .*32\[m,.\], got .*\[0,3\]"),
+        ("products", [(0, 3), (3, 5)], r"x: expected .*32\[m,.\], got .*\[0, ?3\]"),
         ("products", [(3,), (3, 5)], r"x: expected .*32\[m,k\], got .*\[3\]"),
         ("ranking", [(4, 2)], "must keep n >= 3, where n is axis 1 of x: got n=2"),
         ("derived_sizes", [(5,), (9,)], r"x must have the shape \[2 \* n\]"),

@@ -6,7 +6,14 @@ import pytest
 import unjax
 from tests.cases.symbolic import CASES
 from tests.harness.standalone import run_standalone_calls
-from tests.support import assert_lint_free, assert_same, every_target, for_target, saved_function
+from tests.support import (
+    assert_lint_free,
+    assert_same,
+    every_target,
+    for_target,
+    runnable,
+    saved_function,
+)
 from unjax.calling.samples import sample_leaves, sample_sizes
 from unjax.program import loaded_of
 from unjax.read.live.values import read_type
@@ -65,7 +72,9 @@ def test_printed_jaxpr_serves_every_size(name):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", unjax.UnjaxWarning)
         program = unjax.parse(str(closed), jax_version=jax.__version__)
-        functions = {target: saved_function(program, target) for target in ("jax", "numpy")}
+        functions = {
+            target: saved_function(program, target) for target in runnable("jax", "numpy", "torch")
+        }
     for args in calls_of(unjax.trace(case.fn, *case.specs())):
         for target, function in functions.items():
             got = function(*for_target([*closed.consts, *args], target))

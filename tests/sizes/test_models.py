@@ -10,7 +10,7 @@ import pytest
 import unjax
 from benchmarks.applications import APPLICATIONS
 from benchmarks.symbolic_sizes import SHAPES
-from tests.support import every_target, saved_function
+from tests.support import as_numpy, every_target, saved_function
 
 IS_FULL = bool(os.environ.get("UNJAX_ALL_SIZES"))
 SIZES = [(1, 1), (2, 7), (7, 2)] + [(1, 64), (64, 1), (2, 257), (257, 2), (7, 64)] * IS_FULL
@@ -41,7 +41,8 @@ def test_one_source_matches_jax_at_every_size(name, gradient, target):
     program, calls = model(name, gradient)
     function = saved_function(program, target)
     for args, expected in calls:
-        got, expected = jax.tree.leaves(function(*args)), jax.tree.leaves(expected)
+        got = list(map(as_numpy, jax.tree.leaves(function(*args))))
+        expected = jax.tree.leaves(expected)
         assert [(x.shape, x.dtype) for x in got] == [(x.shape, x.dtype) for x in expected]
         scale = max(np.abs(x).max() for x in expected)
         error = max(np.abs(x - y).max() for x, y in zip(got, expected))

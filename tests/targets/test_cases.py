@@ -28,7 +28,7 @@ def test_every_target_matches_jax(name):
     for target in set(TARGETS) - set(targets):
         with pytest.raises(unjax.UnsupportedPrimitiveError):
             program.source(target)
-    assert_lint_free(program.source("jax"), program.source("numpy"))
+    assert_lint_free(*(program.source(x) for x in targets if x != "c"))
 
 
 @pytest.mark.parametrize("name", CASES)

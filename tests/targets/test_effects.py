@@ -21,9 +21,15 @@ from tests.cases.transformed import (
     quietly_saved,
     transformed,
 )
-from tests.support import ROOT, assert_same, every_target, import_file, saved_function
+from tests.support import (
+    ROOT,
+    assert_same,
+    every_target,
+    import_file,
+    python_targets,
+    saved_function,
+)
 
-python_targets = pytest.mark.parametrize("target", ["jax", "numpy"])
 LIKE_X = jax.ShapeDtypeStruct(X.shape, X.dtype)
 Pair = collections.namedtuple("Pair", "left right")
 

@@ -11,9 +11,9 @@ from jax.experimental.pallas import tpu as pltpu
 import unjax
 from tests.cases.state import CASES, like
 from tests.cases.transformed import X, quietly_saved
-from tests.support import assert_same, every_target
+from tests.support import assert_same, every_target, on_targets
 
-without_jax = pytest.mark.parametrize("target", ["numpy", "c"])
+without_jax = on_targets("numpy", "c", "torch")
 
 
 @every_target
@@ -25,6 +25,7 @@ def test_reference_that_is_an_argument_is_written(target):
 
     generated = quietly_saved(fn, jax.new_ref(jnp.zeros(4)), X, target=target)
     ref = jax.new_ref(jnp.ones(4)) if target == "jax" else np.ones(4, np.float32)
+    ref = pytest.importorskip("torch").from_numpy(ref) if target == "torch" else ref
     assert_same(generated(ref, X), np.ones(4, np.float32))
     assert_same(ref[...], 1 + X)
 

@@ -26,7 +26,7 @@ def test_repeated_and_nearly_repeated_calls(seed):
     for target in TARGETS:
         assert_agrees(jax.tree.leaves(saved_function(program, target)(*args)), flat, args)
     assert_same(args, copies)
-    assert_lint_free(program.source("jax"), program.source("numpy"))
+    assert_lint_free(*map(program.source, ("jax", "numpy", "torch")))
 
 
 @pytest.mark.parametrize("seed", range(COUNT, COUNT + COUNT // 2))

@@ -10,7 +10,7 @@ import pytest
 import unjax
 from tests.cases.sharding import CASES, expected_of
 from tests.harness.hints import hints, jitted
-from tests.support import assert_same, is_inexact, lowers, saved_function
+from tests.support import assert_same, eager_targets, is_inexact, lowers, saved_function
 
 every_case = pytest.mark.parametrize("name", CASES)
 differentiable = pytest.mark.parametrize(
@@ -55,10 +55,11 @@ def test_jax_output_has_the_same_values_and_placement(name):
 
 
 @every_case
-def test_numpy_output_has_the_same_values(name):
+@eager_targets
+def test_eager_output_has_the_same_values(name, target):
     x = np.array(CASES[name].argument())
     x.flags.writeable = False
-    assert_same(saved_function(program_of(name), "numpy")(x), expected_of(name))
+    assert_same(saved_function(program_of(name), target)(x), expected_of(name))
 
 
 @cache

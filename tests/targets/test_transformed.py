@@ -9,7 +9,7 @@ import pytest
 import unjax
 from tests.cases import derivative, ecosystem, state
 from tests.cases.transformed import X, assert_transforms_alike, quietly_saved
-from tests.support import assert_same
+from tests.support import assert_same, eager_targets
 
 CASES = {**derivative.CASES, **state.CASES, **ecosystem.CASES}
 every_case = pytest.mark.parametrize("name", CASES)
@@ -26,8 +26,9 @@ def test_jax_output_transforms_as_the_original(name):
 
 
 @every_case
-def test_numpy_output_has_the_values(name):
-    assert_same(quietly_saved(CASES[name].fn, X, target="numpy")(X), values_of(name))
+@eager_targets
+def test_eager_output_has_the_values(name, target):
+    assert_same(quietly_saved(CASES[name].fn, X, target=target)(X), values_of(name))
 
 
 @pytest.mark.parametrize("cases", [derivative, state, ecosystem])

@@ -74,6 +74,13 @@ class Flattener:
         is_shifted = original.positions[: len(names)] != names[: len(original.positions)]
         # A call with this many arguments and no keywords needs no binding.
         self.plain_count = None if is_starred or is_shifted else len(names)
+        # Nor does one with positional arguments, `*rest` and perhaps `**options`.
+        kinds = [x.kind for x in function.parameters if x.kind != "positional"]
+        is_simple = kinds in (["*"], ["*", "**"]) and not is_shifted
+        self._star, self._has_options = (
+            len(names) - len(kinds) if is_simple else None,
+            "**" in kinds,
+        )
 
     def __call__(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         return self.leaves(self.bound(args, kwargs))
@@ -82,6 +89,8 @@ class Flattener:
         """A value for each parameter."""
         if not kwargs and len(args) == self.plain_count:
             return args
+        if not kwargs and self._star is not None and len(args) >= self._star:
+            return [*args[: self._star], tuple(args[self._star :]), *[{}] * self._has_options]
         try:
             args, kwargs = self._shorten(args, kwargs)
             bound = self.signature.bind(*args, **kwargs)

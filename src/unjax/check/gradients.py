@@ -1,4 +1,4 @@
-"""Compares the derivatives of two JAX functions, in each mode that the original allows."""
+"""Compares the derivatives of generated code with JAX's, in each mode that both have."""
 
 import functools
 from collections.abc import Sequence
@@ -11,28 +11,28 @@ import numpy as np
 from unjax.check.closeness import Array, difference, nudged
 from unjax.errors import UnjaxError
 from unjax.read.live.definitions import first_line
-from unjax.targets.record import Flat
+from unjax.targets.record import Flat, Target
 
 _NEIGHBOURS = 2
 
 
 def compare_gradients(
-    original: Flat, generated: Flat, args: Sequence[Any], tolerance: float
+    original: Flat, generated: Flat, target: Target, args: Sequence[Any], tolerance: float
 ) -> str | None:
     """Describes the first difference. The directions are random, and the same on every run."""
     positions = [at for at, x in enumerate(args) if _is_inexact(x)]
     point = [np.asarray(args[at]) for at in positions]
     if not point:
         return None
-    refusals = []
-    for mode, label in (
-        (_reverse, "the gradient for argument"),
-        (_forward, "the tangent of result"),
-    ):
+    refusals, modes = [], [(_reverse, "the gradient for argument")]
+    modes += [(_forward, "the tangent of result")] * target.uses_jax
+    for mode, label in modes:
         reference, output = (
             jax.jit(functools.partial(mode, _restricted(function, args, positions)))
             for function in (original, generated)
         )
+        if not target.uses_jax:
+            output = functools.partial(_by_autograd, generated, original, args, positions)
         try:
             expected = _arrays(reference(*point))
         except Exception as error:
@@ -46,7 +46,7 @@ def compare_gradients(
         for at, (x, y, *neighbours) in enumerate(zip(got, expected, *nearby, strict=True)):
             if detail := difference(x, y, tolerance, neighbours):
                 return f"in {label} {positions[at] if mode is _reverse else at}, {detail}."
-    if len(refusals) == 2:
+    if len(refusals) == len(modes):
         raise UnjaxError(f"JAX cannot differentiate the original: {refusals[0]}")
     return None
 
@@ -79,6 +79,20 @@ def _directions(like: Any) -> Any:
 def _reverse(function: Flat, *point: Any) -> Any:
     results, pullback = jax.vjp(function, *point)
     return pullback(_directions(results))
+
+
+def _by_autograd(
+    generated: Flat, original: Flat, args: Sequence[Any], positions: Sequence[int], *point: Any
+) -> Any:
+    from unjax.targets.torch.tensors import gradients_of
+
+    results = jax.eval_shape(_restricted(original, args, positions), *point)
+    directions = [None if x is None else np.asarray(x) for x in _directions(results)]
+    return gradients_of(generated, list(map(_plain, args)), positions, directions)
+
+
+def _plain(x: Any) -> Any:
+    return np.array(x[...]) if isinstance(x, jax.Ref) else x
 
 
 def _forward(function: Flat, *point: Any) -> Any:

@@ -103,7 +103,7 @@ def run(input: Input, target: str, output: Path | None) -> None:
 @click.command()
 @takes_program
 @_target_option
-@click.option("--gradients", is_flag=True, help="Compare derivatives too (jax target).")
+@click.option("--gradients", is_flag=True, help="Compare derivatives too (jax, torch).")
 def check(input: Input, target: str, gradients: bool) -> None:
     """Runs the generated source beside the original; for a text, beside another target."""
     tries_sizes = input.given is None and loaded_of(input.program).function().named_sizes()
@@ -123,5 +123,6 @@ def bench(input: Input, targets: Sequence[str]) -> None:
     """Times the generated source beside `jax.jit` of the original."""
     from unjax.tools.bench import bench as measure
 
+    available = [name for name, target in TARGETS.items() if target.can_run]
     with running(input.program.name):
-        click.echo(measure(input.program, input.args, targets or list(TARGETS)))
+        click.echo(measure(input.program, input.args, targets or available))

@@ -60,12 +60,10 @@ TANGENTS: dict[str, list[Tangent]] = {
     "igammac": _incomplete_gamma(-1),
     "regularized_incomplete_beta": [Tangent(2, _incomplete_beta)],
     "random_gamma": [Tangent(1, _gamma_sample)],
-    "reduce_precision": [
-        Tangent(0, lambda _, dot, **attrs: emit("reduce_precision", dot, **attrs))
-    ],
-    "ldexp": [Tangent(0, lambda _, shift, dot: emit("ldexp", dot, shift))],
     "frexp": [Tangent(0, _fraction)],
     "sinpi": [Tangent(0, partial(_of_half_turns, "cospi", 1))],
     "cospi": [Tangent(0, partial(_of_half_turns, "sinpi", -1))],
     "tanpi": [Tangent(0, lambda x, dot: dot * (math.pi / emit("cospi", x) ** 2))],
 }
+# Each is linear in its first operand, and its own transpose.
+SELF_ADJOINT = ("reduce_precision", "ldexp")

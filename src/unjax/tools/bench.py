@@ -101,6 +101,10 @@ def _arguments(program: Program, target: Target, leaves: Sequence[Any]) -> list[
     values = [
         x if t.dtype.kind == "k" else np.asarray(x, t.dtype.numpy) for x, t in zip(values, types)
     ]
+    if target.library == "torch":
+        from unjax.targets.torch.tensors import as_tensor
+
+        return [as_tensor(np.array(x)) for x in values]
     if not target.uses_jax:
         return values
     import jax

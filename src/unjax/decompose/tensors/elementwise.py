@@ -82,6 +82,12 @@ def _running(op: str, x: Value, *, axis: int, reverse: bool) -> Value:
     return results[1].moveaxis(0, axis)
 
 
+def _complex_atan2(y: Value, x: Value) -> Value | None:
+    if x.dtype.kind != "c":
+        return None
+    return -1j * xp.log((x + 1j * y) / xp.sqrt(x * x + y * y))
+
+
 def _convert(x: Value, *, new_dtype: DType, **_: Any) -> Value | None:
     if new_dtype is dtypes.FLOAT0:
         return constant(False, new_dtype)
@@ -103,6 +109,7 @@ DECOMPOSITIONS = formulas(
         "clamp": lambda low, x, high: xp.minimum(xp.maximum(low, x), high),
         **{name: partial(_reduction, op) for name, (op, _) in REDUCTIONS.items()},
         **{f"cum{op}": partial(_running, op) for op in ("max", "min")},
+        "atan2": _complex_atan2,
         "convert_element_type": _convert,
     }
 )

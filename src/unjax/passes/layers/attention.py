@@ -91,11 +91,13 @@ def _attention(
     step = 1 if queries[0] in terms[0] else -1
     if list(map(sorted, terms[::step])) != list(map(sorted, wanted)):
         return None
-    operands = []
+    operands, builder = [], matcher.builder
+    mixed_at, builder.origin = builder.origin, product.origin
     for x, term, order in zip(product.inputs[::step], terms[::step], wanted):
         x, factor = _unscaled(matcher, x)
         scale *= factor
         operands.append(transposed(matcher, x, [term.index(label) for label in order]))
+    builder.origin = mixed_at
     operands.append(
         transposed(matcher, value, list(map(mixing.rhs.index, (*batch, keys, *widths))))
     )

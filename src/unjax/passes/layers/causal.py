@@ -96,7 +96,7 @@ def _derived(eqn: Eqn, given: Facts) -> Fact | None:
 
 
 _SLICE = ("start_indices", "limit_indices", "strides")
-_POINTWISE = ("convert_element_type", "not", "and", "mul", "eq", "ne", *_COMPARISONS)
+_POINTWISE = ("convert_element_type", "not", "and", "mul", "eq", "ne", "select_n", *_COMPARISONS)
 
 
 def _pointwise(eqn: Eqn, given: Facts) -> Fact | None:
@@ -109,6 +109,9 @@ def _pointwise(eqn: Eqn, given: Facts) -> Fact | None:
         return other if other and other.kind != "ramp" else None
     if first is None or first.kind == "ramp":
         return None
+    if op == "select_n":
+        is_same = len(given) == 3 and is_number(eqn.inputs[1], 0) and given[2] == _ONES
+        return first if is_same else None
     is_test = op in ("eq", "ne", "gt") and is_number(eqn.inputs[1], 0)
     if op == "convert_element_type" or (is_test and op != "eq"):
         return first

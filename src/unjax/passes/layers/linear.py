@@ -33,6 +33,7 @@ def _linear(matcher: Matcher, total: Atom, bias: Atom) -> Atom | None:
         return None
     if (vector := along(matcher, bias, result, [result.ndim - 1])) is None:
         return None
+    matcher.builder.origin = product.origin
     rows = transposed(matcher, weight, (1 - inputs, inputs))
     return matcher.builder.emit("linear", x, rows, vector, type=result)
 
@@ -50,6 +51,7 @@ def _convolution(matcher: Matcher, total: Atom, bias: Atom) -> Atom | None:
         return None
     if (vector := along(matcher, bias, total.type, [order.index(1)])) is None:
         return None
+    matcher.builder.origin = layer.origin
     result = matcher.builder.emit(layer.op, *layer.inputs, vector, **layer.attrs)
     return transposed(matcher, result, order)
 

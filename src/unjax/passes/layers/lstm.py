@@ -8,7 +8,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 from unjax.decompose import arrays as xp
-from unjax.decompose.value import Value, building, emit_all
+from unjax.decompose.value import Value, building, current_scope, emit_all
 from unjax.ir import Atom, Block, Const, Eqn, Var, dtypes
 from unjax.ir.sizes import is_fixed, may_be_empty
 from unjax.ops.builder import Builder
@@ -107,8 +107,7 @@ class _Cell:
         """What it is the sum of. Its features lie along `axis`."""
         shape = atom.type.shape
         if isinstance(atom, Const) or atom in self._outer:
-            _require(not shape or atom.type.size == shape[axis] > 1)
-            return [_Term(None, self._outer.get(atom, atom))]
+            return [_Term(None, self._bias(self._outer.get(atom, atom), axis))]
         eqn = self._producers.get(atom)
         _require(eqn and len(shape) == self._h.type.ndim)
         assert eqn is not None
@@ -121,6 +120,15 @@ class _Cell:
             return self._products(eqn, axis)
         start = _start_of(eqn, atom, axis)
         return [x._replace(columns=x.columns + start) for x in self._terms(eqn.inputs[0], axis)]
+
+    def _bias(self, atom: Atom, axis: int) -> Atom:
+        """A scalar, or an array with one number for each feature."""
+        spread = current_scope().builder.producer(atom, "broadcast_in_dim")
+        axes = spread.attrs["broadcast_dimensions"] if spread else ()
+        if spread and (axis in axes or not axes):
+            return self._bias(spread.inputs[0], axes.index(axis) if axes else 0)
+        _require(not atom.type.shape or atom.type.size == atom.type.shape[axis] > 1)
+        return atom
 
     def _products(self, eqn: Eqn, axis: int) -> list[_Term]:
         side = int(not (isinstance(eqn.inputs[0], Const) or eqn.inputs[0] in self._outer))

@@ -24,8 +24,9 @@ def checked(x: Any, expected: str, path: str) -> Tensor:
     shape = [int(size) if size.isdigit() else n for size, n in zip(sizes, [*x.shape, *sizes])]
     # Only for: sizes
     shape = [size if size.isidentifier() and n == 0 else n for size, n in zip(sizes, shape)]
-    if list(x.shape) != shape or not torch.can_cast(x.dtype, dtype):
-        raise TypeError(f"{path}: expected {expected}, got {str(x.dtype)[6:]}{list(x.shape)}")
+    old, new = ([k in str(t) for k in ("bool", "int", "float", "complex")] for t in (x.dtype, name))
+    if list(x.shape) != shape or old < new:
+        raise TypeError(f"{path}: expected {expected}, got {x.dtype}{list(x.shape)}")
     # Only for: integers
     may_wrap = "int" in name and x.dtype != dtype and not torch.compiler.is_compiling()
     # Only for: integers

@@ -81,6 +81,7 @@ def custom_jvp(function: Rule, count: int, rules: Mapping[Positions, Rule], skip
 
         def backward(args: Any, results: Any, residuals: Any, gradients: Any) -> Any:
             case = closest_case(rules, needed, skip)
+            args = args if torch.is_grad_enabled() else [x.detach() for x in args]
             linear = functools.partial(rules[case], *args)
             found = dict(zip(case, pulled_back(linear, [args[at] for at in case], gradients)))
             return [found.get(at) for at in range(len(args))]

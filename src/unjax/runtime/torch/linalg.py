@@ -73,11 +73,3 @@ def lu(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     factors, pivots, _ = torch.linalg.lu_factor_ex(a)
     swaps = torch.lu_unpack(factors.detach(), pivots, unpack_data=False)[0]
     return factors, pivots - 1, swaps.real.argmax(dim=-2).int()
-
-
-def lstm(xs: Tensor, h: Tensor, c: Tensor, w_x: Tensor, w_h: Tensor, bias: Tensor) -> Any:
-    """What nn.LSTM runs. Gives every h, and the last h and c."""
-    weights = [w_x.T.contiguous(), w_h.T.contiguous(), bias.contiguous(), torch.zeros_like(bias)]
-    state, trains = (h[None].contiguous(), c[None].contiguous()), torch.is_grad_enabled()
-    every, h, c = torch.lstm(xs, state, weights, True, 1, 0.0, trains, False, False)
-    return every, h[0], c[0]

@@ -1,7 +1,6 @@
 """Holds the weights of a generated model."""
 
 import copy
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -29,6 +28,11 @@ class Weights(nn.Module):
                 continue
             setattr(self, str(key), Weights(part) if isinstance(part, dict) else part)
 
+    # Only for: reserved names
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The mode is set on every module, also on one with a weight that is called `training`."""
+        (object if name == "training" else nn.Module).__setattr__(self, name, value)
+
     def tree(self) -> dict[Any, Any]:
         parts = {key: getattr(self, str(key)) for key in self.layout_keys}
         # Only for: reserved names
@@ -37,14 +41,11 @@ class Weights(nn.Module):
         parts = {key: own.get(str(key), x) for key, x in parts.items()}
         return {key: Weights.tree(x) if isinstance(x, Weights) else x for key, x in parts.items()}
 
-    def load_weights(self, path: Any) -> Any:
+    def load_weights(self, path: Any) -> None:
+        state, own = load_file(path), self.state_dict()
         # Only for: unused weights
-        if unused := getattr(self, "UNUSED", ()):
-            return self.load_state_dict(without_unused(load_file(path), unused))
-        return self.load_state_dict(load_file(path))
-
-
-def without_unused(state: dict[str, Any], unused: Sequence[str]) -> dict[str, Any]:
-    """A checkpoint may have parts that the function never reads."""
-    ignored = tuple(f"{name}." for name in unused)
-    return {name: x for name, x in state.items() if not f"{name}.".startswith(ignored)}
+        state = {x: state[x] for x in state if not f"{x}.".startswith(self.UNUSED_PREFIXES)}
+        for name in sorted(state.keys() | own.keys()):
+            if name not in state or name not in own or state[name].shape != own[name].shape:
+                raise ValueError(f"cannot load {path}: it and the model differ in {name}")
+        self.load_state_dict(state)

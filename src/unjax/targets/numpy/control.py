@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from unjax.evaluate.rules.shape import shape_term
-from unjax.ir import DType, Eqn, Var
+from unjax.ir import Eqn, Var
 from unjax.ops.control import branch_on_cpu
 from unjax.source.expr import Expr
 from unjax.source.statements import assign
@@ -14,8 +14,8 @@ from unjax.targets.python.writer import Rule, Writer
 class _Preallocated(control.Stacking):
     needs_position = True
 
-    def counts(self, writer: Writer, bounds: Sequence[int], dtype: DType) -> Expr:
-        return writer.call("np.arange", *bounds, dtype=dtype)
+    def counts(self, writer: Writer, bounds: Sequence[int], counter: Var) -> Expr:
+        return writer.call("np.arange", *bounds, dtype=counter.type.dtype)
 
     def start(self, writer: Writer, output: Var) -> Expr:
         return writer.call("np.empty", shape_term(output.type.storage_shape), output.type.dtype)

@@ -94,4 +94,9 @@ class NumpyModule(Module):
         others = [_PACKAGES.get(name, name) for name in imported if name not in ("numpy", "mpi4py")]
         needs = ", ".join([_PACKAGES["numpy"], *others[:-1]])
         line = f"Needs {needs} and {others[-1]}." if others else f"Needs only {needs}."
-        return [title, "", line, *shards.header(self.function.body, "with mpi4py and under `mpiexec -n")]
+        return [
+            title,
+            "",
+            line,
+            *shards.header(self.function.body, "with mpi4py and under `mpiexec -n"),
+        ]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from unjax.analysis.counters import loop_counters
-from unjax.ir import Atom, Block, Const, DType, Eqn, Var, dtypes
+from unjax.ir import Atom, Block, Const, Eqn, Var, dtypes
 from unjax.ir.sizes import at_most
 from unjax.ops.control import branch_on_cpu, split_at
 from unjax.source.expr import TRUE, UNUSED, Binary, Constant, Expr, Name, packed, tuple_of, unary
@@ -23,7 +23,7 @@ class Stacking(ABC):
     needs_position = False
 
     @abstractmethod
-    def counts(self, writer: Writer, bounds: Sequence[int], dtype: DType) -> Expr: ...
+    def counts(self, writer: Writer, bounds: Sequence[int], counter: Var) -> Expr: ...
 
     @abstractmethod
     def start(self, writer: Writer, output: Var) -> Expr: ...
@@ -121,7 +121,7 @@ def _count(
     assert isinstance(start, Const)
     first = int(start.value)
     bounds = [first, first + length] if first else [length]
-    values = stacking.counts(writer, bounds, param.type.dtype)
+    values = stacking.counts(writer, bounds, param)
     return steps.over(param.name or "i", values, in_order=True)
 
 

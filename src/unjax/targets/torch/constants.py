@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from unjax.files import weights_bytes
@@ -14,6 +15,14 @@ from unjax.targets.python.constants import MOST_NUMBERS, Constants
 
 class TorchConstants(Constants):
     suffix = ".constants.safetensors"
+
+    def number(self, constant: Const) -> Expr | None:
+        """In its fewest digits the largest float is a little more, which PyTorch refuses."""
+        value, dtype = constant.value, constant.type.dtype
+        if dtype.kind == "f" and not value.ndim and abs(value) == ml_dtypes.finfo(dtype.numpy).max:
+            limits = self._module.lib("torch.finfo")(self._storage(dtype))
+            return limits.attr("max" if value > 0 else "min")
+        return super().number(constant)
 
     def _spelled(self, constant: Const) -> Expr | None:
         module, dtype = self._module, self._storage(constant.type.dtype)

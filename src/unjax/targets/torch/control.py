@@ -2,20 +2,26 @@
 
 from collections.abc import Sequence
 
-from unjax.ir import DType, Eqn, Var
+from unjax.ir import Block, Eqn, Var
 from unjax.ir.sizes import may_be_empty
 from unjax.source.expr import Conditional, Constant, Expr, Slice, list_of
 from unjax.source.statements import assign, evaluate
 from unjax.targets.python import control, effect, shards
 from unjax.targets.python.collective import collective_call
 from unjax.targets.python.writer import Rule, Writer
-from unjax.targets.torch.making import device, made
+from unjax.targets.torch.indexing import is_plain_index
+from unjax.targets.torch.making import device, made, plain_counters
 
 
 class _Listed(control.Stacking):
     """Autograd would copy a whole array for each row that is assigned to it."""
 
-    def counts(self, writer: Writer, bounds: Sequence[int], dtype: DType) -> Expr:
+    def counts(self, writer: Writer, bounds: Sequence[int], counter: Var) -> Expr:
+        assert writer.frame.eqn is not None
+        dtype = counter.type.dtype
+        if _only_indexes(counter, writer.frame.eqn.attrs["body"]):
+            plain_counters(writer).add(counter)
+            return writer.call("range", *bounds)
         if dtype.kind == "i":
             return made(writer, "arange", *bounds, dtype=dtype)
         return writer.call(
@@ -36,6 +42,13 @@ class _Listed(control.Stacking):
         return Conditional(
             stack, stacked, made(writer, "zeros", *output.type.shape, dtype=output.type.dtype)
         )
+
+
+def _only_indexes(counter: Var, body: Block) -> bool:
+    """Whether a Python integer will do for it. Its one other use is to count."""
+    users = [eqn for eqn in body.eqns if counter in eqn.inputs]
+    indexing = [x for x in users if is_plain_index(x, counter)]
+    return len(users) == len(indexing) + 1 and counter not in body.results
 
 
 def _callback(writer: Writer, eqn: Eqn) -> Expr:

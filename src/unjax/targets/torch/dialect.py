@@ -117,7 +117,7 @@ class TorchModule(Module):
     def header(self, title: str, imported: Sequence[str]) -> list[str]:
         others = [name for name in imported if name != "torch"]
         line = f"Needs only PyTorch{''.join(f' and {name}' for name in others)}."
-        launcher = "in a process group such as that of `torchrun --nproc-per-node"
+        launcher = "in a process group, as under `torchrun --nproc_per_node"
         notes = shards.header(self.function.body, launcher)
         return [f"{title} {line}", *[""] * bool(notes), *notes]
 

@@ -7,12 +7,12 @@ from unjax.decompose.tensors.indexing import is_leading
 from unjax.evaluate.terms import unless
 from unjax.ir import Atom, Const, Eqn, Var, dtypes
 from unjax.ops.idioms import Span
-from unjax.source.expr import ELLIPSIS, Constant, Expr, Name, unary
+from unjax.source.expr import ELLIPSIS, NONE, Constant, Expr, Name, unary
 from unjax.source.statements import assign, update
 from unjax.targets.python.spelling import key_items, subscript
 from unjax.targets.python.writer import Rule, Writer
 from unjax.targets.torch.facts import has_gradient
-from unjax.targets.torch.making import number, tensor_or_number
+from unjax.targets.torch.making import number, plain_counters, tensor_or_number
 from unjax.targets.torch.reduce import combiner
 
 _IN_PLACE = {"set": "", "add": "+", "sub": "-"}
@@ -22,7 +22,33 @@ _REDUCTIONS = {"mul": "prod", "min": "amin", "max": "amax"}
 def _position(writer: Writer, index: Atom) -> Expr:
     """PyTorch takes uint8 for a mask, and refuses the other small types."""
     value = writer.value(index)
-    return value if index.type.dtype in (dtypes.I32, dtypes.I64) else value.attr("long")()
+    is_usual = index.type.dtype in (dtypes.I32, dtypes.I64) or index in plain_counters(writer)
+    return value if is_usual else value.attr("long")()
+
+
+def is_plain_index(eqn: Eqn, scalar: Var) -> bool:
+    """Whether the equation has it only as an index, in a plain subscript."""
+    if eqn.op not in ("index", "index_update") or not eqn.attrs["in_bounds"]:
+        return False
+    is_subscript = eqn.op == "index" or _is_assignment(eqn)
+    has_arrays = any(x.type.shape for x in _indices(eqn))
+    return (
+        is_subscript and not has_arrays and eqn.inputs.count(scalar) == _indices(eqn).count(scalar)
+    )
+
+
+def _spare_axis(writer: Writer, eqn: Eqn) -> int | None:
+    """Where `x[key]` has an axis too many, if scalars are all that index it.
+
+    Each is given an axis. PyTorch would otherwise read its value, which cannot be compiled.
+    """
+    indices, plain = iter(_indices(eqn)), plain_counters(writer)
+    key = [x if x is not None else 0 if next(indices) in plain else None for x in eqn.attrs["key"]]
+    left = [entry for entry in key if entry is None or isinstance(entry, Span)]
+    picks = [axis for axis, entry in enumerate(left) if entry is None]
+    if not picks or any(x.type.shape for x in _indices(eqn)):
+        return None
+    return picks[0] if picks[-1] - picks[0] == len(picks) - 1 else 0
 
 
 def _indices(eqn: Eqn) -> Sequence[Atom]:
@@ -31,6 +57,10 @@ def _indices(eqn: Eqn) -> Sequence[Atom]:
 
 def _positions(writer: Writer, eqn: Eqn, clamp: bool) -> list[Expr]:
     attrs, positions = eqn.attrs, [_position(writer, x) for x in _indices(eqn)]
+    positions = [
+        x if index.type.shape or index in plain_counters(writer) else x.index(NONE)
+        for x, index in zip(positions, _indices(eqn))
+    ]
     if not clamp or attrs["in_bounds"]:
         return positions
     sizes = [size for entry, size in zip(attrs["key"], eqn.inputs[0].type.shape) if entry is None]
@@ -59,11 +89,18 @@ def _is_only_clamped(eqn: Eqn) -> bool:
 def _has_numpys_order(eqn: Eqn) -> bool:
     """PyTorch applies integers first, so they do not keep two arrays of indices apart."""
     picks = [axis for axis, entry in enumerate(eqn.attrs["key"]) if not isinstance(entry, Span)]
-    arrays = sum(bool(x.type.shape) for x in _indices(eqn))
-    return arrays in (0, len(picks)) or picks[-1] - picks[0] == len(picks) - 1
+    has_arrays = any(x.type.shape for x in _indices(eqn))
+    return (
+        not has_arrays or len(_indices(eqn)) == len(picks) or picks[-1] - picks[0] == len(picks) - 1
+    )
 
 
 def _index(writer: Writer, eqn: Eqn) -> Expr:
+    picked, spare = _picked(writer, eqn), _spare_axis(writer, eqn)
+    return picked if spare is None else writer.call(picked.attr("squeeze"), spare)
+
+
+def _picked(writer: Writer, eqn: Eqn) -> Expr:
     attrs, x = eqn.attrs, writer.value(eqn.inputs[0])
     fills = attrs["mode"] == "fill"
     if _is_only_clamped(eqn) or not (fills or has_gradient(writer, eqn)):
@@ -106,6 +143,8 @@ def _index_update(writer: Writer, eqn: Eqn) -> Expr:
     if _is_assignment(eqn):
         copy = _own_copy(writer, eqn)
         place, value = _item(writer, eqn, copy), tensor_or_number(writer, eqn.inputs[1])
+        if eqn.inputs[1].type.shape and (spare := _spare_axis(writer, eqn)):
+            value = writer.call(value.attr("unsqueeze"), spare)
         symbol = _IN_PLACE[combine]
         writer.add(update(place, symbol, value) if symbol else assign(place, value))
         return copy

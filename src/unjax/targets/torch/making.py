@@ -12,6 +12,12 @@ from unjax.targets.python.writer import Frame, Writer
 
 _MOST_SEARCHED = 200
 _MOST_INLINE_NUMBERS = 6
+_NEAR_THE_LARGEST = 3.38e38
+
+
+def plain_counters(writer: Writer) -> set[Atom]:
+    """The counters of loops that are Python integers."""
+    return writer.module.once("plain counters", set[Atom])
 
 
 def _variables(writer: Writer) -> Iterator[tuple[Var, Expr]]:
@@ -22,6 +28,7 @@ def _variables(writer: Writer) -> Iterator[tuple[Var, Expr]]:
         for var in (*operands, *islice(frame.values, _MOST_SEARCHED)):
             expr = frame.values.get(var) if type(var) is Var else None
             is_ready = type(expr) in (Name, Element) and var not in frame.pending
+            is_ready = is_ready and var not in plain_counters(writer)
             if expr and is_ready and expr.text != UNUSED.text and isinstance(var, Var):
                 yield var, expr
         frame = frame.outer
@@ -86,7 +93,8 @@ def number(writer: Writer, atom: Atom) -> Expr | None:
         return None
     if (dtype.kind == "u" and dtype.bits > 8) or (dtype.kind == "f" and dtype.bits < 16):
         return None
-    if dtype.kind == "f" and dtype.bits == 16:  # PyTorch would not round it to 16 bits.
+    if dtype.kind == "f" and dtype.bits == 16 and abs(float(atom.value)) < _NEAR_THE_LARGEST:
+        # PyTorch would not round it to 16 bits.
         return literals.number(float(atom.value), dtypes.F32, writer.module.special)
     return writer.module.constants.number(atom)
 

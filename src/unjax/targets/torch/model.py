@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from unjax.errors import UnjaxError
-from unjax.ir import Const, dtypes
+from unjax.ir import Const, Weights, dtypes
 from unjax.source.expr import Binary, Constant, Expr, Name, dict_of, starred
-from unjax.source.link import Import
 from unjax.source.names import Namer, parameter_names
 from unjax.source.statements import (
     ClassDef,
@@ -27,7 +26,7 @@ _ATTRIBUTES = (
     "double dump_patches eval extra_repr float forward get_buffer get_extra_state get_parameter",
     "get_submodule half ipu layout_keys load_state_dict load_weights modules mtia parameters",
     "requires_grad_ set_extra_state set_submodule share_memory state_dict to to_empty train",
-    "training tree type xpu zero_grad UNUSED",
+    "training tree type xpu zero_grad UNUSED_PREFIXES",
 )
 _RESERVED = frozenset(" ".join(_ATTRIBUTES).split())
 _RESERVED_STARTS = ("_", "named_", "register_")
@@ -35,6 +34,11 @@ _RESERVED_STARTS = ("_", "named_", "register_")
 
 def is_reserved(key: object) -> bool:
     return key in _RESERVED or str(key).startswith(_RESERVED_STARTS)
+
+
+def unused_prefixes(weights: Weights) -> tuple[str, ...]:
+    """Those of the names in a checkpoint that the function never reads."""
+    return tuple(f"{name}." for name in weights.unused)
 
 
 def publish_model(module: Module) -> None:
@@ -55,12 +59,7 @@ def publish_model(module: Module) -> None:
     )
     module.epilogue.append(ClassDef(MODEL, module.helper("Weights"), members))
     accept_original_call(module, MODEL.attr("forward"), me.text)
-    frozen = module.global_name("frozen_model")
-    made = returning(MODEL().attr("requires_grad_")(Constant(False)))
-    module.epilogue += [
-        FunctionDef(frozen, [], [made], [module.imported(Import("functools", "cache"))]),
-        _forwarding(module, name, frozen(), [], [], function.original.differs),
-    ]
+    module.epilogue.append(assign(name, MODEL().attr("requires_grad_")(Constant(False))))
 
 
 def _forwarding(
@@ -76,7 +75,7 @@ def _forwarding(
     names, skipped = list(map(Name, parameter_names(function))), function.weights is not None
     params = signature_of(module, names)[skipped:]
     args = list(map(passed_on, function.parameters, names, names))[skipped:]
-    hides = any(x.text == callee.text.rstrip("()") for x in names)
+    hides = any(x.text == callee.text for x in names)
     if takes_any or hides:
         params = args = [starred(Name("args")), starred(Name("kwargs"), double=True)]
     return FunctionDef(name, [*leading, *params], [returning(callee(*given, *args))])
@@ -99,7 +98,7 @@ def _loading(module: Module, me: Name) -> Iterator[Statement]:
         )
     if weights.unused:
         module.features.add("unused weights")
-        yield assign(Name("UNUSED"), module.literal(weights.unused))
+        yield assign(Name("UNUSED_PREFIXES"), module.literal(unused_prefixes(weights)))
     start = module.lib("super")().attr("__init__")(layout)
     yield FunctionDef(Name("__init__"), [me], [evaluate(start), evaluate(load)])
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from unjax.errors import ArgumentError
 from unjax.ir import Function, Type, dtypes
 from unjax.runtime.torch.arguments import checked
-from unjax.targets.arguments import as_array, long_form, refusing
+from unjax.targets.arguments import as_array, for_numpy, long_form, refusing
 
 _checked = refusing(checked)
 
@@ -37,6 +37,18 @@ def taking_any_arrays(function: Function, flat: Callable[..., Any]) -> Callable[
     return call
 
 
+def gradients_of(
+    flat: Callable[..., Any], args: Sequence[Any], positions: Sequence[int], directions: Any
+) -> list[Any]:
+    """What `jax.vjp` would pull these directions back to. That of an integer result is None."""
+    tensors = {at: as_tensor(np.array(args[at])).requires_grad_() for at in positions}
+    results = flat(*(tensors.get(at, x) for at, x in enumerate(args)))
+    pairs = [(x, y) for x, y in zip(results, directions) if y is not None and x.requires_grad]
+    torch.autograd.backward([x for x, _ in pairs], [as_tensor(y.conj()) for _, y in pairs])
+    found = (torch.zeros_like(x) if x.grad is None else x.grad for x in tensors.values())
+    return [for_numpy(x.conj()) for x in found]
+
+
 def _argument(value: Any, type: Type, expected: str, path: str, device: Any) -> Any:
     if torch.is_tensor(value):
         tensor = _checked(value, expected, path)
@@ -45,5 +57,5 @@ def _argument(value: Any, type: Type, expected: str, path: str, device: Any) -> 
         return tensor
     array = as_array(value, type, path)
     if type.ref:
-        return torch.from_numpy(array) if array.dtype.kind != "V" else as_tensor(array)
+        return torch.from_numpy(array) if type.dtype.is_native else as_tensor(array)
     return as_tensor(np.array(array)).to(device)  # A result may be a view of it.
