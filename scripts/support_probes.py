@@ -129,9 +129,13 @@ def factorisations(x):
 
 
 @traced
+def eigenvalues(x):
+    return jnp.linalg.eigvals(x).sum()
+
+
+@traced
 def nonsymmetric_factorisations(x):
-    values = jnp.linalg.eigvals(x).sum(), jnp.trace(linalg.schur(x)[0])
-    return values, linalg.hessenberg(x), linalg.tridiagonal(x)[1:]
+    return jnp.trace(linalg.schur(x)[0]), linalg.hessenberg(x), linalg.tridiagonal(x)[1:]
 
 
 @traced

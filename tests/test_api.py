@@ -17,6 +17,7 @@ from jax.extend.core import Primitive
 import unjax
 from tests.cases import normal
 from tests.support import (
+    as_numpy,
     assert_lint_free,
     assert_matches,
     assert_same,
@@ -139,11 +140,12 @@ def test_constants_keep_their_bits(dtype, target, tmp_path):
     program = unjax.trace(lambda: [jnp.asarray(table) for table in tables])
     (tmp_path / "text.py").write_text(program.source(target))
     program.save(tmp_path / "saved.py", target)
-    assert sorted(os.listdir(tmp_path)) == ["saved.npz", "saved.py", "text.py"]
+    data = "saved.safetensors" if target == "torch" else "saved.npz"
+    assert set(os.listdir(tmp_path)) == {data, "saved.py", "text.py"}
     for function in [program.compile(target)] + [
         getattr(import_file(tmp_path / file), program.name) for file in ("text.py", "saved.py")
     ]:
-        assert [np.asarray(x).tobytes() for x in function()] == [x.tobytes() for x in tables]
+        assert [as_numpy(x).tobytes() for x in function()] == [x.tobytes() for x in tables]
 
 
 def test_source_says_when_it_leaves_constants_out():

@@ -55,7 +55,7 @@ class CompiledModel(Weights):
         self.__name__, self.__signature__ = code.function.name, code.caller.signature
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
-        code, tree = self._code, Weights.tree(self)
+        code, tree = self._code, self.tree()
         weights = [_part(tree, path) for path in code.paths]
 
         def flat(*leaves: Any) -> Sequence[Any]:

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-_LIBRARIES = ("unjax.", "jax.")
+_LIBRARIES = ("unjax.", "jax.", "torch.")
 
 
 class UnjaxError(Exception):

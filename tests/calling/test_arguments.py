@@ -18,7 +18,14 @@ from flax.training.train_state import TrainState
 from jax.tree_util import Partial
 
 import unjax
-from tests.calling.ways import WAYS, assert_refused, every_way, import_nnx, runner
+from tests.calling.ways import (
+    WAYS,
+    assert_refused,
+    every_way,
+    import_nnx,
+    runner,
+    ways_for_any_value,
+)
 from tests.support import ROOT, assert_lint_free, assert_same, every_target, saved_function
 
 X = np.float32([1, 2, 3])
@@ -63,9 +70,11 @@ LEAVES = {
 }
 
 
-@every_way
+@ways_for_any_value
 @pytest.mark.parametrize("name", LEAVES)
 def test_an_array_is_converted_or_refused(name, way):
+    if (name, way) == ("int4[1]", "torch"):
+        pytest.skip("PyTorch has no int4")
     traced, taken, wrong, too_large = LEAVES[name]
     function = runner(unjax.trace(double, {"w": traced}), way)
     for value in taken:
@@ -96,7 +105,7 @@ def test_a_narrower_array_is_widened_for_a_64_bit_program(way):
     assert_same(got, np.float64(np.float32([0.1])) * 2**40, tolerance=0)
 
 
-@every_way
+@ways_for_any_value
 def test_a_key_is_taken_typed_or_as_its_data(way):
     key = jax.random.key(1, impl="rbg")
     function = runner(unjax.trace(lambda key: jax.random.key_data(key) + 1, key), way)
@@ -112,7 +121,7 @@ def test_the_gradient_of_an_integer_is_taken(way):
     assert_same(runner(unjax.trace(lambda _, x: x * 2, nothing, X), way)(nothing, X), X * 2)
 
 
-@pytest.mark.parametrize("way", [way for way in WAYS if way != "saved jax"])
+@pytest.mark.parametrize("way", [way for way in WAYS if way not in ("saved jax", "saved torch")])
 def test_an_array_for_a_reference_is_changed_in_place(way):
     def bump(total):
         total[...] += 1

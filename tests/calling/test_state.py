@@ -257,6 +257,8 @@ def training(tied=False):
 @every_way
 @pytest.mark.parametrize("tied", [False, True])
 def test_an_nnx_training_step_follows_the_original(way, tied):
+    if tied and way == "saved torch":
+        pytest.skip("a copy of the model with its keys as data has no tied weights")
     nnx, train_step, create = training(tied)
     function, ours, theirs = runner(unjax.trace(train_step, *create(), X), way), create(), create()
     state = ours

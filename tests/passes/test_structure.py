@@ -84,7 +84,9 @@ def test_modules_become_functions_of_their_subtrees(target):
     source = unjax.trace(fn, variables, X).source(target)
     assert parameters_of(source, "block") == parameters_of(source, "layer_norm") == ["params", "x"]
     assert 'for i in range(4):\n        x = block(params[f"Block_{i}"], x)\n' in source
-    assert "keepdims=True" in source and "None]" not in source
+    assert (
+        "F.layer_norm(" if target == "torch" else "keepdims=True"
+    ) in source and "None]" not in source
 
 
 @python_targets
@@ -156,7 +158,7 @@ def test_an_update_of_every_leaf_is_one_map(target):
 
     layers = plain(4)[1]
     source = assert_matches(fn, layers, layers[::-1], target=target).source(target)
-    assert source.count("abs(") == 1
+    assert source.count("absolute(" if target == "torch" else "abs(") == 1 + (target == "torch")
 
 
 @python_targets

@@ -13,7 +13,7 @@ import unjax
 from benchmarks.workloads import WORKLOADS
 from tests.cases.symbolic import CASES, specs
 from tests.harness.standalone import run_standalone
-from tests.support import assert_same, every_target, python_targets, saved_function
+from tests.support import assert_same, every_target, saved_function
 
 
 def traced(name):
@@ -24,7 +24,7 @@ def normal(*shape):
     return np.random.default_rng(0).normal(size=shape).astype(np.float32)
 
 
-@python_targets
+@pytest.mark.parametrize("target", ["jax", "numpy"])
 @pytest.mark.parametrize(
     "name, phrases",
     [

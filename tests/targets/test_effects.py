@@ -26,6 +26,7 @@ from tests.support import (
     assert_same,
     every_target,
     import_file,
+    needs_torch,
     python_targets,
     saved_function,
 )
@@ -53,12 +54,19 @@ def chatty(x):
     return x
 
 
-@python_targets
+@pytest.mark.parametrize("target", ["jax", "numpy"])
 def test_prints_come_in_their_order(target, capsys):
     expected = printed(jax.jit(chatty), capsys)
     assert printed(quietly_saved(chatty, X, target=target), capsys) == expected
     from_text = unjax.parse(str(jax.make_jaxpr(chatty)(X))).compile(target)
     assert printed(from_text, capsys) == expected
+
+
+@needs_torch
+def test_pytorch_prints_as_many_lines_with_its_own_tensors(capsys):
+    lines = printed(quietly_saved(chatty, X, target="torch"), capsys).splitlines()
+    assert len(lines) == len(printed(jax.jit(chatty), capsys).splitlines())
+    assert lines[-1] == "end tensor(-1.3000)"
 
 
 def test_c_says_that_it_leaves_prints_out():

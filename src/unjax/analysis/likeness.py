@@ -13,12 +13,13 @@ _WEIGHTLESS = having(Trait.REARRANGES) | {
     *("convert_element_type", "stop_gradient", "pcast", "slice", "unstack", "iota", "name"),
     *("item", "unpack", "pack", "random_wrap", "random_unwrap"),
 }
-_WORDY = ("conv_general_dilated", "reduce_window", "select_and_")  # A call of many lines.
+# A call of many lines, or a layer that stands for several steps.
+_WORDY = ("conv", "reduce_window", "select_and_", "linear", "normalize", "attention", "pool")
 _SIZES = frozenset(
     (
         *("shape", "new_sizes", "sizes", "slice_sizes", "start_indices", "limit_indices"),
         *("padding", "padding_config", "window_strides", "window_dimensions", "rhs_dilation"),
-        *("key", "length", "type", "types", "y"),
+        *("key", "length", "type", "types", "y", "window"),
     )
 )
 
@@ -61,7 +62,7 @@ class Likeness:
             return self.block_weight(eqn.attrs["body"])
         if eqn.op in ("scan", "while", "cond", "repeat"):
             return 1 + sum(map(self.block_weight, eqn.blocks()))
-        return 2 if eqn.op.startswith(_WORDY) else int(not is_weightless(eqn))
+        return 0 if is_weightless(eqn) else 1 + eqn.op.startswith(_WORDY)
 
     def block_weight(self, block: Block) -> int:
         if block not in self._weights:

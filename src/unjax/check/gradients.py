@@ -11,13 +11,13 @@ import numpy as np
 from unjax.check.closeness import Array, difference, nudged
 from unjax.errors import UnjaxError
 from unjax.read.live.definitions import first_line
-from unjax.targets.record import Flat, Target
+from unjax.targets.record import JAX, Flat, Target
 
 _NEIGHBOURS = 2
 
 
 def compare_gradients(
-    original: Flat, generated: Flat, target: Target, args: Sequence[Any], tolerance: float
+    original: Flat, generated: Flat, args: Sequence[Any], tolerance: float, target: Target = JAX
 ) -> str | None:
     """Describes the first difference. The directions are random, and the same on every run."""
     positions = [at for at, x in enumerate(args) if _is_inexact(x)]

@@ -81,7 +81,7 @@ def _check(
 ) -> Report:
     if gradients and (not target.keeps_rules or loaded.live is None):
         raise UnjaxError(
-            "gradients can be compared only for a live function on the jax or torch target. "
+            "gradients can be compared only for a live function on the torch or jax target. "
             "For another target, trace `jax.grad` of the function and check that."
         )
     subject = _subject(loaded, target)
@@ -120,7 +120,7 @@ def _check_gradients(
     assert live is not None
     with live.as_traced():
         args = JAX.arguments(leaves, function.body.param_types)
-        detail = compare_gradients(live.run, subject.generated, subject.target, args, tolerance)
+        detail = compare_gradients(live.run, subject.generated, args, tolerance, subject.target)
     if detail:
         raise MismatchError(
             f"{function.name}: the values agree, but the gradients differ: {detail}"

@@ -124,6 +124,7 @@ class Origin(NamedTuple):
     bodies: tuple[str, ...] = ()  # What the user called the functions of a loop or a branch.
     frames: tuple[Frame, ...] = ()  # The Python calls around it in its block, from the outside in.
     subscripts: str = ""  # Those of the `einsum` that made it.
+    absorbed: tuple["Origin", ...] = ()  # Those of other equations whose work it has taken over.
 
     @property
     def tagged(self) -> bool:

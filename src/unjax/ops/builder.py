@@ -141,4 +141,5 @@ def _seen_from(site: Origin, inner: Origin) -> Origin:
         inner.bodies,
         inner.frames or site.frames,
         inner.subscripts,
+        inner.absorbed,
     )

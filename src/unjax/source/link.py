@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from unjax.source.layout import INDENT, WIDTH
 
-# A blank line if there is one, the comment, and the statement with its more deeply indented lines.
-_OPTIONAL = re.compile(r"^(\n?)( +)# Only for: (.+)\n(.+\n(?:\2 .+\n)*)", re.M)
+# The comment, and the statement with its more deeply indented lines.
+_OPTIONAL = re.compile(r"^( +)# Only for: (.+)\n(.+\n(?:\1 .+\n)*)", re.M)
 
 
 class Import(NamedTuple):
@@ -113,7 +113,7 @@ class _File:
     """A runtime file. It is parsed only if one of its helpers is wanted."""
 
     def __init__(self, text: str, features: Container[str]) -> None:
-        self.lines = _OPTIONAL.sub(lambda x: (x[1] + x[4]) * (x[3] in features), text).split("\n")
+        self.lines = _OPTIONAL.sub(lambda x: x[3] * (x[2] in features), text).split("\n")
         self.names = [
             first or second
             for first, second in re.findall(r"^(?:(?:def|class) (\w+)|(\w+)(?::| =))", text, re.M)

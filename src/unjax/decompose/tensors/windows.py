@@ -13,7 +13,8 @@ from unjax.decompose.tensors.elementwise import body_of, identity_of
 from unjax.decompose.value import Value, emit, emit_all, formulas
 from unjax.errors import CannotExpress
 from unjax.ir import Block, Shape, Type, dtypes
-from unjax.ir.sizes import at_most, is_fixed
+from unjax.ir.sizes import at_most, is_fixed, maximum, may_be_empty
+from unjax.ops.idioms import Span
 from unjax.ops.reduce import Padding, windowed_shape
 
 _MOST_SPATIAL_AXES = 3
@@ -23,6 +24,23 @@ def _padded(x: Value, fill: Value | int, padding: Padding, dilation: Shape) -> V
     """On its last axes."""
     config = [(low, high, step - 1) for (low, high), step in zip(padding, dilation)]
     return xp.pad(x, fill, [(0, 0, 0)] * (x.ndim - len(config)) + config)
+
+
+def _with_room(
+    lengths: Shape, size: Shape, padding: Padding, spacing: Shape, dilation: Shape
+) -> Padding:
+    """More padding where a window may not fit at all. A library would raise, and XLA gives none."""
+    lacking = (
+        (n - 1) * step + 1 - maximum((length - 1) * gap + 1, 0) - sum(pair)
+        for length, n, pair, gap, step in zip(lengths, size, padding, spacing, dilation)
+    )
+    return tuple((low, high + maximum(n, 0)) for (low, high), n in zip(padding, lacking))
+
+
+def _trimmed(x: Value, shape: Shape) -> Value:
+    """Without what that padding has added."""
+    key, type = [Span(0, size) for size in shape], Type(x.dtype, shape)
+    return x if x.shape == shape else emit("index", x, key=key, type=type)
 
 
 def _is_even(padding: Padding) -> bool:
@@ -92,30 +110,39 @@ def _conv_general(x: Value, weight: Value, *, out_spec: Shape, **attrs: Any) -> 
         batch, channels, *space = x.shape
         grouped = x.reshape((sets, batch // sets, channels, *space)).moveaxis(0, 1)
         x = grouped.reshape((batch // sets, sets * channels, *space))
-    result = _convolution(
-        x,
-        weight.transpose(attrs["rhs_spec"]),
-        attrs["window_strides"],
-        attrs["padding"],
-        attrs["lhs_dilation"],
-        dilation=attrs["rhs_dilation"],
-        groups=attrs["feature_group_count"] * sets,
+    weight, strides = weight.transpose(attrs["rhs_spec"]), attrs["window_strides"]
+    size, spacing, dilation = weight.shape[2:], attrs["lhs_dilation"], attrs["rhs_dilation"]
+    padding = _with_room(x.shape[2:], size, attrs["padding"], spacing, dilation)
+    groups = attrs["feature_group_count"] * sets
+    result = _convolution(x, weight, strides, padding, spacing, dilation=dilation, groups=groups)
+    places = windowed_shape(
+        x.shape[2:],
+        window_dimensions=size,
+        window_strides=strides,
+        padding=attrs["padding"],
+        base_dilation=spacing,
+        window_dilation=dilation,
     )
+    result = _trimmed(result, (*result.shape[:2], *places))
     return result.transpose([out_spec.index(axis) for axis in range(result.ndim)])
 
 
 def _windows(x: Value, fill: Value, **window: Any) -> Value:
     if not x.ndim:
         return x[None]
-    size = window["window_dimensions"]
-    return emit(
+    size, spacing = window["window_dimensions"], window["base_dilation"]
+    padding = _with_room(x.shape, size, window["padding"], spacing, window["window_dilation"])
+    windows = emit(
         "windows",
-        _padded(x, fill, window["padding"], window["base_dilation"]),
+        _padded(x, fill, padding, spacing),
         window=size,
         strides=window["window_strides"],
         dilation=window["window_dilation"],
-        type=Type(x.dtype, (*windowed_shape(x.shape, **window), math.prod(size))),
+        type=Type(
+            x.dtype, (*windowed_shape(x.shape, **window | {"padding": padding}), math.prod(size))
+        ),
     )
+    return _trimmed(windows, (*windowed_shape(x.shape, **window), math.prod(size)))
 
 
 def _reduce_window(*operands: Value, body: Block, **window: Any) -> list[Value]:
@@ -131,6 +158,8 @@ def _pool_layer(op: str, x: Value, **window: Any) -> Value | None:
     still = [axis for axis, row in enumerate(rows) if row == (1, 1, (0, 0))]
     is_plain = set(window["base_dilation"]) == set(dilation) == {1} and is_fixed(*size)
     if not is_plain or x.dtype.kind != "f" or op == "min" or len(still) < 2 or x.ndim not in (4, 5):
+        return None
+    if may_be_empty(windowed_shape(x.shape, **window)):
         return None
     order = [still[0], still[-1], *(at for at in range(x.ndim) if at not in (still[0], still[-1]))]
     size, strides, padding = zip(*(rows[axis] for axis in order[2:]))

@@ -32,6 +32,11 @@ def checked(x: Any, expected: str, path: str) -> Tensor:
     # Only for: integers
     if may_wrap and not x.is_meta and not torch.equal(x.to(dtype).double(), x.double()):
         raise OverflowError(f"{path}: expected {expected}, got a number outside its range")
+    # Only for: narrow floats
+    may_overflow = "float" in name and x.dtype != dtype and dtype.itemsize < 4 and not x.is_meta
+    # Only for: narrow floats
+    if may_overflow and (x.isfinite() & ~x.to(dtype).float().isfinite()).any():
+        raise OverflowError(f"{path}: expected {expected}, got a number outside its range")
     return x.to(dtype)
 
 

@@ -56,6 +56,9 @@ class CustomRule(torch.autograd.Function):
 
 
 def with_rule(forward: Rule, backward: Rule, count: int, *args: Tensor) -> Any:
+    records = torch.is_grad_enabled() and any(x.requires_grad for x in args)
+    if torch.compiler.is_compiling() and not records:
+        return forward(*args)[0]
     results = CustomRule.apply(forward, backward, count, *args)
     return results[0] if count == 1 else results[:count]
 

@@ -48,9 +48,15 @@ def int_rem(x: Tensor, y: Tensor) -> Tensor:
     return x - int_div(x, y) * y
 
 
+def to_float8_e4m3fn(x: Tensor) -> Tensor:
+    """What rounds to more than the largest number becomes NaN, where PyTorch would saturate."""
+    x = x.float()
+    return torch.where(x.abs() > 464, torch.nan, x).to(torch.float8_e4m3fn)
+
+
 def to_integer(x: Tensor, dtype: Any) -> Tensor:
     """As in XLA, NaN becomes 0, and a number out of range the nearest integer."""
-    limits, x = torch.iinfo(dtype), x.to(torch.promote_types(x.dtype, torch.float32))
+    limits, x = torch.iinfo(dtype), x if x.dtype == torch.float64 else x.float()
     is_large = x >= float(limits.max + 1)
     inside = torch.where(is_large | x.isnan(), 0, x).clamp(min=float(limits.min)).to(dtype)
     return torch.where(is_large, inside.new_tensor(limits.max), inside)

@@ -1,6 +1,8 @@
 """Holds the weights of a generated model."""
 
 import copy
+import functools
+from keyword import iskeyword
 from typing import Any
 
 import torch
@@ -13,33 +15,20 @@ class Weights(nn.Module):
 
     def __init__(self, layout: dict[Any, Any]) -> None:
         super().__init__()
-        self.layout_keys = list(layout)
+        self.attributes = {key: str(key) for key in layout}
+        # Only for: reserved names
+        avoid_reserved_names(self)
         for key, part in layout.items():
             if isinstance(part, tuple):
                 part = nn.Parameter(torch.empty(part, dtype=torch.float32))
             # Only for: other tensors
             elif torch.is_tensor(part):
                 part = copy.deepcopy(part)
-            # Only for: reserved names
-            if hasattr(self, str(key)):  # `setattr` would refuse it, or hide a method.
-                table: Any = self._parameters if isinstance(part, nn.Parameter) else self._buffers
-                table = self._modules if isinstance(part, dict) else table
-                table[str(key)] = Weights(part) if isinstance(part, dict) else part
-                continue
-            setattr(self, str(key), Weights(part) if isinstance(part, dict) else part)
-
-    # Only for: reserved names
-    def __setattr__(self, name: str, value: Any) -> None:
-        """The mode is set on every module, also on one with a weight that is called `training`."""
-        (object if name == "training" else nn.Module).__setattr__(self, name, value)
+            setattr(self, self.attributes[key], Weights(part) if isinstance(part, dict) else part)
 
     def tree(self) -> dict[Any, Any]:
-        parts = {key: getattr(self, str(key)) for key in self.layout_keys}
-        # Only for: reserved names
-        own = {**self._modules, **self._parameters, **self._buffers}
-        # Only for: reserved names
-        parts = {key: own.get(str(key), x) for key, x in parts.items()}
-        return {key: Weights.tree(x) if isinstance(x, Weights) else x for key, x in parts.items()}
+        parts = {key: getattr(self, name) for key, name in self.attributes.items()}
+        return {key: x.tree() if isinstance(x, Weights) else x for key, x in parts.items()}
 
     def load_weights(self, path: Any) -> None:
         state, own = load_file(path), self.state_dict()
@@ -49,3 +38,25 @@ class Weights(nn.Module):
             if name not in state or name not in own or state[name].shape != own[name].shape:
                 raise ValueError(f"cannot load {path}: it and the model differ in {name}")
         self.load_state_dict(state)
+
+
+def avoid_reserved_names(module: Any) -> None:
+    """A key such as `type` or `if` gets the attribute `type_` or `if_`, but not in a state dict."""
+    renamed = {}
+    for key, name in module.attributes.items():
+        while (
+            iskeyword(name) or hasattr(module, name) or (name != key and name in module.attributes)
+        ):
+            name += "_"
+        if name != str(key):
+            module.attributes[key], renamed[name] = name, key
+    if renamed:
+        module.register_state_dict_post_hook(functools.partial(rename_entries, renamed))
+        back = {key: name for name, key in renamed.items()}
+        module.register_load_state_dict_pre_hook(functools.partial(rename_entries, back))
+
+
+def rename_entries(names: dict[str, str], module: Any, state: Any, prefix: str, *_: Any) -> None:
+    for entry in [x for x in state if x.startswith(prefix)]:
+        first, dot, rest = entry.removeprefix(prefix).partition(".")
+        state[prefix + names.get(first, first) + dot + rest] = state.pop(entry)

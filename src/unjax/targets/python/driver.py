@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from unjax.errors import UnsupportedPrimitiveError, warn
-from unjax.ir import Block, Eqn, Function, Parameter, Tree
+from unjax.ir import Block, Eqn, Function, Origin, Parameter, Tree, Var
 from unjax.read.weights import with_embedded_weights
 from unjax.source.names import parameter_names
 from unjax.targets.arguments import refusing
@@ -39,11 +39,15 @@ def _write(module: Module, publish: Callable[[Module], None] | None = None) -> O
     page = module.render()
     twins = _twins(module)
     lines = {
-        position + 1: [(x.origin, x.outputs) for eqn in eqns for x in twins.get(eqn, [eqn])]
+        position + 1: [y for eqn in eqns for x in twins.get(eqn, [eqn]) for y in _sources(x)]
         for position, eqns in page.sources.items()
     }
     companions = module.constants.companions
     return Output("\n".join(page.lines) + "\n", companions, tuple(module.warnings), lines)
+
+
+def _sources(eqn: Eqn) -> list[tuple[Origin, Sequence[Var]]]:
+    return [(eqn.origin, eqn.outputs), *((x, ()) for x in eqn.origin.absorbed)]
 
 
 def _twins(module: Module) -> dict[Eqn, Sequence[Eqn]]:

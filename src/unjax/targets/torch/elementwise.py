@@ -179,6 +179,8 @@ def _convert(writer: Writer, eqn: Eqn) -> Expr:
     (x,), new = eqn.inputs, eqn.output.type.dtype
     if x.type.dtype.kind == "f" and new.is_integer:
         return writer.call(writer.module.helper("to_integer"), x, new)
+    if new.name == "float8_e4m3fn":
+        return _helper("to_float8_e4m3fn", writer, eqn)
     if new.short in _CASTS:
         return writer.value(x).attr(_CASTS[new.short])()
     return writer.call(writer.value(x).attr("to"), new)

@@ -1,6 +1,7 @@
 """Writes `class Model`, which holds the weights, and gives the function its name."""
 
 from collections.abc import Iterator, Sequence
+from keyword import iskeyword
 
 from unjax.errors import UnjaxError
 from unjax.ir import Const, Weights, dtypes
@@ -24,7 +25,7 @@ from unjax.targets.torch.dialect import MODEL
 _ATTRIBUTES = (
     "T_destination add_module apply bfloat16 buffers call_super_init children compile cpu cuda",
     "double dump_patches eval extra_repr float forward get_buffer get_extra_state get_parameter",
-    "get_submodule half ipu layout_keys load_state_dict load_weights modules mtia parameters",
+    "get_submodule half ipu attributes load_state_dict load_weights modules mtia parameters",
     "requires_grad_ set_extra_state set_submodule share_memory state_dict to to_empty train",
     "training tree type xpu zero_grad UNUSED_PREFIXES",
 )
@@ -33,7 +34,7 @@ _RESERVED_STARTS = ("_", "named_", "register_")
 
 
 def is_reserved(key: object) -> bool:
-    return key in _RESERVED or str(key).startswith(_RESERVED_STARTS)
+    return key in _RESERVED or iskeyword(str(key)) or str(key).startswith(_RESERVED_STARTS)
 
 
 def unused_prefixes(weights: Weights) -> tuple[str, ...]:

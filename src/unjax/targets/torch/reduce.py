@@ -6,7 +6,6 @@ from unjax.errors import CannotExpress
 from unjax.evaluate.terms import unless
 from unjax.ir import Block, Eqn, dtypes
 from unjax.ir.sizes import may_be_empty
-from unjax.ops.elementwise import POINTWISE
 from unjax.source.expr import Constant, Expr
 from unjax.targets.python.functions import local_function
 from unjax.targets.python.spelling import axis_argument
@@ -22,7 +21,7 @@ _METHODS = {
     "reduce_or": "any",
     "mean": "mean",
 }
-_ELEMENTWISE = POINTWISE | {"bitcast_convert_type", "stop_gradient", "call", "floored"}
+_CONTROL_FLOW = ("scan", "while", "cond")
 
 
 def only_result(eqn: Eqn, results: Expr) -> Expr:
@@ -79,7 +78,7 @@ def _cumulative(writer: Writer, eqn: Eqn) -> Expr:
 def combiner(writer: Writer, body: Block) -> Expr:
     """A function of scalars, which will be given whole tensors."""
     if any(
-        eqn.op not in _ELEMENTWISE or any(x.type.shape for x in eqn.outputs) for eqn in body.walk()
+        eqn.op in _CONTROL_FLOW or any(x.type.shape for x in eqn.outputs) for eqn in body.walk()
     ):
         raise CannotExpress(
             "its function has a loop, a branch or an array in it",

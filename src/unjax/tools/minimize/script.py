@@ -69,9 +69,9 @@ def script_files(case: Case, summary: str, ending: Ending, path: Path) -> dict[P
     ]
     module.preamble[:0] = _settings(module)
     files: dict[Path, str | bytes] = {path: _text(module, summary, run)}
-    if module.constants.archive is not None:
+    if archive := module.constants.companions.get(".npz"):
         real = path.resolve() if module.options.through_link else path
-        files[real.with_suffix(".npz")] = module.constants.archive
+        files[real.with_suffix(".npz")] = archive
     return files
 
 
