@@ -61,7 +61,7 @@ class _Rules:
         types, operands = [x.type for x in eqn.inputs], _stated_operands(eqn.op)
         body, _ = trace(lambda *xs: emit_all(eqn.op, *xs, **eqn.attrs), types)
         attrs: dict[str, Any] = {"body": body, "name": eqn.op}
-        if not orders:
+        if orders < (eqn.op not in SELF_ADJOINT):  # A transpose is no further order.
             attrs["failure"] = f"{eqn.op} has derivatives up to order {_ORDERS}"
         elif eqn.op in SELF_ADJOINT:
             turned = Block((*body.params[1:], body.params[0]), body.eqns, body.results)

@@ -1,5 +1,6 @@
 """Whether the JAX that is installed, if any, is one that unjax can use."""
 
+import functools
 import importlib.metadata
 import importlib.util
 import re
@@ -23,6 +24,19 @@ def has_jax() -> bool:
         return False
     installed = next(iter(importlib.metadata.distributions(name="jax")), None)
     return installed is None or not _is_too_old(installed.version)  # A checkout has no record.
+
+
+@functools.cache
+def cholesky_varies_one_triangle() -> bool:
+    """Whether its derivative ignores the upper triangle, as its value does. In 0.10 it did not."""
+    if not has_jax():
+        return True
+    import jax
+
+    with jax.ensure_compile_time_eval():
+        identity, upper = jax.numpy.eye(2), jax.numpy.eye(2, k=1)
+        gradient = jax.grad(lambda a: jax.lax.linalg.cholesky(a, symmetrize_input=False)[1, 1])
+        return not (gradient(identity + (upper + upper.T) / 2) * upper).any()
 
 
 def require_jax(task: str, alternative: str = "") -> None:

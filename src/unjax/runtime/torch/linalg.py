@@ -34,7 +34,10 @@ def cholesky(a: Tensor) -> Tensor:
         inner = torch.linalg.solve_triangular(
             upper, (inner.tril() + inner.tril(-1)) / 2, upper=True
         )
-        return [torch.linalg.solve_triangular(upper.mH, inner, upper=False, left=False)]
+        whole = torch.linalg.solve_triangular(upper.mH, inner, upper=False, left=False)
+        # Only for: triangular derivatives
+        whole = (whole + whole.mH).tril() - whole.diagonal(0, -2, -1).real.diag_embed()
+        return [whole]
 
     return with_rule(forward, backward, 1, a)
 

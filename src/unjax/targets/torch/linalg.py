@@ -7,6 +7,7 @@ from unjax.evaluate.terms import unless
 from unjax.ir import Eqn
 from unjax.ir.sizes import minimum
 from unjax.ops.subscripts import einsum_arguments, product_labels
+from unjax.read.installed import cholesky_varies_one_triangle
 from unjax.source.expr import Constant, Expr
 from unjax.targets.python.spelling import as_matmul
 from unjax.targets.python.writer import Rule, Writer
@@ -43,6 +44,12 @@ def _fft(writer: Writer, eqn: Eqn) -> Expr:
 
 def _helper(writer: Writer, eqn: Eqn) -> Expr:
     return writer.call(writer.module.helper(eqn.op), *eqn.inputs)
+
+
+def _cholesky(writer: Writer, eqn: Eqn) -> Expr:
+    if cholesky_varies_one_triangle():
+        writer.module.features.add("triangular derivatives")
+    return _helper(writer, eqn)
 
 
 def _qr(writer: Writer, eqn: Eqn) -> Expr:
@@ -95,7 +102,8 @@ RULES: dict[str, Rule] = {
     "dot_general": _dot_general,
     "einsum": _einsum,
     "fft": _fft,
-    **dict.fromkeys(("cholesky", "lu"), _helper),
+    "cholesky": _cholesky,
+    "lu": _helper,
     "qr": _qr,
     "geqrf": lambda writer, eqn: writer.call("torch.geqrf", *eqn.inputs),
     "householder_product": lambda writer, eqn: writer.call(
