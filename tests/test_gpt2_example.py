@@ -8,7 +8,7 @@ import subprocess
 import numpy as np
 from safetensors.numpy import save_file
 
-from tests.support import ROOT, run_shell
+from tests.support import ROOT, TARGETS, run_shell
 
 WIDTH, LAYERS, POSITIONS = 32, 2, 64
 
@@ -40,20 +40,21 @@ def write_model(folder):
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
 
 
-def test_numpy_and_c_generate_the_tokens_of_jax(tmp_path):
+def test_each_target_generates_the_tokens_of_jax(tmp_path):
     folder = shutil.copytree(
         ROOT / "examples/gpt2", tmp_path / "gpt2", ignore=shutil.ignore_patterns("build")
     )
     write_model(folder)
-    export, numpy, c = re.findall(
+    export, numpy, torch, c = re.findall(
         r"^```sh\n(.*?)^```", (folder / "README.md").read_text(), re.S | re.M
     )[1:]
     printed = [run_shell(export.replace("export.py", "export.py --model tiny"), folder)]
     prompt = re.search("prompt: (.*)", printed[0])[1]
     printed += [run_shell(numpy, folder), run_shell(re.sub(r"(?<= 20 )[\d ]+", prompt, c), folder)]
+    printed += [run_shell(torch, folder)] if "torch" in TARGETS else []
     jax_tokens, *others = (re.search("tokens: (.*)", text)[1].split() for text in printed)
     assert len(jax_tokens) == 20 and len(set(jax_tokens)) > 3
-    assert others == [jax_tokens] * 2
+    assert others == [jax_tokens] * (len(TARGETS) - 1)
     assert all("The best way" in text for text in printed)
     for text in ("A", "A prompt of another length"):
         reference = run_shell(export.split('"')[0] + f'--model tiny --out other "{text}"', folder)

@@ -1,4 +1,4 @@
-"""Saves GPT-2 as NumPy and as C, and prints what JAX itself generates.
+"""Saves GPT-2 as NumPy, PyTorch and C, and prints what JAX itself generates.
 
 python export.py [--model NAME_OR_FOLDER] [--out FOLDER] [PROMPT]
 """
@@ -63,7 +63,7 @@ def main():
     shape = jax.export.symbolic_shape("length", constraints=[f"length <= {length}"])
     tokens = jax.ShapeDtypeStruct(shape, np.int32)
     program = unjax.trace(functools.partial(step, params), cache, tokens, np.int32(0))
-    for file, target in (("gpt2.py", "numpy"), ("gpt2.c", "c")):
+    for file, target in (("gpt2.py", "numpy"), ("gpt2_torch.py", "torch"), ("gpt2.c", "c")):
         start = time.perf_counter()
         program.save(out / file, target, weights="gpt2.safetensors", name="gpt2")
         print(f"saved {out / file} in {time.perf_counter() - start:.1f} s")
