@@ -1,7 +1,7 @@
 """Compares the derivatives of generated code with JAX's, in each mode that both have."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -17,7 +17,12 @@ _NEIGHBOURS = 2
 
 
 def compare_gradients(
-    original: Flat, generated: Flat, args: Sequence[Any], tolerance: float, target: Target = JAX
+    original: Flat,
+    generated: Flat,
+    args: Sequence[Any],
+    tolerance: float,
+    target: Target = JAX,
+    labels: Sequence[str] = (),
 ) -> str | None:
     """Describes the first difference. The directions are random, and the same on every run."""
     positions = [at for at, x in enumerate(args) if _is_inexact(x)]
@@ -27,6 +32,7 @@ def compare_gradients(
     refusals, modes = [], [(_reverse, "the gradient for argument")]
     modes += [(_forward, "the tangent of result")] * target.uses_jax
     for mode, label in modes:
+        output: Callable[..., Any]
         reference, output = (
             jax.jit(functools.partial(mode, _restricted(function, args, positions)))
             for function in (original, generated)
@@ -45,7 +51,8 @@ def compare_gradients(
         nearby = [_arrays(reference(*nudged(point, seed))) for seed in range(_NEIGHBOURS)]
         for at, (x, y, *neighbours) in enumerate(zip(got, expected, *nearby, strict=True)):
             if detail := difference(x, y, tolerance, neighbours):
-                return f"in {label} {positions[at] if mode is _reverse else at}, {detail}."
+                name = f" ({labels[positions[at]]})" if labels and mode is _reverse else ""
+                return f"in {label} {positions[at] if mode is _reverse else at}{name}, {detail}."
     if len(refusals) == len(modes):
         raise UnjaxError(f"JAX cannot differentiate the original: {refusals[0]}")
     return None

@@ -116,11 +116,17 @@ def _check_gradients(
 ) -> None:
     from unjax.check.gradients import compare_gradients
 
+    if subject.target.holds_weights:
+        lifted, weights = loaded.with_weights_as_arguments()
+        if weights:
+            loaded, subject, leaves = lifted, _subject(lifted, subject.target), [*weights, *leaves]
     live, function = loaded.live, subject.function
     assert live is not None
     with live.as_traced():
         args = JAX.arguments(leaves, function.body.param_types)
-        detail = compare_gradients(live.run, subject.generated, args, tolerance, subject.target)
+        detail = compare_gradients(
+            live.run, subject.generated, args, tolerance, subject.target, function.leaf_labels()
+        )
     if detail:
         raise MismatchError(
             f"{function.name}: the values agree, but the gradients differ: {detail}"

@@ -61,7 +61,7 @@ OPS = [
         "threefry",
         _stated,
         {
-            "kind": spec.choice("key", "split", "fold_in", "bits"),
+            "kind": spec.choice("key", "split", "fold_in", "bits", "bits64"),
             "shape": spec.optional(spec.tuple_of(spec.natural)),
             **_TYPE,
         },

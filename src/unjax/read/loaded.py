@@ -119,6 +119,12 @@ class Loaded:
             function, note = self.function(keep_rules), f"the weights stay constants, since {error}"
             return dataclasses.replace(function, warnings=(*function.warnings, note))
 
+    def with_weights_as_arguments(self) -> tuple["Loaded", list[Any]]:
+        """A live program that takes them first, and their values. Itself, if it has none."""
+        self.with_any_weights(self._has_rules)
+        loaded, lifted = self._lifted or (self, Lifted({}))
+        return loaded, [x.value for x in lifted.arrays.values()]
+
     def source_files(self, keep_rules: bool = False) -> set[str]:
         """The Python files that were traced. A text may name any file, so it gives none."""
         eqns = self.function(keep_rules).body.walk() if self.live else ()

@@ -40,6 +40,7 @@ _BY_OPERATIONS = {
     "clipped": "clamp clip",
     "converted": "convert_element_type",
     "bits": "bitcast_convert_type random_bits and or xor not shift_left shift_right_logical",
+    "shifted_bits": "shift_right_arithmetic",
     "key": "random_seed random_wrap random_fold_in",
     "keys": "random_split",
     "key_data": "random_unwrap",
@@ -130,7 +131,7 @@ def hint_for(var: Var, eqn: Eqn | None) -> str:
     kind = eqn.attrs["call"].name if eqn.op == "jax_call" else eqn.op
     kind = eqn.attrs["kind"] if eqn.op == "reduction" else kind
     if eqn.op == "threefry":
-        return {"bits": "bits", "split": "keys"}.get(eqn.attrs["kind"], "key")
+        return {"bits": "bits", "bits64": "bits", "split": "keys"}.get(eqn.attrs["kind"], "key")
     if var.type.dtype.kind == "k":
         return "keys" if var.type.shape else "key"
     if var.type.dtype.kind == "b":

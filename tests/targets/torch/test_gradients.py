@@ -170,11 +170,12 @@ def test_gradients_pass_through_collectives(name):
         assert unjax.trace(case.fn, x).check(x, target="torch", gradients=True).gradients
 
 
-def test_check_finds_a_lost_rule(monkeypatch):
+def test_check_finds_a_lost_rule_in_the_gradient_of_a_weight(monkeypatch):
     monkeypatch.setattr("unjax.passes.reverse_mode._is_idle", lambda eqn: "custom_" in eqn.op)
-    program = unjax.trace(lambda x: derivative.clipped(0.1, x) * 5, X)
-    with pytest.raises(AssertionError, match="the gradients differ"):
-        program.check(X, target="torch", gradients=True)
+    params = {"w": X}
+    program = unjax.trace(lambda i: derivative.clipped(0.1, params["w"])[i] * 5, 1)
+    with pytest.raises(AssertionError, match=r"the gradients differ.*weights\['w'\]"):
+        program.check(1, target="torch", gradients=True)
 
 
 def test_a_complex_gradient_is_the_conjugate_of_that_of_jax():

@@ -14,7 +14,7 @@ from tests.cases import faults
 from tests.cases.faults import calling, training_step
 from tests.harness import callbacks
 from tests.programs import PROGRAMS, normal
-from tests.support import ROOT
+from tests.support import ROOT, eager_targets
 
 
 def shrink(fn, *args, **options):
@@ -142,12 +142,13 @@ def test_a_command_must_keep_its_exit_status(command):
     assert result.equations == 1 and "tanh" in result.source()
 
 
-def test_a_mismatch_between_targets():
-    # XLA takes a subnormal number for zero, and NumPy does not.
+@eager_targets
+def test_a_mismatch_between_targets(target):
+    # XLA takes a subnormal number for zero, and these do not.
     result = shrink(
-        lambda x: 2 * jnp.sin(x * 1e38), jnp.float32(1e-38), failure="mismatch:jit,numpy"
+        lambda x: 2 * jnp.sin(x * 1e38), jnp.float32(1e-38), failure=f"mismatch:jit,{target}"
     )
-    assert result.equations == 1 and '.compile("numpy")' in result.source()
+    assert result.equations == 1 and f'.compile("{target}")' in result.source()
 
 
 def test_keys_and_wide_types_reach_the_script(tmp_path, x64):

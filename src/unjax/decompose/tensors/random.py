@@ -34,11 +34,11 @@ def _fold_in(keys: Value, data: Value) -> Value | None:
 
 
 def _bits(keys: Value, *, bit_width: int, shape: Shape, **mode: Any) -> Value | None:
-    is_usual = mode["partitionable"] and mode["num_streams"] == 1 and bit_width <= 32
-    if keys.dtype is not THREEFRY_KEY or not is_usual:
+    if keys.dtype is not THREEFRY_KEY or not mode["partitionable"] or mode["num_streams"] != 1:
         return None
-    data, type = emit("random_unwrap", keys), Type(U32, keys.shape + shape)
-    bits = emit("threefry", data, kind="bits", shape=shape, type=type)
+    kind, dtype = ("bits64", dtypes.U64) if bit_width == 64 else ("bits", U32)
+    data, type = emit("random_unwrap", keys), Type(dtype, keys.shape + shape)
+    bits = emit("threefry", data, kind=kind, shape=shape, type=type)
     return bits.astype(dtypes.unsigned(bit_width))
 
 

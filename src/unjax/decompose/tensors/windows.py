@@ -132,15 +132,14 @@ def _windows(x: Value, fill: Value, **window: Any) -> Value:
         return x[None]
     size, spacing = window["window_dimensions"], window["base_dilation"]
     padding = _with_room(x.shape, size, window["padding"], spacing, window["window_dilation"])
+    roomy: dict[str, Any] = window | {"padding": padding}
     windows = emit(
         "windows",
         _padded(x, fill, padding, spacing),
         window=size,
         strides=window["window_strides"],
         dilation=window["window_dilation"],
-        type=Type(
-            x.dtype, (*windowed_shape(x.shape, **window | {"padding": padding}), math.prod(size))
-        ),
+        type=Type(x.dtype, (*windowed_shape(x.shape, **roomy), math.prod(size))),
     )
     return _trimmed(windows, (*windowed_shape(x.shape, **window), math.prod(size)))
 

@@ -19,7 +19,8 @@ def checked(x: Any, expected: str, path: str) -> Tensor:
     if not torch.is_tensor(x):
         x = torch.tensor(x.__array__().copy() if hasattr(x, "dtype") else x)
     name, *sizes = expected[:-1].replace("[", ",").rstrip(",").split(",")
-    dtype, shape = getattr(torch, name), [int(size) for size in sizes if size.isdigit()]
+    dtype = getattr(torch, name)
+    shape: list[Any] = [int(size) for size in sizes if size.isdigit()]
     # Only for: sizes
     shape = [int(size) if size.isdigit() else n for size, n in zip(sizes, [*x.shape, *sizes])]
     # Only for: sizes

@@ -65,7 +65,7 @@ def with_rule(forward: Rule, backward: Rule, count: int, *args: Tensor) -> Any:
 
 def pulled_back(linear: Rule, like: Sequence[Tensor], gradients: Sequence[Any]) -> Any:
     """The transpose of a linear function. Among its results and their gradients, None is zero."""
-    wanted = []
+    wanted: list[Tensor] = []
 
     def kept(*values: Tensor) -> Any:
         pairs = [(x, g) for x, g in zip(as_tuple(linear(*values)), gradients) if x is not None]
@@ -133,7 +133,7 @@ def linear_call(
             (x, g) for x, g in zip(results, gradients) if x.is_floating_point() or x.is_complex()
         ]
         given = conjugated([torch.zeros_like(x) if g is None else g for x, g in pairs])
-        found = {}
+        found: dict[int, Any] = {}
         for case, transpose in transposes.items():
             if any(needed[at] for at in case):
                 others = [x for at, x in enumerate(args) if at not in case]

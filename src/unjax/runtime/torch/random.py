@@ -46,6 +46,11 @@ def random_bits(key: Tensor, shape: Sequence[int]) -> Tensor:
     return torch.bitwise_xor(*counted_words(key, shape)).view(torch.uint32)
 
 
+def random_bits64(key: Tensor, shape: Sequence[int]) -> Tensor:
+    upper, lower = counted_words(key, shape)
+    return ((upper.long() << 32) | (lower.long() & 0xFFFFFFFF)).view(torch.uint64)
+
+
 def random_fold_in(key: Tensor, data: Tensor) -> Tensor:
     words = key.view(torch.int32)
     pair = threefry_words(words[..., 0], words[..., 1], 0, data.int())

@@ -33,6 +33,7 @@ from unjax.source.layout import INDENT, WIDTH
 from unjax.source.names import Namer
 from unjax.source.reuse import reuse_variables
 from unjax.source.statements import (
+    ClassDef,
     Comment,
     Compound,
     Docstring,
@@ -262,7 +263,7 @@ class Writer:
 
     def add(self, statement: Statement) -> None:
         frame = self.frame
-        if not isinstance(statement, Comment | Docstring):
+        if not isinstance(statement, Comment | Docstring | ClassDef):
             statement.sources = [*frame.absorbed, *filter(None, [frame.eqn])]
             frame.absorbed = []
             self._mark_section(statement.sources)

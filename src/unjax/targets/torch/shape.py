@@ -130,10 +130,6 @@ def _triangle(writer: Writer, eqn: Eqn) -> Expr:
     return writer.call(function, *eqn.inputs, diagonal=unless(eqn.attrs["offset"], 0))
 
 
-def _has_no_keys(eqn: Eqn) -> bool:
-    return eqn.inputs[0].type.dtype.kind != "k"
-
-
 RULES: dict[str, Rule] = {
     "broadcast_in_dim": _broadcast,
     "iota": _iota,
@@ -158,5 +154,5 @@ FORMS: dict[str, Callable[[Eqn], bool]] = {
     "pad": lambda eqn: (
         is_plain_fill(eqn.inputs[1]) and is_plain_padding(eqn.attrs["padding_config"])
     ),
-    **dict.fromkeys(("stack", "split", "unstack", "tile"), _has_no_keys),
+    "tile": lambda eqn: eqn.output.type.dtype.kind != "k",
 }

@@ -27,7 +27,7 @@ from unjax.source.statements import (
 from unjax.targets.jax.dialect import JaxModule
 from unjax.targets.python.entry import write_entry
 from unjax.targets.python.writer import Module
-from unjax.targets.record import Options
+from unjax.targets.record import TARGETS, Options
 from unjax.tools.minimize.case import Case, is_numeric
 
 # Writes the end of a script, given the function and the name of its arguments' tuple.
@@ -159,5 +159,7 @@ def _computed(module: Module, function: Expr, args: Expr, side: str, name: Name)
     if side not in ("jit", "eager"):
         program = module.imported(Import("unjax")).attr("trace")(function, starred(args))
         function = program.attr("compile")(Constant(side))
+        if TARGETS[side].holds_weights:
+            function = function.attr("requires_grad_")(Constant(False))
     statement = assign(name, function(starred(args)))
     return _eagerly(module, [statement]) if side == "eager" else statement

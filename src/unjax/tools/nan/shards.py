@@ -9,7 +9,7 @@ from unjax.errors import CannotExpress
 from unjax.ir import Eqn
 from unjax.ops.sharding import Spec
 from unjax.runtime.numpy import collective
-from unjax.runtime.shards import current_shard, run_threads
+from unjax.runtime.shards import current_shard, group_of, inner_shards, run_threads
 from unjax.tools.nan.marks import CLEAN, Marked, joined_trails
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ def each_shard(
 ) -> list[T]:
     """Gives `task` each shard's number and its parts of the operands."""
     layouts = eqn.attrs["in_specs" if eqn.op == "shard_map" else "in_axes"]
-    shards = collective.inner_shards(tuple(_axes(eqn).items()), None)
+    shards = inner_shards(tuple(_axes(eqn).items()), None)
 
     def run() -> T:
         shard = shards.index(current_shard.get())
@@ -92,7 +92,7 @@ def communicate(eqn: Eqn, operands: Sequence[Marked]) -> Marked:
         return Marked(np.asarray(collective.axis_index(eqn.attrs["axes"])))
     (operand,) = operands
     value = np.asarray(_collective(eqn.op, eqn, operand.value))
-    shard, members = collective.group_of(eqn.attrs["axes"], eqn.attrs.get("groups"))
+    shard, members = group_of(eqn.attrs["axes"], eqn.attrs.get("groups"))
     parcel = np.array(operand, object)
     group = [x.item() for x in shard.exchange(dict.fromkeys(members, parcel), members)]
     trails = joined_trails(group)
