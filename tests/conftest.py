@@ -15,6 +15,7 @@ SLOW = (
     *("test_gpt2_example.py", "test_model_guide.py", "test_progress.py"),
     *("read/live/test_rules.py", "read/text/test_fuzz.py", "runtime/c/", "sizes/test_models.py"),
     *("targets/test_processes.py", "targets/c/test_cpp_example.py"),
+    *(f"targets/torch/test_{name}.py" for name in ("distributed", "guide", "model")),
     *("targets/numpy/test_random.py", "targets/numpy/test_standalone.py"),
     *("tools/explain/", "tools/minimize/", "tools/test_task_pages.py"),
 )

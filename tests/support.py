@@ -22,7 +22,7 @@ TARGETS = tuple(name for name, target in record.TARGETS.items() if target.can_ru
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
-NO_TORCH = "these need PyTorch; for its CPU build, see Testing in README.md"
+NO_TORCH = "these need PyTorch; install its CPU build into .venv-*, as README.md says"
 needs_torch = pytest.mark.skipif("torch" not in TARGETS, reason=NO_TORCH)
 
 
