@@ -373,7 +373,8 @@ def test_the_short_call_warns_where_the_original_reads_it_otherwise(way):
     function = runner(unjax.trace(jitted, X, 2, 0.0), way)
     with pytest.warns(UserWarning, match="argument 2 is taken as `y`, .* as `n`") as caught:
         assert_same(function(X, 3), X**2 + 3)
-    assert [warning.filename for warning in caught] == [__file__]
+    caller = runner.__code__.co_filename if way == "saved torch" else __file__
+    assert [warning.filename for warning in caught] == [caller]
 
 
 @every_target

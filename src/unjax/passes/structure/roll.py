@@ -13,6 +13,7 @@ from unjax.analysis.likeness import Likeness
 from unjax.ir import Atom, Block, Eqn, Var
 from unjax.ops.collective import COLLECTIVES
 from unjax.ops.idioms import OPS as IDIOMS
+from unjax.ops.layers import OPS as LAYERS
 from unjax.ops.rewrite import last_uses, with_blocks
 from unjax.ops.table import ARRAY_OPS, has_effects
 from unjax.passes.dce import eliminate_dead_code
@@ -28,7 +29,7 @@ _MOST_SOURCES = 8  # Earlier loops whose results a loop is compared with.
 _CALLS = ("call", "remat2", "custom_jvp_call", "custom_vjp_call", "custom_vmap_call")
 # And of these as closures that run at once. One that ran later would see later values.
 _IMMEDIATE = ARRAY_OPS | {
-    *(op.name for op in (*IDIOMS, *COLLECTIVES)),
+    *(op.name for op in (*IDIOMS, *LAYERS, *COLLECTIVES)),
     *("jax_call", "repeat", "scan", "while", "cond", "stop_gradient", "name", "pcast"),
 }
 

@@ -61,8 +61,9 @@ def _twins(module: Module) -> dict[Eqn, Sequence[Eqn]]:
 
 
 def load(
-    function: Function, options: Options, dialect: type[Module]
+    function: Function, options: Options, dialect: type[Module], nameless: bool = False
 ) -> Callable[..., Sequence[Any]]:
+    """The globals of a `nameless` function do not claim to be those of a module."""
     module = dialect(_flat(function), options, in_memory=True)
     output = _write(module)
     for message in output.warnings:
@@ -73,6 +74,8 @@ def load(
     namespace: dict[str, Any] = {"__name__": function.name, **module.constants.preset}
     exec(compile(output.text, file, "exec"), namespace)
     namespace |= module.live
+    if nameless:
+        del namespace["__name__"]
     for checker in {x.text for x in (module.checker, *module.size_checkers) if x}:
         namespace[checker] = refusing(namespace[checker])
     return namespace[function.name]  # type: ignore[no-any-return]

@@ -18,6 +18,5 @@ def generate(function: Function, options: Options) -> Output:
 def load(function: Function, options: Options) -> Callable[..., Sequence[Any]]:
     from unjax.targets.torch.tensors import taking_any_arrays
 
-    flat = driver.load(function, options, TorchModule)
-    del flat.__globals__["__name__"]  # `torch.compile` would import a module of that name.
-    return taking_any_arrays(function, flat)
+    # `torch.compile` would import the module that the globals name.
+    return taking_any_arrays(function, driver.load(function, options, TorchModule, nameless=True))
