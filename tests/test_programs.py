@@ -46,9 +46,12 @@ def test_matches_jax(name, target):
 
 
 def test_jax_output_is_short_lint_free_and_repeatable():
+    # Names come from tracebacks, and JAX's caches hold those of other tests' calls of a library.
+    jax.clear_caches()
     statements = equations = 0
     for name in PROGRAMS:
-        fn, args, program = traced(name)
+        fn, args, _ = traced(name)
+        program = unjax.trace(fn, *args)
         source = program.source()
         assert source == unjax.trace(fn, *args).source()
         assert_lint_free(source, program.source("numpy"), program.source("torch"))
