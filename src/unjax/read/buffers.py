@@ -14,12 +14,13 @@ def buffer_names(
     """The arrays are the first parameters of `body`."""
     stopped = {eqn.inputs[0] for eqn in body.eqns if eqn.op == "stop_gradient"}
     read = {x for eqn in body.eqns if eqn.op != "stop_gradient" for x in eqn.inputs if x in stopped}
+    only_stopped = stopped - read
     return frozenset(
         dotted(path)
         for (path, array), param in zip(arrays.items(), body.params)
         if not array.type.dtype.is_inexact
         or path in tables
-        or param in stopped - read
+        or param in only_stopped
         or _is_statistic(path, arrays)
     )
 

@@ -10,7 +10,7 @@ from unjax.source.expr import Binary, Constant, Expr, unary
 from unjax.targets.python.spelling import broadcasting
 from unjax.targets.python.writer import Rule, Writer
 from unjax.targets.torch.facts import has_gradient, ranges
-from unjax.targets.torch.making import number
+from unjax.targets.torch.making import number, tensor_or_number
 
 _OPERATORS = {
     "add": "+",
@@ -100,9 +100,7 @@ def _div(writer: Writer, eqn: Eqn) -> Expr:
         return writer.call("torch.div", *_promoted(writer, eqn.inputs))
     if not _is_safe_divisor(writer, y):
         return _helper("int_div", writer, eqn)
-    dividend, divisor = broadcasting(
-        [writer.value(x), number(writer, y) or writer.value(y)], [x, y]
-    )
+    dividend, divisor = broadcasting([writer.value(x), tensor_or_number(writer, y)], [x, y])
     if all(ranges(writer).within(z, 0, z.type.dtype.limits[1]) for z in eqn.inputs):
         return Binary(dividend, "//", divisor)
     return writer.call("torch.div", dividend, divisor, rounding_mode="trunc")
@@ -126,9 +124,7 @@ def _extreme(writer: Writer, eqn: Eqn) -> Expr:
     if eqn.output.type.dtype.kind != "b" and not has_gradient(writer, eqn):
         for x, y in (eqn.inputs, eqn.inputs[::-1]):
             if isinstance(y, Const) and y.value.shape == () and y.value == y.value:
-                return writer.value(x).attr("clamp")(
-                    **{bound: number(writer, y) or writer.value(y)}
-                )
+                return writer.value(x).attr("clamp")(**{bound: tensor_or_number(writer, y)})
     return writer.call(f"torch.{eqn.op}imum", *_tensors(writer, eqn.inputs))
 
 

@@ -12,7 +12,7 @@ from unjax.source.statements import assign, update
 from unjax.targets.python.spelling import key_items, subscript
 from unjax.targets.python.writer import Rule, Writer
 from unjax.targets.torch.facts import has_gradient
-from unjax.targets.torch.making import number, plain_counters, tensor_or_number
+from unjax.targets.torch.making import plain_counters, tensor_or_number
 from unjax.targets.torch.reduce import combiner
 
 _IN_PLACE = {"set": "", "add": "+", "sub": "-"}
@@ -31,9 +31,10 @@ def is_plain_index(eqn: Eqn, scalar: Var) -> bool:
     if eqn.op not in ("index", "index_update") or not eqn.attrs["in_bounds"]:
         return False
     is_subscript = eqn.op == "index" or _is_assignment(eqn)
-    has_arrays = any(x.type.shape for x in _indices(eqn))
     return (
-        is_subscript and not has_arrays and eqn.inputs.count(scalar) == _indices(eqn).count(scalar)
+        is_subscript
+        and not _has_arrays(eqn)
+        and eqn.inputs.count(scalar) == _indices(eqn).count(scalar)
     )
 
 
@@ -46,13 +47,17 @@ def _spare_axis(writer: Writer, eqn: Eqn) -> int | None:
     key = [x if x is not None else 0 if next(indices) in plain else None for x in eqn.attrs["key"]]
     left = [entry for entry in key if entry is None or isinstance(entry, Span)]
     picks = [axis for axis, entry in enumerate(left) if entry is None]
-    if not picks or any(x.type.shape for x in _indices(eqn)):
+    if not picks or _has_arrays(eqn):
         return None
     return picks[0] if picks[-1] - picks[0] == len(picks) - 1 else 0
 
 
 def _indices(eqn: Eqn) -> Sequence[Atom]:
     return eqn.inputs[1 if eqn.op == "index" else 2 :]
+
+
+def _has_arrays(eqn: Eqn) -> bool:
+    return any(x.type.shape for x in _indices(eqn))
 
 
 def _positions(writer: Writer, eqn: Eqn, clamp: bool) -> list[Expr]:
@@ -82,16 +87,16 @@ def _is_only_clamped(eqn: Eqn) -> bool:
     if attrs["in_bounds"] or attrs["mode"] == "clip" or not _indices(eqn):
         return True
     is_read = eqn.op == "index" and attrs["mode"] != "fill"
-    has_arrays = any(x.type.shape for x in _indices(eqn))
-    return is_read and not (has_arrays and eqn.output.type.dtype.is_inexact)
+    return is_read and not (_has_arrays(eqn) and eqn.output.type.dtype.is_inexact)
 
 
 def _has_numpys_order(eqn: Eqn) -> bool:
     """PyTorch applies integers first, so they do not keep two arrays of indices apart."""
     picks = [axis for axis, entry in enumerate(eqn.attrs["key"]) if not isinstance(entry, Span)]
-    has_arrays = any(x.type.shape for x in _indices(eqn))
     return (
-        not has_arrays or len(_indices(eqn)) == len(picks) or picks[-1] - picks[0] == len(picks) - 1
+        not _has_arrays(eqn)
+        or len(_indices(eqn)) == len(picks)
+        or picks[-1] - picks[0] == len(picks) - 1
     )
 
 
@@ -115,11 +120,11 @@ def _picked(writer: Writer, eqn: Eqn) -> Expr:
 
 def _is_assignment(eqn: Eqn) -> bool:
     """Whether `x[key] = value` or `+=` does it: no index may repeat."""
-    attrs, has_arrays = eqn.attrs, any(x.type.shape for x in _indices(eqn))
+    attrs = eqn.attrs
     if attrs["combine"] not in _IN_PLACE or not _is_only_clamped(eqn):
         return False
     is_unique = attrs["unique_indices"] and attrs["in_bounds"]
-    return not has_arrays or (is_unique and _has_numpys_order(eqn))
+    return not _has_arrays(eqn) or (is_unique and _has_numpys_order(eqn))
 
 
 def _own_copy(writer: Writer, eqn: Eqn) -> Expr:
@@ -171,7 +176,7 @@ def _starts(writer: Writer, starts: Sequence[Atom]) -> tuple[Expr, ...]:
             return Constant(min(int(x.value), dtypes.I64.limits[1]))
         if x.type.dtype is dtypes.U64:  # As an int64, a huge one would be negative.
             return writer.value(x).attr("double")().attr("clamp")(max=Constant(2**62))
-        return number(writer, x) or writer.value(x)
+        return tensor_or_number(writer, x)
 
     return tuple(map(start, starts))
 

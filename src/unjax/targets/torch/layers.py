@@ -6,6 +6,7 @@ from unjax.evaluate.terms import unless
 from unjax.ir import Eqn, Shape
 from unjax.source.expr import Constant, Expr, Slice, unary
 from unjax.targets.python.writer import Rule, Writer
+from unjax.targets.torch.helpers import helper_call
 from unjax.targets.torch.making import number
 
 
@@ -58,10 +59,6 @@ def _threefry(writer: Writer, eqn: Eqn) -> Expr:
     return writer.call(helper, *eqn.inputs, *[shape] * (shape is not None))
 
 
-def _helper(writer: Writer, eqn: Eqn) -> Expr:
-    return writer.call(writer.module.helper(eqn.op), *eqn.inputs)
-
-
 RULES: dict[str, Rule] = {
     "linear": lambda writer, eqn: writer.call("F.linear", *eqn.inputs),
     "convolution": _convolution,
@@ -69,7 +66,7 @@ RULES: dict[str, Rule] = {
     "normalize": _normalize,
     "attention": _attention,
     "threefry": _threefry,
-    **dict.fromkeys(("lstm", "threefry2x32"), _helper),
+    **dict.fromkeys(("lstm", "threefry2x32"), helper_call),
     # They go when keys become their data.
     **dict.fromkeys(
         ("random_wrap", "random_unwrap"), lambda writer, eqn: writer.values(eqn.inputs)

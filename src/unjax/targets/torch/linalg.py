@@ -11,7 +11,7 @@ from unjax.read.installed import cholesky_varies_one_triangle
 from unjax.source.expr import Constant, Expr
 from unjax.targets.python.spelling import as_matmul
 from unjax.targets.python.writer import Rule, Writer
-from unjax.targets.torch.reduce import only_result
+from unjax.targets.torch.helpers import helper_call, only_result
 
 
 def _dot_general(writer: Writer, eqn: Eqn) -> Expr:
@@ -42,14 +42,10 @@ def _fft(writer: Writer, eqn: Eqn) -> Expr:
     )
 
 
-def _helper(writer: Writer, eqn: Eqn) -> Expr:
-    return writer.call(writer.module.helper(eqn.op), *eqn.inputs)
-
-
 def _cholesky(writer: Writer, eqn: Eqn) -> Expr:
     if cholesky_varies_one_triangle():
         writer.module.features.add("triangular derivatives")
-    return _helper(writer, eqn)
+    return helper_call(writer, eqn)
 
 
 def _qr(writer: Writer, eqn: Eqn) -> Expr:
@@ -103,7 +99,7 @@ RULES: dict[str, Rule] = {
     "einsum": _einsum,
     "fft": _fft,
     "cholesky": _cholesky,
-    "lu": _helper,
+    "lu": helper_call,
     "qr": _qr,
     "geqrf": lambda writer, eqn: writer.call("torch.geqrf", *eqn.inputs),
     "householder_product": lambda writer, eqn: writer.call(

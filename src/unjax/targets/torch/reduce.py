@@ -6,11 +6,12 @@ from unjax.errors import CannotExpress
 from unjax.evaluate.terms import unless
 from unjax.ir import Block, Eqn, dtypes
 from unjax.ir.sizes import may_be_empty
-from unjax.source.expr import Constant, Expr
+from unjax.source.expr import Expr
 from unjax.targets.python.functions import local_function
 from unjax.targets.python.spelling import axis_argument
 from unjax.targets.python.writer import Rule, Writer
 from unjax.targets.torch.facts import has_gradient
+from unjax.targets.torch.helpers import only_result
 
 _METHODS = {
     "reduce_sum": "sum",
@@ -22,11 +23,6 @@ _METHODS = {
     "mean": "mean",
 }
 _CONTROL_FLOW = ("scan", "while", "cond")
-
-
-def only_result(eqn: Eqn, results: Expr) -> Expr:
-    """Adapts a helper that gives a list however many results there are."""
-    return results.index(Constant(0)) if len(eqn.outputs) == 1 else results
 
 
 def _reduction(writer: Writer, eqn: Eqn) -> Expr:
