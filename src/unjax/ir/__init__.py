@@ -32,6 +32,7 @@ from unjax.ir.nodes import (
     Origin,
     Var,
 )
+from unjax.ir.sparsity import Sparsity
 from unjax.ir.types import Shape, Type
 
 __all__ = [
@@ -54,6 +55,7 @@ __all__ = [
     "Parameter",
     "Path",
     "Shape",
+    "Sparsity",
     "Tree",
     "Type",
     "Var",

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from unjax.ir.nodes import Block, Const, Var
 from unjax.ir.sizes import NamedSizes
+from unjax.ir.sparsity import Sparsity
 
 TreeKind = Literal["leaf", "none", "static", "same", "tuple", "list", "dict", "object"]
 Path = tuple[Any, ...]  # Keys, field names or positions, from the outside in.
@@ -147,6 +148,7 @@ class Function:
     # The arguments that the original changes, as it leaves them. Their leaves follow the result's.
     state: tuple[Parameter, ...] = ()
     weights: Weights | None = None
+    sparsity: Sparsity | None = None  # Of the matrix whose nonzeros are its one result.
 
     @staticmethod
     def flat(name: str, body: Block) -> "Function":

@@ -1,0 +1,18 @@
+"""Where a sparse matrix has its nonzeros."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sparsity:
+    """Column `j` has its nonzeros in the rows `indices[indptr[j] : indptr[j + 1]]`, ascending."""
+
+    shape: tuple[int, int]
+    indices: NDArray[np.int32]
+    indptr: NDArray[np.int32]
+
+    def __repr__(self) -> str:
+        return f"<unjax sparsity: {self.shape[0]} x {self.shape[1]}, {len(self.indices)} nonzeros>"
