@@ -12,6 +12,8 @@
 #define UJ_NOINLINE
 #endif
 
+#define UJ_APART static UJ_NOINLINE
+
 /* Unrolls a short loop early enough for the loop around it to be vectorised. Clang needs no
    telling. */
 #if defined(__GNUC__) && !defined(__clang__)

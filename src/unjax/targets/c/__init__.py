@@ -60,8 +60,11 @@ def generate(function: Function, options: Options) -> Output:
             f"C cannot include a header named {options.stem!r}. Choose a plainer name."
         )
     else:
-        declarations, companions = f'#include "{options.stem}.h"\n', {".h": interface.header()}
-    preamble = "\n".join([BANNER, link(definition), declarations, ""])
+        declarations, companions = (
+            f'#include "{options.stem}.h"\n',
+            {".h": interface.header(options.stem)},
+        )
+    preamble = "\n".join([BANNER, link(definition, interface.name), declarations, ""])
     first = preamble.count("\n") + 1
     lines = {first + line: sources for line, sources in printer.sources.items()}
     return Output(preamble + definition, companions, tuple(losses(function.body)), lines)

@@ -62,18 +62,6 @@ def _apart(pattern: str) -> str:
     return re.sub(r"^uj_", "uj_apart_", pattern)
 
 
-def math_apart(text: str) -> list[str]:
-    """Defines the `uj_apart_` functions that a text calls: vectorised, but not inlined."""
-    return [
-        f"UJ_OMP(omp declare simd notinbranch)\n"
-        f"UJ_APART {type} uj_apart_{name}({', '.join(f'{type} {x}' for x in operands)}) "
-        f"{{ return uj_{name}({', '.join(operands)}); }}\n"
-        for name in dict.fromkeys(re.findall(r"\buj_apart_(\w+)", text))
-        for type in ["float" if name.endswith("f32") else "double"]
-        for operands in ["xy" if name.startswith(("pow", "atan2")) else "x"]
-    ]
-
-
 def _constant(node: Expr) -> _Text:
     text = literal(node.value, node.dtype)
     negative = re.fullmatch(r"\((-[\w.+-]+)\)", text)
@@ -94,7 +82,7 @@ class Expressions:
         self.index_type = "int64_t" if wide else "int"
         self.in_loop = False
         self.in_simd = False
-        self.inlines_math = True  # Otherwise loops call the functions that `math_apart` defines.
+        self.inlines_math = True  # Otherwise loops call the functions of apart.h.
 
     def type(self, dtype: DType) -> str:
         return self.index_type if dtype is INDEX else c_type(dtype)

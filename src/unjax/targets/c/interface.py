@@ -1,6 +1,7 @@
 """Writes what a caller sees of generated C: the signature, and the header that documents it."""
 
 import textwrap
+import zlib
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,12 @@ from unjax.targets.c.weights import WeightsStruct
 from unjax.targets.c.wrapping import WIDTH, wrapped_call
 
 _WIDEST_COLUMN = 40
+_ONLY_ONE = """\
+#ifdef {macro}
+#error "Another header also declares {name}. Save one of the two under another name."
+#endif
+#define {macro}
+"""
 _WORKSPACE_NOTE = "/* The bytes of workspace for these sizes, or SIZE_MAX if they are refused. */"
 
 
@@ -171,16 +178,20 @@ class Interface:
                 span = f"i from {number} to {max(group.keys)}"
                 yield direction, f"{group.before}<i>{group.after}", f"{type}  {span}"
 
-    def header(self) -> str:
-        guard = f"UNJAX_{self.name.upper()}_H"
+    def header(self, stem: str = "") -> str:
+        """Its guard differs from that of any header with another stem or other declarations."""
+        declarations = self.declarations()
+        digest = zlib.crc32(f"{stem} {declarations}".encode(errors="replace"))
+        guard = f"UNJAX_{self.name.upper().rstrip('_')}_{digest:08X}_H"
         types = typedefs(x.buffer.dtype for x in (*self.weights, *self.arguments))
         includes = ["stdbool.h", *["stddef.h"] * bool(self.struct or self.sizes), "stdint.h"]
         parts = [
             f"{BANNER}\n#ifndef {guard}\n#define {guard}\n",
+            _ONLY_ONE.format(macro=f"UNJAX_DECLARES_{self.name.upper()}", name=self.name),
             "".join(f"#include <{header}>\n" for header in includes),
             '#ifdef __cplusplus\nextern "C" {\n#endif\n',
             *([types] if types else []),
-            self.declarations(),
+            declarations,
             "#ifdef __cplusplus\n}\n#endif\n",
             "#endif\n",
         ]

@@ -15,7 +15,7 @@ from unjax.loops.ir.uses import all_written, declared_in, expressions, touched
 from unjax.loops.ir.walks import blocks, everything, local_buffers, loops_in
 from unjax.loops.schedule import Schedule
 from unjax.targets.c.conversions import literal
-from unjax.targets.c.expressions import is_long_math, math_apart
+from unjax.targets.c.expressions import is_long_math
 from unjax.targets.c.interface import Interface
 from unjax.targets.c.layers import as_layers, short_names
 from unjax.targets.c.macros import Macros
@@ -34,13 +34,7 @@ _MOST_INLINE_NESTS = 64
 _MOST_INLINE_STATEMENTS = 1500  # The same, for the statements in all of them.
 # Each inlined `sin` takes some 30 ms to compile. Past this total cost nests call it instead.
 _MOST_INLINED_MATH = 1500
-_NOINLINE = """\
-#if defined(__GNUC__)
-#define UJ_APART static __attribute__((noinline))
-#else
-#define UJ_APART static
-#endif
-"""
+_LONGEST_HINT = 48
 
 
 class Printer(Writer):
@@ -69,10 +63,15 @@ class Printer(Writer):
         self._mentioned: dict[Expr | Buffer, None] = {}
         homes = self.memory.home.values()
         self._static = dict.fromkeys(b for b in homes if b.data is not None and b not in self.named)
+        self.named |= {x: self._at_file_scope(x.name or "constant") for x in self._static}
         self._macros = Macros(interface.name)
         self._name_choices()
         # For a line of the text, counted from 0, the equations that its loop computes.
         self.sources: dict[int, list[tuple[Origin, Sequence[Var]]]] = {}
+
+    def _at_file_scope(self, hint: str) -> str:
+        """With the function's name, so that several functions can share a translation unit."""
+        return self.names.fresh(f"{self._interface.name}_{hint[:_LONGEST_HINT]}", whole=True)
 
     def _name_choices(self) -> None:
         interface, body = self._interface, self._schedule.body
@@ -142,7 +141,7 @@ class Printer(Writer):
         if any(x in self.memory.offsets for x in (*own, *local)):
             parameters.append(f"void *{self._interface.workspace}")
             values.append(self._interface.workspace)
-        name = self.names.fresh(f"{self._interface.name}_{loop.function}")
+        name = self._at_file_scope(loop.function)
         head = f"{wrapped_call(f'static void {name}', parameters or ['void'])} {{".split("\n")
         self._functions.append(
             ([*head, *body, "}\n"], {len(head) + at: x for at, x in sources.items()})
@@ -177,15 +176,8 @@ class Printer(Writer):
             "\n".join([f"{wrapped_call(f'UJ_APART void {name}', parameters)} {{", *body, "}\n"])
             for (parameters, body), name in self._helpers.items()
         ]
-        functions = [line for lines, _ in self._functions for line in lines]
-        helpers[:0] = math_apart("\n".join([*helpers, *functions, *self.lines]))
         signature = self._interface.signature(prefix, self._macros)
-        parts = [
-            *constants,
-            *size_functions(self._interface, prefix),
-            *[_NOINLINE] * bool(helpers),
-            *helpers,
-        ]
+        parts = [*constants, *size_functions(self._interface, prefix), *helpers]
         head = "\n".join([*self._macros.definitions(), f"{signature} {{"])
         main = [*head.split("\n"), *self.lines, "}\n"]
         first = len(main) - len(self.lines) - 1
@@ -242,7 +234,7 @@ class Printer(Writer):
         if helper.key not in self._helpers and not self.text.inlines_math and math:
             helper = self._written_apart(loop, inlines_math=False)
         if helper.key not in self._helpers:
-            self._helpers[helper.key] = self.names.fresh(f"nest{len(self._helpers) + 1}")
+            self._helpers[helper.key] = self._at_file_scope(f"nest{len(self._helpers) + 1}")
             self._inlined_math += math * self.text.inlines_math
         values = [
             self.address(x) if isinstance(x, Buffer) else self.name(x) for x in helper.parameters

@@ -6,6 +6,7 @@ A generic header is written once for several element types. In it, `uj_max_T` st
 """
 
 import re
+import zlib
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib import resources
@@ -27,6 +28,7 @@ HEADERS: dict[str, list[DType]] = {
     "double.h": [],
     "lanewise.h": _REALS,
     "scalar.h": _REALS,
+    "apart.h": _REALS,
     "narrow.h": [],
     "complex.h": _COMPLEX,
     "transpose.h": _REALS + _COMPLEX,
@@ -44,6 +46,11 @@ HEADERS: dict[str, list[DType]] = {
 
 _STANDARD_HEADERS = ("float.h", "math.h", "stdbool.h", "stddef.h", "stdint.h", "string.h")
 _COMPLEX_HEADER = "#include <complex.h>\n#undef I\n#undef complex\n"
+_OWN_NAMES = """\
+/* The routines get names of their own, so that outputs can share a translation unit. */
+#undef UJ_OWN
+#define UJ_OWN(name) uj_##name##_in_{}
+"""
 _QUIET_WARNINGS = """\
 /* A program may well compare a value with itself, or an unsigned one with zero. It joins
    conditions with & and |, which do not branch. */
@@ -67,7 +74,7 @@ _FLOATING = re.compile(r"\b(?:float|double)\b|\b\d+\.\d")
 _NAME = re.compile(r"\b(?:uj|UJ)_\w+")
 _COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 _DEFINED = re.compile(
-    r"^(?:#define (\w+)|(?:static|UJ_INLINE|UJ_LANEWISE) [^(=]*?(\w+)[(\[]"
+    r"^(?:#define (\w+)|(?:static|UJ_[A-Z_]+) [^(=]*?(\w+)[(\[]"
     r"|(?:typedef .*|\}) (uj_\w+).*;$)",
     re.MULTILINE,
 )
@@ -88,8 +95,11 @@ def typedefs(used: Iterable[DType]) -> str:
     return "".join(f"{definitions()[name]}\n" for name in names if name.startswith("uj_"))
 
 
-def link(text: str) -> str:
-    """The includes and definitions that must stand before `text`."""
+def link(text: str, owner: str = "") -> str:
+    """The includes and definitions that must stand before `text`.
+
+    The routines are named after `owner`, an identifier, or else after a digest of the text.
+    """
     parts: dict[str, None] = {}
     seen: set[str] = set()
 
@@ -104,8 +114,17 @@ def link(text: str) -> str:
     includes = "".join(f"#include <{header}>\n" for header in _STANDARD_HEADERS)
     if any("_Complex" in part or "__builtin_complex" in part for part in parts):
         includes += _COMPLEX_HEADER
-    guards = _guards(_COMMENT.sub("", "".join([text, *parts])))
-    return "\n".join([includes, *guards, _QUIET_WARNINGS, *(f"{part}\n" for part in parts)])
+    guards = list(_guards(_COMMENT.sub("", "".join([text, *parts]))))
+    names = _own_names("".join([*guards, *parts]), owner or f"{zlib.crc32(text.encode()):08x}")
+    return "\n".join([includes, names, *guards, _QUIET_WARNINGS, *(f"{part}\n" for part in parts)])
+
+
+def _own_names(code: str, owner: str) -> str:
+    """Macros and plain typedefs may be defined twice. Each other name gets the owner's added."""
+    code = _COMMENT.sub("", code)
+    shared = set(re.findall(r"^typedef [\w ]+ uj_(\w+);", code, re.MULTILINE))
+    names = [x for x in dict.fromkeys(re.findall(r"\buj_(\w+)", code)) if x not in shared]
+    return _OWN_NAMES.format(owner) + "".join(f"#define uj_{x} UJ_OWN({x})\n" for x in names)
 
 
 def _guards(code: str) -> Iterator[str]:
