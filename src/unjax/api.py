@@ -1,4 +1,4 @@
-"""`trace`, `from_jaxpr` and `parse`, which make a `Program`; `register`; and `jit`."""
+"""The functions that make a `Program`; `register`; and `jit`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -62,6 +62,29 @@ def parse(
     for message in function.warnings:
         warn(message)
     return Program(function.name, Loaded(read, first=function, text=text))
+
+
+def sparse_jacobian(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program:
+    """A program that takes what `fn` takes, and gives the nonzeros of its Jacobian by columns.
+
+    The columns are the elements of the first argument, and the rows those of the result, each in
+    the order of their leaves. `sparsity` says where the nonzeros belong.
+    """
+    return _sparse_derivative("jacobian", fn, args, kwargs)
+
+
+def sparse_hessian(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program:
+    """The same for the upper triangle of the Hessian of a function that gives one number."""
+    return _sparse_derivative("hessian", fn, args, kwargs)
+
+
+def _sparse_derivative(kind: str, fn: Any, args: Any, kwargs: Any) -> Program:
+    require_jax(f"`sparse_{kind}`")
+    from unjax.sparse.programs import derivative_of
+
+    with working(f"finding the nonzeros of the {kind.title()}"):
+        live = derivative_of(kind, fn, args, kwargs)
+    return Program(live.name, Loaded.of_live(live))
 
 
 def register(primitive_name: str, jax_function: Callable[..., Any]) -> None:

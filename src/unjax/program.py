@@ -12,7 +12,7 @@ from unjax.calling.leaves import sizes_of
 from unjax.calling.samples import sample_leaves
 from unjax.compiled import compile_function
 from unjax.errors import UnjaxError, warn
-from unjax.ir import Function
+from unjax.ir import Function, Sparsity
 from unjax.progress import working
 from unjax.read.loaded import Loaded
 from unjax.saving import Destination, embedding_warnings
@@ -31,6 +31,11 @@ class Program:
     def name(self) -> str:
         """The name of the generated function."""
         return self._name
+
+    @property
+    def sparsity(self) -> Sparsity | None:
+        """For a sparse Jacobian or Hessian, where the nonzeros that it returns belong."""
+        return self._loaded.function().sparsity
 
     def source(
         self,

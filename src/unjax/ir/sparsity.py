@@ -14,5 +14,9 @@ class Sparsity:
     indices: NDArray[np.int32]
     indptr: NDArray[np.int32]
 
+    def columns(self) -> NDArray[np.int64]:
+        """That of each nonzero."""
+        return np.repeat(np.arange(self.shape[1], dtype=np.int64), np.diff(self.indptr))
+
     def __repr__(self) -> str:
         return f"<unjax sparsity: {self.shape[0]} x {self.shape[1]}, {len(self.indices)} nonzeros>"

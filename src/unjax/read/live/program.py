@@ -13,7 +13,7 @@ import numpy as np
 from jax.extend import core
 
 from unjax.errors import CannotExpress, UnjaxError
-from unjax.ir import Function, Original, Parameter, Shape, Tree
+from unjax.ir import Function, Original, Parameter, Shape, Sparsity, Tree
 from unjax.read.live import internals
 from unjax.read.live.frames import place_of
 from unjax.read.live.held import Holdings, changed_outside, tracers_held_by
@@ -48,6 +48,7 @@ class LiveProgram:
     flat: Callable[..., list[Any]] | None = None  # The function that gave the jaxpr.
     holdings: Holdings | None = None
     originals: Mapping[int, Any] = dataclasses.field(default_factory=dict)  # Of copied constants.
+    sparsity: Sparsity | None = None
 
     @contextmanager
     def as_traced(self) -> Iterator[None]:
@@ -73,8 +74,8 @@ class LiveProgram:
         except CannotExpress as reason:
             raise UnjaxError(f"cannot read {self.name}: {reason}") from None
         notes = tuple(reading.warnings)
-        signature = self.parameters, self.result
-        return Function(self.name, body, *signature, notes, self.original, self.state)
+        signature = self.parameters, self.result, notes, self.original, self.state
+        return Function(self.name, body, *signature, sparsity=self.sparsity)
 
     def _outputs(self) -> Tree:
         return Tree("tuple", (self.result, *(x.tree for x in self.state)))

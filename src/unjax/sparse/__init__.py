@@ -1,0 +1,1 @@
+"""Sparse derivatives: find the pattern, colour it, and compute only the nonzeros."""

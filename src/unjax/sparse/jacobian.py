@@ -1,0 +1,163 @@
+"""The Jacobian of a JAX function of flat arrays, as its pattern and a function for its nonzeros."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.sparse import csc_array, triu
+
+from unjax.errors import UnjaxError
+from unjax.ir import Block, Sparsity
+from unjax.read.live import from_jaxpr
+from unjax.read.live.frames import place_of
+from unjax.read.reading import Reading
+from unjax.sparse.colouring import Mode, Sweep, plan
+from unjax.sparse.pattern import dependence_matrix
+
+# From the arrays to differentiate by, and the others, to one vector.
+Vector = Callable[[Sequence[Any], Sequence[Any]], Any]
+_FORWARD_THROUGH_VJP = "custom_lin"  # JAX traces it, and fails only when it is run.
+
+
+class NotDifferentiableError(UnjaxError):
+    """JAX has no derivative for a function, in one mode or in both."""
+
+
+class Jacobian:
+    """`xs` and `others` are the types of the function's two lists of arrays."""
+
+    def __init__(
+        self, function: Vector, xs: Sequence[Any], others: Sequence[Any], upper: bool = False
+    ) -> None:
+        self.pattern, mode = find_pattern(function, xs, others)
+        wanted = csc_array(triu(self.pattern)) if upper else self.pattern
+        wanted.sort_indices()
+        indices, starts = (_frozen(x) for x in (wanted.indices, wanted.indptr))
+        self.sparsity = Sparsity((int(wanted.shape[0]), int(wanted.shape[1])), indices, starts)
+        entries = wanted.indices.astype(np.int64), self.sparsity.columns()
+        self.sweeps = plan(self.pattern, *entries, list(dict.fromkeys([mode, "reverse"])))
+        uses_reverse = mode == "forward" and any(x.mode == "reverse" for x in self.sweeps)
+        if uses_reverse and not can_differentiate(function, xs, others, "reverse"):
+            self.sweeps = plan(self.pattern, *entries, [mode])
+
+    def nonzeros(self, function: Vector, xs: Sequence[Any], others: Sequence[Any]) -> Any:
+        dtype = jax.eval_shape(function, xs, others).dtype
+        places, parts = np.zeros(len(self.sparsity.indices), np.int64), list[Any]()
+        for sweep in self.sweeps:
+            places[sweep.entries] = sweep.places + sum(map(len, parts))
+            parts.append(
+                _compressed(lambda x: function(x, others), xs, sweep).astype(dtype).ravel()
+            )
+        if not parts:
+            return jnp.zeros(0, dtype)
+        compressed = jnp.concatenate(parts)
+        places = places.astype(np.int32) if len(compressed) < 2**31 else places
+        return compressed.at[places].get(mode="clip", wrap_negative_indices=False)
+
+
+def _frozen(numbers: Any) -> Any:
+    array = np.array(numbers, np.int32)
+    array.setflags(write=False)
+    return array
+
+
+def _compressed(function: Callable[..., Any], xs: Sequence[Any], sweep: Sweep) -> Any:
+    """A row for each colour: the sum of the Jacobian's columns, or rows, of that colour."""
+    colours = sweep.colours.astype(np.int32)
+    if sweep.mode == "reverse":
+        result, pull_back = jax.vjp(function, xs)
+
+        def product(colour: Any) -> Any:
+            return as_vector(*pull_back((colour == colours).astype(result.dtype)))
+    else:
+        ends = list(itertools.accumulate(x.size for x in xs))
+        parts = [part.reshape(x.shape) for x, part in zip(xs, np.split(colours, ends))]
+
+        def product(colour: Any) -> Any:
+            seeds = [(colour == part).astype(x.dtype) for x, part in zip(xs, parts)]
+            return jax.jvp(function, [list(xs)], [seeds])[1]
+
+    return jax.vmap(product)(jnp.arange(sweep.count, dtype=np.int32))
+
+
+def as_vector(arrays: Sequence[Any]) -> Any:
+    """End to end, in the widest of their floating types."""
+    dtype = jnp.result_type(*([x.dtype for x in arrays if is_float(x)] or [float]))
+    return jnp.concatenate([jnp.ravel(x).astype(dtype) for x in arrays] or [jnp.zeros(0, dtype)])
+
+
+def is_float(x: Any) -> bool:
+    return bool(jax.dtypes.issubdtype(x.dtype, np.floating))
+
+
+def gradient_of(function: Vector, xs: Sequence[Any], others: Sequence[Any]) -> Vector:
+    """Of a function whose vector has one element."""
+    differentiate = jax.grad if can_differentiate(function, xs, others, "reverse") else jax.jacfwd
+    return lambda xs, others: as_vector(differentiate(lambda x: function(x, others)[0])(list(xs)))
+
+
+def find_pattern(
+    function: Vector, xs: Sequence[Any], others: Sequence[Any]
+) -> tuple[csc_array, Mode]:
+    """It is read from the derivative's own equations, so custom rules count. Also their mode."""
+    try:
+        block = _derivative(function, xs, others, "forward")
+        return csc_array(dependence_matrix(block, len(xs))), "forward"
+    except NotDifferentiableError as forward:
+        try:
+            block = _derivative(function, xs, others, "reverse")
+        except NotDifferentiableError as reverse:
+            reasons = dict.fromkeys([str(forward), str(reverse)])
+            raise NotDifferentiableError("; and in reverse mode, ".join(reasons)) from reverse
+        return csc_array(dependence_matrix(block, 1).T), "reverse"
+
+
+def can_differentiate(
+    function: Vector, xs: Sequence[Any], others: Sequence[Any], mode: Mode
+) -> bool:
+    try:
+        _traced(function, xs, others, mode)
+    except NotDifferentiableError:
+        return False
+    return True
+
+
+def _traced(function: Vector, xs: Sequence[Any], others: Sequence[Any], mode: Mode) -> Any:
+    """The jaxpr of one product with the Jacobian. The vector comes last."""
+
+    def product(xs: Any, others: Any, vector: Any) -> Any:
+        partly = partial(lambda others, xs: function(xs, others), others)
+        return (
+            jax.jvp(partly, [xs], [vector])[1]
+            if mode == "forward"
+            else jax.vjp(partly, xs)[1](vector)
+        )
+
+    try:
+        vector = list(xs) if mode == "forward" else jax.eval_shape(function, xs, others)
+        return jax.make_jaxpr(product)(list(xs), others, vector)
+    except Exception as error:
+        cause = (str(error).strip().splitlines() or [""])[0].rstrip(".")
+        raise NotDifferentiableError(f"{type(error).__name__}{place_of(error)}: {cause}") from error
+
+
+def _derivative(function: Vector, xs: Sequence[Any], others: Sequence[Any], mode: Mode) -> Block:
+    closed = _traced(function, xs, others, mode)
+    is_traced = [isinstance(x, jax.core.Tracer) for x in closed.consts]
+    if any(is_traced):  # Weights that may be swapped become parameters, of unknown value.
+        jaxpr, consts = closed.jaxpr, closed.consts
+
+        def call(weights: Any, *args: Any) -> Any:
+            given = iter(weights)
+            filled = [next(given) if flag else x for x, flag in zip(consts, is_traced)]
+            return jax.core.eval_jaxpr(jaxpr, filled, *args)
+
+        closed = jax.make_jaxpr(call)(list(itertools.compress(consts, is_traced)), *closed.in_avals)
+    block = from_jaxpr(closed).function(Reading()).body
+    if any(x.attrs.get("primitive") == _FORWARD_THROUGH_VJP for x in block.walk()):
+        raise NotDifferentiableError("a `custom_vjp` has no forward mode")
+    return block
