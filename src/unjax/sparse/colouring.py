@@ -22,7 +22,7 @@ class Sweep(NamedTuple):
 
     mode: Mode
     colours: Integers  # Of each column, or each row; -1 for one that no pass needs.
-    count: int
+    passes: int
     entries: Integers  # Which of the wanted entries it gives,
     places: Integers  # and where each is in its results.
 
@@ -42,7 +42,7 @@ def plan(
         fewest = {x: np.bincount(lines[x][at]).max(initial=0) for x, at in parts.items()}
         if sum(_COST[mode] * count for mode, count in fewest.items()) < least:
             sweeps = [_sweep(x, pattern, rows, columns, at) for x, at in parts.items() if len(at)]
-            if (cost := sum(_COST[x.mode] * x.count for x in sweeps)) < least:
+            if (cost := sum(_COST[x.mode] * x.passes for x in sweeps)) < least:
                 best, least = sweeps, cost
     return best
 

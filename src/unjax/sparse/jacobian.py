@@ -81,7 +81,7 @@ def _compressed(function: Callable[..., Any], xs: Sequence[Any], sweep: Sweep) -
             seeds = [(colour == part).astype(x.dtype) for x, part in zip(xs, parts)]
             return jax.jvp(function, [list(xs)], [seeds])[1]
 
-    return jax.vmap(product)(jnp.arange(sweep.count, dtype=np.int32))
+    return jax.vmap(product)(jnp.arange(sweep.passes, dtype=np.int32))
 
 
 def as_vector(arrays: Sequence[Any]) -> Any:

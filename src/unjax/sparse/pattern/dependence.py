@@ -71,6 +71,9 @@ class Dependence(Interpreter[Facts]):
     def as_array(self, value: Facts) -> Array:
         return np.asarray(value.values)
 
+    def row(self, value: Facts, index: int) -> Facts:
+        return value.map(lambda array: array[index, ...])
+
     def step(self, eqn: Eqn, operands: Sequence[Facts]) -> Sequence[Facts]:
         if any(x.type.dtype.kind == "k" for x in eqn.inputs):  # Their data has one more axis.
             operands = [
@@ -141,7 +144,7 @@ class Dependence(Interpreter[Facts]):
         types, row_types = split_at(body.result_types, len(carry))
         rows, blanks = list[Sequence[Facts]](), [Facts()] * len(xs)
         for turn in reversed(range(length)) if attrs["reverse"] else range(length):
-            args = [*consts, *carry, *(x.map(lambda array, at=turn: array[at, ...]) for x in xs)]
+            args = [*consts, *carry, *(self.row(x, turn) for x in xs)]
             before, (carry, ys) = carry, split_at(self.run(body, args), len(carry))
             rows.append(ys)
             if _has_stopped(before, carry, xs, types, len(rows) >= _PATIENCE):

@@ -6,11 +6,12 @@ changes it.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from unjax.evaluate.interpreter import Array
-from unjax.ir import Eqn
+from unjax.ir import Eqn, Shape
 from unjax.sparse.pattern.facts import EXACT, UNKNOWN, VANISHING, Facts, united, where
 
 Evaluate = Callable[[Eqn, Sequence[Array]], Sequence[Array]]
@@ -57,7 +58,7 @@ def _computed(eqn: Eqn, operands: Sequence[Facts], evaluate: Evaluate) -> tuple[
     return values, np.where(is_exact, EXACT, np.where(vanishes, VANISHING, UNKNOWN))
 
 
-def _all(masks: Sequence[Array], shape: tuple[int, ...]) -> Array:
+def _all(masks: Sequence[Any], shape: Shape) -> Array:
     total = np.ones(shape, bool)
     for mask in masks:
         total &= mask

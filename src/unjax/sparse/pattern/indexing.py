@@ -144,9 +144,7 @@ def scatter(eqn: Eqn, x: Facts, indices: Facts, updates: Facts) -> Facts:
         sources[targets] = NOTHING
     if landing.sources is not None:
         written = _collected(landing.sources, targets, type.size).reshape(type.shape)
-        sources = np.ravel(
-            united([sources.reshape(type.shape), _written_anywhere(written, loose)], type.shape)
-        )
+        sources = union_function()(sources, _written_anywhere(written, loose).ravel())
     _, new, known = landing.filled(Type(type.dtype, targets.shape))
     if combine == "set" and not loose:
         values[targets], certainty[targets] = new, EXACT

@@ -1,12 +1,12 @@
 """Facts through operations in which an element depends on a whole axis, window or matrix."""
 
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from unjax.evaluate.interpreter import Array
-from unjax.ir import Eqn, Shape
+from unjax.ir import Attrs, Eqn, Shape
 from unjax.ops.reduce import CUMULATIVE, REDUCTIONS
 from unjax.runtime.numpy.window import windows_of
 from unjax.sparse.pattern.facts import (
@@ -48,7 +48,8 @@ def _reduction(eqn: Eqn, operands: Sequence[Facts]) -> list[Facts]:
     axes, type = eqn.attrs["dimensions" if eqn.op == "reduce" else "axes"], eqn.outputs[0].type
     sources = united([_along(operands, axes).sources], type.shape)
     if eqn.op == "reduce_sum":
-        return [with_zeros(sources, operands[0].zeros(eqn.inputs[0].type.shape).all(axes), type)]
+        zeros = operands[0].zeros(eqn.inputs[0].type.shape).all(axes)
+        return [with_zeros(sources, np.asarray(zeros), type)]
     return [Facts(sources)] * len(eqn.outputs)
 
 
@@ -64,16 +65,17 @@ def _accumulated(sources: Array | None, axis: int, reverse: bool) -> Array | Non
     if sources is None:
         return None
     flipped = (axis,) * reverse
-    return np.flip(union_function().accumulate(np.flip(sources, flipped), axis), flipped)
+    totals: Array = union_function().accumulate(np.flip(sources, flipped), axis)
+    return np.flip(totals, flipped)
 
 
 def _cumulative(eqn: Eqn, operands: Sequence[Facts]) -> list[Facts]:
     return [Facts(_accumulated(operands[0].sources, **eqn.attrs))]
 
 
-def _windows(shape: Shape, attrs: Any) -> Array:
+def _windows(shape: Shape, attrs: Attrs) -> Array:
     """The positions in each window. That of padding is one past the end."""
-    positions = np.arange(np.prod(shape, dtype=int)).reshape(shape)
+    positions = np.arange(math.prod(shape)).reshape(shape)
     geometry = attrs["window_dimensions"], attrs["window_strides"], attrs["padding"]
     dilations = attrs.get("base_dilation"), attrs.get("window_dilation")
     return windows_of(positions, positions.size, *geometry, *dilations)
