@@ -11,7 +11,7 @@ from tests.harness.standalone import run_standalone
 from tests.support import TARGETS, assert_matches, assert_same, saved_function
 from unjax.loops import tuning
 from unjax.loops.transform import cut, lanes, rows, threads, tile
-from unjax.targets.c import printer
+from unjax.targets.c import outlining
 
 SAMPLE = 20
 COUNT = int(os.environ.get("UNJAX_RANDOM_PROGRAMS", SAMPLE))
@@ -39,7 +39,7 @@ def test_with_threads_and_recomputation(seed, eager):
 
 @pytest.mark.parametrize("seed", range(12, 16))
 def test_as_a_program_too_long_for_one_function(seed, eager, monkeypatch):
-    monkeypatch.setattr(printer, "_MOST_INLINE_NESTS", 0)
+    monkeypatch.setattr(outlining, "_MOST_INLINE_NESTS", 0)
     monkeypatch.setattr(tuning, "MOST_SCALAR_OPERATIONS", 0)
     fn, args = small_program(seed)
     assert_matches(fn, *args, target="c")

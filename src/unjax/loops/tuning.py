@@ -136,6 +136,9 @@ LARGEST_STACK_BYTES = 512  # A larger buffer goes in the workspace.
 LARGEST_LOCAL_STACK_BYTES = 4096  # The same, for a buffer that is local to a loop.
 STACK_BYTES = 1 << 14  # The most on the stack for the function, and again for each loop.
 MOST_STACK_ARRAYS = 100  # The same, as a number of buffers.
+LARGEST_SMALL_STACK_BYTES = 256  # With UNJAX_SMALL_STACK, a larger buffer leaves the stack.
+SMALL_STACK_BYTES = 1536  # The most that then stays there for the function,
+SMALL_NEST_STACK_BYTES = 512  # and for each nest.
 PAGE_BYTES = 4096  # Buffers that lie whole pages apart contend for the same cache sets.
 STAGGER_LINES = 9  # So this many cache lines are left free after such a buffer.
 

@@ -88,7 +88,7 @@ def test_a_loop_packs_its_weights_once(build):
 
     args = whole_numbers((4, 150)), whole_numbers((150, 150), seed=1), whole_numbers((2, 150, 150))
     before, _, inside = unjax.trace(fn, *args).source("c").rpartition("for (int step")
-    assert "uj_pack_f32((" in before and "uj_pack_f32((" not in inside
+    assert "uj_pack_f32(uj_as" in before and "uj_pack_f32(uj_as" not in inside
     assert_sound(fn, *args, **build_named(build))
 
 

@@ -13,7 +13,7 @@ import unjax
 from tests.cases.large_programs import small_program
 from tests.harness.standalone import SANITIZED, run_standalone
 from tests.support import assert_same
-from unjax.targets.c import printer
+from unjax.targets.c import outlining
 
 SAMPLE = 16
 COUNT = int(os.environ.get("UNJAX_RANDOM_PROGRAMS", SAMPLE))
@@ -38,7 +38,7 @@ def tiled_program(seed):
 @pytest.mark.parametrize("seed", range(COUNT))
 def test_random_program(seed, monkeypatch):
     if seed % 3 == 0:
-        monkeypatch.setattr(printer, "_MOST_INLINE_NESTS", 0)
+        monkeypatch.setattr(outlining, "_MOST_INLINE_NESTS", 0)
     fn, args = tiled_program(seed)
     got = run_standalone(unjax.trace(fn, *args), args, flags=(*SANITIZED, "-fopenmp"))
     assert_same(got, jax.jit(fn)(*args))

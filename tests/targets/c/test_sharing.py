@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import unjax
-from unjax.targets.c import printer
+from unjax.targets.c import outlining, printer
 
 X = np.linspace(0, 1, 32 * 32, dtype=np.float32).reshape(32, 32)
 MAIN = """
@@ -37,7 +37,7 @@ def limb(name, seed):
 @pytest.mark.parametrize("outlines", [False, True])
 def test_two_outputs_share_a_translation_unit(tmp_path, monkeypatch, outlines):
     if outlines:
-        monkeypatch.setattr(printer, "_MOST_INLINE_NESTS", 0)
+        monkeypatch.setattr(outlining, "_MOST_INLINE_NESTS", 0)
         monkeypatch.setattr(printer, "_MOST_INLINED_MATH", 0)
     functions = [limb("arm", 1), limb("leg", 2)]
     for function in functions:

@@ -8,7 +8,6 @@ loop, a copy whose source is done with becomes a swap of two pointers.
     for step: new = f(old); old = copy(new)          ->   for step: new = f(old); swap(old, new)
 """
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from unjax.loops.ir.statements import Call, Copy, Repeat, Statement, Switch
 from unjax.loops.ir.uses import operands, read, touched, written
 from unjax.loops.ir.walks import blocks, everything, local_buffers, loops_in
 from unjax.loops.memory.liveness import Liveness, bits
+from unjax.loops.memory.stack import given_up, smallest
 
 ALIGNMENT = 64
 
@@ -41,6 +41,9 @@ class Memory:
     workspace_bytes: int = 0
     arenas: dict[Repeat, Arena] = field(default_factory=dict)
     owners: dict[Buffer, Repeat] = field(default_factory=dict)  # Its offset is in that one's arena.
+    # What leaves a small stack, and its place in a spare part that then follows the workspace.
+    spare: dict[Buffer, int] = field(default_factory=dict)
+    spare_bytes: int = 0
 
     def copies(self, buffer: Buffer) -> int:
         """A loop's own buffer has one copy for each chunk that may run at once."""
@@ -83,6 +86,9 @@ def plan_memory(body: list[Statement]) -> Memory:
     temporaries = {g.home: g for g in groups.values() if g.home.role == "temporary"}
     stack = _on_stack(body, list(temporaries))
     _place_all(body, [x for home, x in temporaries.items() if home not in stack], owners, memory)
+    leaving, spare = given_up(body, [x for x in temporaries if x in stack]), Memory()
+    _place([x for home, x in temporaries.items() if home in leaving], spare)
+    memory.spare, memory.spare_bytes = spare.offsets, spare.workspace_bytes
     for tiles in memory.arenas:
         inner = set(local_buffers([tiles]))
         tiles.locals = tuple(x for x in temporaries if owners.get(x) is tiles and x not in inner)
@@ -196,22 +202,14 @@ def _may_be_on_stack(buffer: Buffer) -> bool:
 
 def _on_stack(body: list[Statement], buffers: list[Buffer]) -> set[Buffer]:
     """The small buffers, which a compiler can then keep in registers."""
-
-    def smallest(candidates: Iterable[Buffer], largest: int) -> Iterator[Buffer]:
-        room = tuning.STACK_BYTES
-        for position, buffer in enumerate(sorted(candidates, key=lambda buffer: buffer.nbytes)):
-            room -= buffer.nbytes
-            fits = buffer.nbytes <= largest and room >= 0 and position < tuning.MOST_STACK_ARRAYS
-            if fits or buffer.size <= 1:
-                yield buffer
-
     present = {buffer for buffer in buffers if is_fixed(buffer.size)}
     present -= {s.scratch for s in everything(body) if isinstance(s, Call)}
     outside = present.difference(local_buffers(body))
-    chosen = set(smallest((b for b in buffers if b in outside), tuning.LARGEST_STACK_BYTES))
+    room = tuning.STACK_BYTES
+    chosen = set(smallest((b for b in buffers if b in outside), tuning.LARGEST_STACK_BYTES, room))
     for loop in loops_in(body):
         own = (b for b in loop.locals if b in present)
-        chosen.update(smallest(own, tuning.LARGEST_LOCAL_STACK_BYTES))
+        chosen.update(smallest(own, tuning.LARGEST_LOCAL_STACK_BYTES, room))
     return chosen
 
 

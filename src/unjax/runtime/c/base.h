@@ -24,8 +24,9 @@
 #define UJ_UNROLL_4
 #endif
 
-/* No macro tells of -fopenmp-simd, so the pragmas always stand. */
-#if defined(_OPENMP) || defined(__GNUC__) || defined(__clang__)
+/* No macro tells of -fopenmp-simd, so the pragmas stand wherever their warning can be silenced. */
+#if defined(_OPENMP) || defined(__clang__) || \
+    (defined(__GNUC__) && (!defined(__cplusplus) || __GNUC__ >= 13))
 #define UJ_OMP(...) _Pragma(#__VA_ARGS__)
 #else
 #define UJ_OMP(...)
@@ -33,9 +34,22 @@
 
 /* Marks a function that takes one value at a time. A loop that calls it keeps its vectors. */
 #if defined(__GNUC__) && !defined(__clang__) && defined(__x86_64__)
-#define UJ_LANEWISE _Pragma("omp declare simd notinbranch") static __attribute__((noinline, const))
+#define UJ_LANEWISE UJ_OMP(omp declare simd notinbranch) static __attribute__((noinline, const))
 #else
 #define UJ_LANEWISE UJ_INLINE
+#endif
+
+#if defined(__GNUC__)
+#define UJ_PREFETCH(...) __builtin_prefetch(__VA_ARGS__)
+#else
+#define UJ_PREFETCH(...) (void)0
+#endif
+
+/* Stands before the braces of a struct's value. */
+#if defined(__cplusplus)
+#define UJ_MAKE(type) type
+#else
+#define UJ_MAKE(type) (type)
 #endif
 
 #define UJ_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
@@ -77,18 +91,3 @@ UJ_INLINE uj_fp_mode uj_flush_subnormals(void) {
 #endif
     return before;
 }
-
-/* The size in bytes of a vector register, and how many of them a tile of a product is wide. */
-#if defined(__AVX512F__)
-#define UJ_VECTOR_BYTES 64
-#define UJ_TILE_VECTORS 4
-#elif defined(__AVX__)
-#define UJ_VECTOR_BYTES 32
-#define UJ_TILE_VECTORS 2
-#elif defined(__aarch64__)
-#define UJ_VECTOR_BYTES 16
-#define UJ_TILE_VECTORS 4
-#else
-#define UJ_VECTOR_BYTES 16
-#define UJ_TILE_VECTORS 2
-#endif

@@ -12,8 +12,8 @@ UJ_INLINE size_t uj_half_of_rows(size_t n) {
 /* c[m, n] -= a[m, k] b[k, n]. The rows of b and of c are `down` apart. */
 static void uj_subtract_product_T(size_t m, size_t n, size_t k, const T *a, size_t a_down,
                                   size_t a_across, const T *b, T *c, size_t down) {
-    uj_product_T(n, (uj_left_T){a, UJ_AXES(1, 0), UJ_AXES(m, a_down), UJ_AXES(k, a_across)},
-                 (uj_right_T){b, UJ_AXES(1, 0), down, 1}, (uj_result_T){c, UJ_AXES(1, 0), down},
+    uj_product_T(n, uj_as_left_T(a, UJ_AXES(1, 0), UJ_AXES(m, a_down), UJ_AXES(k, a_across)),
+                 uj_as_right_T(b, UJ_AXES(1, 0), down, 1), uj_as_result_T(c, UJ_AXES(1, 0), down),
                  true);
 }
 
@@ -37,7 +37,7 @@ static void uj_solve_by_halves_T(size_t n, size_t columns, bool lower, bool unit
 /* Solves a[n, n] x = b[n, width], a strip at a time, which stays in the cache. */
 static void uj_large_triangular_solve_T(size_t n, size_t width, bool lower, bool unit_diagonal,
                                         const T *a, const T *b, T *x) {
-    UJ_OMP(omp parallel for schedule(dynamic) if (width > UJ_STRIP_T && n * n > 2e6 / width))
+    UJ_OMP(omp parallel for schedule(dynamic) if (width > UJ_STRIP_T && n * n > 2000000 / width))
     for (size_t j = 0; j < width; j += UJ_STRIP_T) {
         const size_t columns = uj_smaller(UJ_STRIP_T, width - j);
         const uj_fp_mode mode = uj_flush_subnormals();
@@ -73,12 +73,13 @@ static bool uj_cholesky_rows_T(size_t n, size_t first, size_t end, size_t step, 
 
 /* The scratch holds n n elements. */
 static void uj_large_cholesky_T(size_t n, const T *a, T *l, void *scratch) {
-    uj_transpose_T(n, n, a, n, scratch, n);
-    if (!uj_cholesky_rows_T(n, 0, n, 4 * UJ_BLOCK_ROWS, scratch)) {
+    T *const upper = (T *)scratch;
+    uj_transpose_T(n, n, a, n, upper, n);
+    if (!uj_cholesky_rows_T(n, 0, n, 4 * UJ_BLOCK_ROWS, upper)) {
         uj_fill_nan_T(n * n, l);
         return;
     }
-    uj_transpose_T(n, n, scratch, n, l, n);
+    uj_transpose_T(n, n, upper, n, l, n);
     for (size_t i = 0; i < n; i++)
         memcpy(l + i * (n + 1) + 1, a + i * (n + 1) + 1, (n - 1 - i) * sizeof(T));
 }

@@ -1,10 +1,23 @@
 /* Operations on complex numbers, where C has none or differs from XLA. */
 
+#if defined(__cplusplus)
+#define UJ_COMPLEX_T(re, im) (T{(R)(re), (R)(im)})
+#elif defined(__GNUC__)
 #define UJ_COMPLEX_T(re, im) __builtin_complex((R)(re), (R)(im))
+#else
+#define UJ_COMPLEX_T(re, im) CMPLX_T(re, im)
+#endif
 
-UJ_INLINE R uj_real_T(T z) { return LIBM(creal)(z); }
+/* A function of <complex.h>, which C++ lacks. */
+#if defined(__cplusplus)
+#define UJ_STD(name) __builtin_##name
+#else
+#define UJ_STD(name) name
+#endif
 
-UJ_INLINE R uj_imag_T(T z) { return LIBM(cimag)(z); }
+UJ_INLINE R uj_real_T(T z) { return UJ_STD(LIBM(creal))(z); }
+
+UJ_INLINE R uj_imag_T(T z) { return UJ_STD(LIBM(cimag))(z); }
 
 UJ_INLINE T uj_complex_R(R re, R im) { return UJ_COMPLEX_T(re, im); }
 
@@ -95,27 +108,29 @@ UJ_INLINE T uj_min_T(T x, T y) { return uj_lt_T(x, y) ? x : y; }
 /* On the branch cuts of roots and of inverse sines and cosines, XLA reads -0 as 0. */
 UJ_INLINE T uj_plus_zero_T(T z) { return uj_complex_R(uj_real_T(z) + 0, uj_imag_T(z) + 0); }
 
-UJ_INLINE T uj_rsqrt_T(T z) { return uj_div_T(1, LIBM(csqrt)(z)); }
+UJ_INLINE T uj_rsqrt_T(T z) { return uj_div_T(1, UJ_STD(LIBM(csqrt))(z)); }
 
-UJ_INLINE T uj_logistic_T(T z) { return uj_div_T(1, 1 + LIBM(cexp)(-z)); }
+UJ_INLINE T uj_logistic_T(T z) { return uj_div_T(1, 1 + UJ_STD(LIBM(cexp))(-z)); }
 
-UJ_INLINE T uj_pow_T(T x, T y) { return y == 0 || x == 1 ? 1 : LIBM(cpow)(x, y); }
+UJ_INLINE T uj_pow_T(T x, T y) { return y == 0 || x == 1 ? 1 : UJ_STD(LIBM(cpow))(x, y); }
 
 UJ_INLINE T uj_expm1_T(T z) {
     R a = uj_real_T(z), b = uj_imag_T(z), half = LIBM(sin)(b / 2);
-    if (!(LIBM(fabs)(a) < 1)) return LIBM(cexp)(z) - 1;
+    if (!(LIBM(fabs)(a) < 1)) return UJ_STD(LIBM(cexp))(z) - 1;
     R re = LIBM(expm1)(a) * LIBM(cos)(b) - 2 * half * half;
     return uj_complex_R(re, LIBM(exp)(a) * LIBM(sin)(b));
 }
 
 UJ_INLINE T uj_log1p_T(T z) {
-    double a = uj_real_T(z), b = uj_imag_T(z);
-    if (!(fabs(a) + fabs(b) < 0.5)) return LIBM(clog)(1 + z);
-    return uj_complex_R((R)(log1p(a * (2 + a) + b * b) / 2), (R)atan2(b, 1 + a));
+    const R a = uj_real_T(z), b = uj_imag_T(z);
+    if (!(LIBM(fabs)(a) + LIBM(fabs)(b) < (R)0.5)) return UJ_STD(LIBM(clog))(1 + z);
+    const R excess = (R)(a * (2 + (UJ_ROOMY_R)a) + b * (UJ_ROOMY_R)b);
+    return uj_complex_R(LIBM(log1p)(excess) / 2, LIBM(atan2)(b, 1 + a));
 }
 
 UJ_INLINE T uj_atan2_T(T y, T x) {
     T turned = x + uj_complex_R(-uj_imag_T(y), uj_real_T(y));
-    T angle = LIBM(clog)(uj_div_T(turned, LIBM(csqrt)(uj_mul_T(x, x) + uj_mul_T(y, y))));
+    T size = UJ_STD(LIBM(csqrt))(uj_mul_T(x, x) + uj_mul_T(y, y));
+    T angle = UJ_STD(LIBM(clog))(uj_div_T(turned, size));
     return uj_complex_R(uj_imag_T(angle), -uj_real_T(angle));
 }

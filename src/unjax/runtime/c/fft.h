@@ -3,14 +3,24 @@
 /* A length with a larger prime factor is transformed by way of a convolution. */
 #define UJ_LARGEST_RADIX 31
 
-UJ_INLINE T uj_root_T(uint64_t k, uint64_t n) {
+UJ_INLINE T uj_root_T(size_t k, size_t n) {
+#if UJ_NO_DOUBLE /* Whole quarter turns come off in integers, which round nothing. */
+    const size_t quarters = (4 * k + n / 2) / n;
+    const R angle = (R)(ptrdiff_t)(4 * k - quarters * n) / (R)n * (R)1.5707963267948966;
+    const R c = uj_cos_small_R(angle), s = uj_sin_small_R(angle), sign = quarters & 2 ? -1 : 1;
+    return quarters & 1 ? uj_complex_R(-sign * s, -sign * c) : uj_complex_R(sign * c, -sign * s);
+#else
     double angle = -6.283185307179586 * ((double)k / (double)n);
     return uj_complex_R((R)cos(angle), (R)sin(angle));
+#endif
 }
 
-/* roots[k] = exp(-2 pi i k / n) for k < count. Most are the product of two that are computed
-   directly. */
+/* roots[k] = exp(-2 pi i k / n) for k < count. With double at hand, most are the product of two
+   that are computed directly. */
 static void uj_fill_roots_T(T *roots, size_t count, size_t n) {
+#if UJ_NO_DOUBLE
+    for (size_t k = 0; k < count; k++) roots[k] = uj_root_T(k, n);
+#else
     uj_c128 fine[64];
     const size_t step = count <= 64 ? 8 : count <= 1024 ? 16 : 64;
     for (size_t k = 0; k < uj_smaller(step, count); k++) fine[k] = uj_root_c128(k, n);
@@ -19,6 +29,7 @@ static void uj_fill_roots_T(T *roots, size_t count, size_t n) {
         for (size_t k = 0; k < uj_smaller(step, count - start); k++)
             roots[start + k] = (T)uj_mul_c128(coarse, fine[k]);
     }
+#endif
 }
 
 /* A complex number in each lane. */
@@ -27,16 +38,16 @@ typedef struct {
 } uj_lanes_T;
 
 UJ_INLINE uj_lanes_T uj_lanes_add_T(uj_lanes_T a, uj_lanes_T b) {
-    return (uj_lanes_T){a.re + b.re, a.im + b.im};
+    return UJ_MAKE(uj_lanes_T){a.re + b.re, a.im + b.im};
 }
 
 UJ_INLINE uj_lanes_T uj_lanes_sub_T(uj_lanes_T a, uj_lanes_T b) {
-    return (uj_lanes_T){a.re - b.re, a.im - b.im};
+    return UJ_MAKE(uj_lanes_T){a.re - b.re, a.im - b.im};
 }
 
 UJ_INLINE uj_lanes_T uj_lanes_times_T(uj_lanes_T a, T z) {
     const R re = uj_real_T(z), im = uj_imag_T(z);
-    return (uj_lanes_T){a.re * re - a.im * im, a.re * im + a.im * re};
+    return UJ_MAKE(uj_lanes_T){a.re * re - a.im * im, a.re * im + a.im * re};
 }
 
 /* The transform of a few values, in place; their number is 4 or a prime. */
@@ -64,7 +75,7 @@ UJ_INLINE void uj_butterfly_T(size_t radix, uj_lanes_T *v, const T *roots, size_
     }
     UJ_UNROLL_4
     for (size_t k = 1; k <= radix / 2; k++) {
-        uj_lanes_T even = start, turned = {{0}, {0}};
+        uj_lanes_T even = start, turned = {uj_zeros_R(), uj_zeros_R()};
         UJ_UNROLL_4
         for (size_t j = 1, power = k; j <= radix / 2; j++, power += k) {
             if (power >= radix) power -= radix;
@@ -91,7 +102,7 @@ UJ_INLINE void uj_set_split_T(R *x, size_t plane, T z) {
 }
 
 UJ_INLINE uj_lanes_T uj_get_lanes_T(const R *x, size_t plane) {
-    return (uj_lanes_T){uj_load_R(x), uj_load_R(x + plane)};
+    return UJ_MAKE(uj_lanes_T){uj_load_R(x), uj_load_R(x + plane)};
 }
 
 UJ_INLINE void uj_set_lanes_T(R *x, size_t plane, uj_lanes_T z) {
@@ -169,7 +180,8 @@ static void uj_fill_chirp_T(uj_fft_plan_T plan, size_t n, T *tables, R *x, R *sp
     plan.width = 1;
     for (size_t i = 0; i < plan.length; i++) uj_set_split_T(x + i, plan.plane, 0);
     for (uint64_t i = 0; i < n; i++) {
-        chirp[i] = uj_root_T(i * i % (2 * n), 2 * n), conjugate_chirp[i] = uj_conj_T(chirp[i]);
+        chirp[i] = uj_root_T((size_t)(i * i % (2 * n)), 2 * n);
+        conjugate_chirp[i] = uj_conj_T(chirp[i]);
         uj_set_split_T(x + i, plan.plane, conjugate_chirp[i] / (R)plan.length);
         uj_set_split_T(x + (plan.length - i) % plan.length, plan.plane,
                        conjugate_chirp[i] / (R)plan.length);
@@ -271,12 +283,13 @@ static size_t uj_fft_length(size_t n) {
    them, to work in. */
 static void uj_fft_tables_T(size_t n, bool real, void *tables) {
     const size_t padded = uj_fft_length(n), plane = padded + 32;
-    T *const roots = tables, *const turns = roots + padded, *const chirps = turns + n + 1;
+    T *const roots = (T *)tables, *const turns = roots + padded, *const chirps = turns + n + 1;
     uj_fill_roots_T(roots, padded, padded);
     if (real) uj_fill_roots_T(turns, n, 2 * n), turns[n] = -1;
     if (padded == n) return;
     R *const work = (R *)(chirps + 2 * n + padded);
-    uj_fill_chirp_T((uj_fft_plan_T){padded, 1, plane, roots}, n, chirps, work, work + 2 * plane);
+    const uj_fft_plan_T plan = {padded, 1, plane, roots};
+    uj_fill_chirp_T(plan, n, chirps, work, work + 2 * plane);
 }
 
 /* Transforms plan.width rows. An inverse is the forward transform between two conjugations. */
@@ -324,7 +337,8 @@ static void uj_fft_T(size_t outer, size_t n, size_t inner, size_t width, size_t 
             const size_t first = group % each * width, set = group / each * inner;
             const size_t from = inner == 1 ? taken : real && !inverse ? 1 : 2;
             const size_t to = inner == 1 ? given : real && inverse ? 1 : 2;
-            const uj_fft_plan_T plan = {padded, uj_smaller(width, row - first), plane, tables};
+            const uj_fft_plan_T plan = {padded, uj_smaller(width, row - first), plane,
+                                        (const T *)tables};
             uj_fft_group_T(plan, n, inner, inverse, real, (const R *)x + set * taken + first * from,
                            (R *)y + set * given + first * to, (R *)scratch + team * 4 * plane);
         }

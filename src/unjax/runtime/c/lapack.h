@@ -10,7 +10,7 @@ void LAPACK(syevd)(const char *, const char *, const int *, T *, const int *, T 
 static void uj_large_eigh_T(int n, int room, const T *a, T *vectors, T *values, void *scratch) {
 #if defined(UNJAX_LAPACK)
     const size_t count = (size_t)n * n;
-    T *const copy = scratch, *const work = copy + count;
+    T *const copy = (T *)scratch, *const work = copy + count;
     int integers = 5 * n + 3, failure = 0;
     for (size_t i = 0; i < (size_t)n; i++)
         failure |= !uj_is_finite_T(uj_largest_T(i + 1, a + i * n));
@@ -35,7 +35,7 @@ void LAPACK(gesdd)(const char *, const int *, const int *, T *, const int *, T *
 static void uj_large_svd_T(int m, int n, int u_width, int room, const T *a, T *values, T *u, T *vh,
                            void *scratch) {
 #if defined(UNJAX_LAPACK)
-    T *const copy = scratch, *const left = copy + (size_t)m * n;
+    T *const copy = (T *)scratch, *const left = copy + (size_t)m * n;
     T *const right = left + (u ? (size_t)m * u_width : 0);
     T *const work = right + (u ? (size_t)n * n : 0);
     const char *const vectors = !u ? "n" : u_width == n ? "s" : "a";
@@ -61,7 +61,7 @@ void LAPACK(geqrf)(const int *, const int *, T *, const int *, T *, T *, const i
 static void uj_large_geqrf_T(int m, int n, int room, const T *a, T *packed, T *taus,
                              void *scratch) {
 #if defined(UNJAX_LAPACK)
-    T *const copy = scratch;
+    T *const copy = (T *)scratch;
     int failure;
     (void)uj_geqrf_T;
     uj_transpose_T(m, n, a, n, copy, m);
@@ -81,7 +81,7 @@ void LAPACK(orgqr)(const int *, const int *, const int *, T *, const int *, cons
 static void uj_large_householder_product_T(int m, int n, int count, int room, const T *a,
                                            const T *taus, T *q, void *scratch) {
 #if defined(UNJAX_LAPACK)
-    T *const copy = scratch;
+    T *const copy = (T *)scratch;
     int failure;
     (void)uj_householder_product_T;
     uj_transpose_T(m, n, a, n, copy, m);

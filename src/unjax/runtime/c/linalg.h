@@ -69,10 +69,10 @@ static R uj_largest_T(size_t n, const T *x) {
 static R uj_norm_T(size_t n, const T *x) {
     R largest = uj_largest_T(n, x);
     if (largest == 0 || !uj_is_finite_R(largest)) return largest;
-    double sum = 0;
+    UJ_ROOMY_R sum = 0;
     for (size_t i = 0; i < n; i++)
         sum += uj_square_R(uj_real_T(x[i]) / largest) + uj_square_R(uj_imag_T(x[i]) / largest);
-    return largest * (R)sqrt(sum);
+    return largest * LIBM(sqrt)((R)sum);
 }
 
 /* What is above the diagonal is left as it is. Meanwhile that room holds the factor's adjoint,
@@ -154,7 +154,7 @@ static void uj_triangular_solve_T(size_t n, size_t width, bool lower, bool unit_
         if (width) uj_substitute_T(n, width, lower, unit_diagonal, a, n, x, width);
         return;
     }
-    UJ_OMP(omp parallel for schedule(dynamic) if ((double)n * n * width > 4e6))
+    UJ_OMP(omp parallel for schedule(dynamic) if ((float)n * n * width > 4e6f))
     for (size_t j = 0; j < width; j += UJ_STRIP_T) {
         uj_fp_mode mode = uj_flush_subnormals();
         uj_substitute_T(n, uj_smaller(UJ_STRIP_T, width - j), lower, unit_diagonal, a, n, x + j,
@@ -202,15 +202,16 @@ static void uj_q_column_T(size_t m, size_t count, const T *columns, const T *tau
 
 /* The scratch holds m n elements. */
 static void uj_geqrf_T(size_t m, size_t n, const T *a, T *packed, T *taus, void *scratch) {
-    uj_transpose_T(m, n, a, n, scratch, m);
-    uj_qr_columns_T(m, n, scratch, taus);
-    uj_transpose_T(n, m, scratch, m, packed, n);
+    T *const columns = (T *)scratch;
+    uj_transpose_T(m, n, a, n, columns, m);
+    uj_qr_columns_T(m, n, columns, taus);
+    uj_transpose_T(n, m, columns, m, packed, n);
 }
 
 /* The scratch holds m (count + 1) elements. */
 static void uj_householder_product_T(size_t m, size_t n, size_t count, const T *a, const T *taus,
                                      T *q, void *scratch) {
-    T *column = scratch, *columns = column + m;
+    T *column = (T *)scratch, *columns = column + m;
     uj_transpose_T(m, count, a, n, columns, m);
     for (size_t j = 0; j < n; j++) {
         uj_q_column_T(m, count, columns, taus, j, column);

@@ -35,7 +35,7 @@ typedef struct {
     int bits, mantissa, bias, largest, overflow, nan;
 } uj_minifloat;
 
-#define UJ_MINIFLOAT(...) ((uj_minifloat){__VA_ARGS__})
+#define UJ_MINIFLOAT(...) (UJ_MAKE(uj_minifloat){__VA_ARGS__})
 
 UJ_INLINE float uj_widen_minifloat(uint8_t x, uj_minifloat format) {
     int sign = 1 << (format.bits - 1), size = x & (sign - 1), unit = 1 << format.mantissa;

@@ -6,8 +6,21 @@ typedef struct {
     const size_t *axes;
 } uj_lattice;
 
+#if defined(__cplusplus) /* The numbers last until the end of the statement. */
+extern "C++" {
+template <size_t count> struct uj_numbers {
+    size_t axes[count];
+    operator uj_lattice() const { return {count / 2, axes}; }
+};
+template <class... Size> static uj_numbers<sizeof...(Size)> uj_numbers_of(Size... sizes) {
+    return {{(size_t)sizes...}};
+}
+}
+#define UJ_AXES(...) uj_numbers_of(__VA_ARGS__)
+#else
 #define UJ_AXES(...) \
     ((uj_lattice){sizeof((size_t[]){__VA_ARGS__}) / sizeof(size_t) / 2, (size_t[]){__VA_ARGS__}})
+#endif
 
 UJ_INLINE size_t uj_lattice_count(uj_lattice lattice) {
     size_t count = 1;
@@ -53,6 +66,19 @@ typedef struct {
     size_t down;
 } uj_result_T;
 
+UJ_INLINE uj_left_T uj_as_left_T(const T *data, uj_lattice sets, uj_lattice rows,
+                                 uj_lattice terms) {
+    return UJ_MAKE(uj_left_T){data, sets, rows, terms};
+}
+
+UJ_INLINE uj_right_T uj_as_right_T(const T *data, uj_lattice sets, size_t down, size_t across) {
+    return UJ_MAKE(uj_right_T){data, sets, down, across};
+}
+
+UJ_INLINE uj_result_T uj_as_result_T(T *data, uj_lattice sets, size_t down) {
+    return UJ_MAKE(uj_result_T){data, sets, down};
+}
+
 /* The terms that are summed in one go. A panel of this depth fits the first-level cache, and so
    does one of twice the depth and half the width. */
 #define UJ_PANEL_DEPTH 144
@@ -81,16 +107,23 @@ static void uj_pack_panel_T(size_t depth, size_t width, size_t padded, const T *
     for (size_t p = 0; p < depth; p++) {
         size_t j = 0;
         for (; j + UJ_LANES_T <= width; j += UJ_LANES_T)
-            memcpy(panel + p * padded + j, b + p * down + j, UJ_VECTOR_BYTES);
+            memcpy(panel + p * padded + j, b + p * down + j, sizeof(uj_vector_T));
         for (; j < width; j++) panel[p * padded + j] = b[p * down + j];
     }
 }
 
-/* Packs all of b[k, n], for many products to use. Each set takes up `room` elements. */
+/* Packs all of b[k, n], for many products to use. Each set takes up `room` elements. The lean
+   product takes plain rows. */
 static void uj_pack_T(uj_right_T b, size_t k, size_t n, size_t room, T *packed) {
     const size_t sets = uj_lattice_count(b.sets),
                  strips = (n + UJ_STRIP_WIDTH_T - 1) / UJ_STRIP_WIDTH_T;
-    UJ_OMP(omp parallel for schedule(static) if ((double)sets * k * n > 1e5))
+    if (UJ_LEAN) {
+        for (size_t set = 0; set < sets; set++)
+            uj_pack_panel_T(k, n, n, b.data + uj_lattice_offset(b.sets, set), b.down, b.across,
+                            packed + set * room);
+        return;
+    }
+    UJ_OMP(omp parallel for schedule(static) if ((float)sets * k * n > 1e5f))
     for (size_t task = 0; task < sets * strips; task++) {
         const size_t set = task / strips,
                      end = uj_smaller((task % strips + 1) * UJ_STRIP_WIDTH_T, n);
@@ -130,9 +163,8 @@ UJ_INLINE void uj_multiply_tile_T(int height, int vectors, bool packs, const uj_
         row[i] = tile->a + tile->rows[i];
         UJ_UNROLL
         for (int v = 0; v < vectors; v++) {
-            sums[i][v] = (uj_vector_T){0};
-            if (v * UJ_VECTOR_BYTES % 64 == 0)
-                __builtin_prefetch(c + i * c_down + v * UJ_LANES_T, 1);
+            sums[i][v] = uj_zeros_T();
+            if (v * UJ_VECTOR_BYTES % 64 == 0) UJ_PREFETCH(c + i * c_down + v * UJ_LANES_T, 1);
         }
     }
     for (const size_t *term = tile->terms, *end = term + tile->depth; term < end; term++) {
@@ -142,7 +174,7 @@ UJ_INLINE void uj_multiply_tile_T(int height, int vectors, bool packs, const uj_
             line[v] = uj_load_T(b + v * UJ_LANES_T);
             if (packs) uj_store_T(panel, line[v]), panel += UJ_LANES_T;
         }
-        if (height == 6) __builtin_prefetch(ahead, 0, 2), ahead += ahead_down;
+        if (height == 6) UJ_PREFETCH(ahead, 0, 2), ahead += ahead_down;
         b += b_down;
         UJ_UNROLL
         for (int i = 0; i < height; i++) {
@@ -212,9 +244,9 @@ static void uj_sweep_T(size_t m, size_t width, size_t padded, uj_tile_T tile, T 
 
 /* The m rows from `top` and the columns from `first` to `end` of one product, of n in all. The
    operands start at their set. */
-static void uj_multiply_band_T(size_t top, size_t m, size_t first, size_t end, size_t n, size_t k,
-                               const uj_left_T *a, const T *a_set, const uj_right_T *b,
-                               const T *b_set, T *c, size_t c_down, bool subtracts) {
+static void uj_packing_band_T(size_t top, size_t m, size_t first, size_t end, size_t n, size_t k,
+                              const uj_left_T *a, const T *a_set, const uj_right_T *b,
+                              const T *b_set, T *c, size_t c_down, bool subtracts) {
     uj_vector_T panel[UJ_PANEL_DEPTH * UJ_TILE_VECTORS];
     size_t rows[UJ_BAND_ROWS + UJ_MOST_TILE_ROWS], terms[2 * UJ_PANEL_DEPTH];
     const size_t deepest = UJ_PANEL_DEPTH * (n <= UJ_STRIP_WIDTH_T / 2 ? 2 : 1);
@@ -230,9 +262,8 @@ static void uj_multiply_band_T(size_t top, size_t m, size_t first, size_t end, s
             const bool is_last = j + padded >= end, is_packed = !b->down && !b->across;
             const size_t next_j = is_last ? first : j + padded;
             const size_t next_p = is_last && p + most < k ? p + most : p;
-            uj_tile_T tile = {.a = a_set, .rows = rows, .terms = terms, .depth = depth,
-                              .b = b_set, .b_down = b->down, .ahead = b_set, .ahead_down = b->down,
-                              .sign = subtracts ? -1 : 1};
+            uj_tile_T tile = {a_set, rows, terms, depth, b_set, b->down, NULL, b_set, b->down,
+                              (T)(subtracts ? -1 : 1)};
             if (is_packed) {
                 tile.b_down = tile.ahead_down = padded;
                 tile.b += j * k + p * padded, tile.ahead += next_j * k + next_p * padded;
@@ -253,6 +284,53 @@ static void uj_multiply_band_T(size_t top, size_t m, size_t first, size_t end, s
     }
 }
 
+/* Adds to sums[4][4] the terms from p to `end`, of four rows and four columns. */
+UJ_INLINE void uj_lean_tile_T(const T *const *rows, uj_lattice terms, const T *const *columns,
+                              size_t down, size_t p, size_t end, T sums[4][4]) {
+    const size_t run = terms.axes[2 * terms.rank - 2], step = terms.axes[2 * terms.rank - 1];
+    while (p < end) {
+        const size_t stop = uj_smaller(p - p % run + run, end);
+        for (size_t at = uj_lattice_offset(terms, p); p < stop; p++, at += step) {
+            UJ_UNROLL
+            for (int i = 0; i < 4; i++) {
+                UJ_UNROLL
+                for (int j = 0; j < 4; j++) sums[i][j] += rows[i][at] * columns[j][p * down];
+            }
+        }
+    }
+}
+
+/* What uj_packing_band_T does, with no copies. A tile at an edge repeats its last row or column. */
+static void uj_lean_band_T(size_t top, size_t m, size_t first, size_t end, size_t n, size_t k,
+                           const uj_left_T *a, const T *a_set, const uj_right_T *b, const T *b_set,
+                           T *c, size_t c_down, bool subtracts) {
+    const bool is_packed = !b->down && !b->across;
+    const size_t down = is_packed ? n : b->down, across = is_packed ? 1 : b->across;
+    for (const size_t bottom = top + m; top < bottom; top += 4) {
+        const size_t height = uj_smaller(4, bottom - top);
+        const T *rows[4], *columns[4];
+        for (size_t i = 0; i < 4; i++)
+            rows[i] = a_set + uj_lattice_offset(a->rows, uj_smaller(top + i, bottom - 1));
+        for (size_t left = first; left < end; left += 4) {
+            const size_t width = uj_smaller(4, end - left);
+            for (size_t j = 0; j < 4; j++)
+                columns[j] = b_set + uj_smaller(left + j, end - 1) * across;
+            for (size_t p = 0; p < k; p += UJ_PANEL_DEPTH) {
+                T sums[4][4] = {{0}}, *out = c + top * c_down + left;
+                uj_lean_tile_T(rows, a->terms, columns, down, p, uj_smaller(p + UJ_PANEL_DEPTH, k),
+                               sums);
+                for (size_t i = 0; i < height; i++)
+                    for (size_t j = 0, at = i * c_down; j < width; j++, at++)
+                        out[at] = subtracts ? out[at] - sums[i][j]
+                                  : p > 0   ? out[at] + sums[i][j]
+                                            : sums[i][j];
+            }
+        }
+    }
+}
+
+#define UJ_MULTIPLY_BAND_T (UJ_LEAN ? uj_lean_band_T : uj_packing_band_T)
+
 /* c = a b, or c -= a b, for each set, with n columns. One of b's steps is 1, unless it is packed.
    The order of each sum does not depend on how the threads share the work. */
 static void uj_product_T(size_t n, uj_left_T a, uj_right_T b, uj_result_T c, bool subtracts) {
@@ -265,11 +343,11 @@ static void uj_product_T(size_t n, uj_left_T a, uj_right_T b, uj_result_T c, boo
                    n * sizeof(T));
         return;
     }
-    const bool is_large = (double)sets * (m + UJ_MOST_TILE_ROWS) * n * k * sizeof(T) > 1e7;
+    const bool is_large = (float)sets * (m + UJ_MOST_TILE_ROWS) * n * k * sizeof(T) > 1e7f;
     const size_t threads = is_large ? (size_t)uj_free_threads() : 1,
                  wanted = threads > 1 ? 4 * threads : 1;
     if (threads == 1 && sets == 1 && m <= UJ_BAND_ROWS) { /* Even a team of one takes time. */
-        uj_multiply_band_T(0, m, 0, n, n, k, &a, a.data, &b, b.data, c.data, c.down, subtracts);
+        UJ_MULTIPLY_BAND_T(0, m, 0, n, n, k, &a, a.data, &b, b.data, c.data, c.down, subtracts);
         return;
     }
     size_t bands = (m + UJ_BAND_ROWS - 1) / UJ_BAND_ROWS, groups = 1;
@@ -286,7 +364,7 @@ static void uj_product_T(size_t n, uj_left_T a, uj_right_T b, uj_result_T c, boo
             const size_t first = group * strips / groups * UJ_STRIP_WIDTH_T;
             const size_t end = uj_smaller((group + 1) * strips / groups * UJ_STRIP_WIDTH_T, n);
             if (top < m)
-                uj_multiply_band_T(top, uj_smaller(height, m - top), first, end, n, k, &a,
+                UJ_MULTIPLY_BAND_T(top, uj_smaller(height, m - top), first, end, n, k, &a,
                                    a.data + uj_lattice_offset(a.sets, set), &b,
                                    b.data + uj_lattice_offset(b.sets, set),
                                    c.data + uj_lattice_offset(c.sets, set), c.down, subtracts);

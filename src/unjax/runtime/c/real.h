@@ -1,12 +1,12 @@
 /* Operations on float and double. None branches, so loops over them are vectorised. */
 
 UJ_INLINE U uj_bits_T(T x) {
-    union { T value; U bits; } pun = {.value = x};
+    union { T value; U bits; } pun = {x};
     return pun.bits;
 }
 
 UJ_INLINE T uj_from_bits_T(U bits) {
-    union { T value; U bits; } pun = {.bits = bits};
+    union { U bits; T value; } pun = {bits};
     return pun.value;
 }
 
@@ -15,6 +15,13 @@ UJ_INLINE T uj_select_T(bool which, T yes, T no) {
     U mask = 0 - (U)which;
     return uj_from_bits_T((uj_bits_T(yes) & mask) | (uj_bits_T(no) & ~mask));
 }
+
+/* For a step that gains from spare digits, but can do without. */
+#if UJ_NO_DOUBLE
+#define UJ_ROOMY_T T
+#else
+#define UJ_ROOMY_T double
+#endif
 
 UJ_INLINE T uj_square_T(T x) { return x * x; }
 

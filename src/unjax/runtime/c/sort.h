@@ -22,7 +22,7 @@ UJ_INLINE uint64_t uj_load_key(const void *keys, size_t size, size_t at) {
 }
 
 /* The bits of a key that one pass sorts by, at most. */
-#define UJ_DIGIT_BITS 11
+#define UJ_DIGIT_BITS (UJ_LEAN ? 6 : 11)
 
 /* A stable sort by the digit of `key - least` that has these bits. */
 static UJ_NOINLINE void uj_sort_by_digit(const uj_ranked *items, uj_ranked *sorted, size_t n,
@@ -57,7 +57,7 @@ static uj_ranked *uj_sort_ranked(uj_ranked *items, uj_ranked *spare, size_t n) {
     }
     int length = 0;
     while (length < 64 && (greatest - least) >> length) length++;
-    const int bits = n < 2000 ? 8 : UJ_DIGIT_BITS,
+    const int bits = n < 2000 && !UJ_LEAN ? 8 : UJ_DIGIT_BITS,
               lowest = length > 3 * bits ? length - 3 * bits : 0;
     for (int shift = lowest; shift < length; shift += bits) {
         uj_sort_by_digit(items, spare, n, least, shift, bits);
@@ -87,7 +87,7 @@ static void uj_sort(size_t outer, size_t n, size_t inner, int key_count, int col
                     const uj_column *columns, void *scratch) {
     for (size_t lane = 0; lane < outer * inner; lane++) {
         size_t start = lane / inner * n * inner + lane % inner;
-        uj_ranked *first = scratch, *order = first;
+        uj_ranked *first = (uj_ranked *)scratch, *order = first;
         for (size_t i = 0; i < n; i++) order[i].index = i;
         for (int key = key_count - 1; key >= 0; key--) {
             uj_column keys = columns[key];

@@ -99,7 +99,7 @@ static bool uj_diagonalize_T(size_t n, R *d, R *e, T *vectors) {
 
 /* From the lower triangle; the values ascend. The scratch holds (n + 3) n elements. */
 static void uj_eigh_T(size_t n, const T *a, T *vectors, R *values, void *scratch) {
-    T *taus = scratch, *w = taus + n, *rows = w + 2 * n;
+    T *taus = (T *)scratch, *w = taus + n, *rows = w + 2 * n;
     R *e = (R *)(w + n);
     for (size_t i = 0; i < n; i++) {
         for (size_t j = 0; j < i; j++)
@@ -162,7 +162,7 @@ static bool uj_orthogonalize_T(size_t m, size_t n, T *w, T *v, R *squares) {
    (m + 1) (n + 1) elements. */
 static void uj_svd_T(size_t m, size_t n, size_t u_width, const T *a, R *values, T *u, T *vh,
                      void *scratch) {
-    T *taus = scratch, *column = taus + n, *w = column + m;
+    T *taus = (T *)scratch, *column = taus + n, *w = column + m;
     uj_transpose_T(m, n, a, n, w, m);
     R size = uj_normalize_T(m * n, w);
     for (size_t i = 0; vh && i < n * n; i++) vh[i] = i % (n + 1) == 0;

@@ -46,7 +46,8 @@ static bool uj_claim_task(uj_shares *shares, size_t threads, uj_claim *claim) {
         const size_t share = (first + (seen < own ? seen : count - 1 - (seen - own))) % count;
         unsigned char was_taken = 0;
 #if defined(_OPENMP)
-        was_taken = __atomic_exchange_n(&shares->taken[share], 1, __ATOMIC_RELAXED);
+        UJ_OMP(omp atomic capture)
+        { was_taken = shares->taken[share]; shares->taken[share] = 1; }
 #endif
         if (was_taken) continue;
         claim->task = share * shares->tasks / count;
@@ -88,8 +89,8 @@ UJ_INLINE void uj_end_run(uj_pace *pace) {
     pace->runs++;
 }
 
-#if defined(_OPENMP)
-#define UJ_START_RUN(pace) static _Thread_local uj_pace pace; uj_start_run(&pace)
+#if defined(_OPENMP) && defined(__GNUC__)
+#define UJ_START_RUN(pace) static __thread uj_pace pace; uj_start_run(&pace)
 #define UJ_END_RUN(pace) uj_end_run(&pace)
 #else
 #define UJ_START_RUN(pace) const uj_pace pace = {false, 0, 0, 0, 0}

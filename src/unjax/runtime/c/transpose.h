@@ -23,7 +23,7 @@ UJ_INLINE void uj_transpose_square_T(const T *x, size_t x_down, T *y, size_t y_d
 /* y[j, i] = x[i, j] for x[m, n]. The rows of each are `down` apart. */
 static void uj_transpose_T(size_t m, size_t n, const T *x, size_t x_down, T *y, size_t y_down) {
     const size_t side = UJ_SQUARE_T;
-    if (m < side || n < side) {
+    if (UJ_LEAN || m < side || n < side) {
         for (size_t i = 0; i < m; i++)
             for (size_t j = 0; j < n; j++) y[j * y_down + i] = x[i * x_down + j];
         return;

@@ -31,6 +31,7 @@ def build_library(source: str) -> ctypes.CDLL:
     """Compiles for this processor, unless the cache has the result."""
     compiler = find_compiler()
     flags = [*BASE_FLAGS, *native_flags(compiler), *user_flags()]
+    flags.append("-UUNJAX_SMALL_STACK")  # Callers provide the usual workspace.
     if may_have_lost_threads():
         flags = ["-fopenmp-simd" if _turns_on_threads(flag) else flag for flag in flags]
     elif "omp parallel" in source:

@@ -154,7 +154,7 @@ class Expressions:
             case "pick":
                 return _Text(f"{args[1].text}[{args[0].text}]")
             case "table":
-                return _Text(f"{{{', '.join(arg.text for arg in args)}}}")
+                return self._table(node, args)
             case "select":
                 return self._select(node, args)
             case "quotient" | "remainder":
@@ -170,6 +170,16 @@ class Expressions:
         return _filled(
             pattern if self.inlines_math or not is_long_math(node) else _apart(pattern), args
         )
+
+    def _table(self, node: Expr, args: list[_Text]) -> _Text:
+        """Between braces C++ does not narrow the type that arithmetic on integers gives."""
+        cast = f"({self.type(node.dtype)})"
+        is_promoted = node.dtype.numpy.itemsize < 4 or node.dtype is INDEX
+        items = (
+            cast + text.at_least(_UNARY) if is_promoted and x.op != "const" else text.text
+            for x, text in zip(node.args, args)
+        )
+        return _Text(f"{{{', '.join(items)}}}")
 
     def _select(self, node: Expr, args: list[_Text]) -> _Text:
         test, yes, no = args

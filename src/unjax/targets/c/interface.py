@@ -3,6 +3,7 @@
 import textwrap
 import zlib
 from collections.abc import Container, Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
 from unjax.ir import Function, Type
@@ -15,10 +16,17 @@ from unjax.targets.c.macros import Macros, Numbered, layers_among
 from unjax.targets.c.naming import Names, commentary, function_name, is_cut
 from unjax.targets.c.runtime import c_type, typedefs
 from unjax.targets.c.sizes import BROKEN_CONSTRAINT, TOO_LARGE
+from unjax.targets.c.stack import stack_bytes
 from unjax.targets.c.weights import WeightsStruct
 from unjax.targets.c.wrapping import WIDTH, wrapped_call
 
 _WIDEST_COLUMN = 40
+_STACK_NOTE = """\
+/* STACK_SIZE bounds the bytes of stack that a call takes, as gcc or clang builds it with -O1 or
+ * more: its arrays, its routines, and an allowance for frames and spills. SCALAR_STACK_SIZE does so
+ * for a chip without vector registers, such as a Cortex-M4.
+ */"""
+_SMALL_STACK = "#else /* Under another symbol, so that a caller that disagrees does not link. */"
 _ONLY_ONE = """\
 #ifdef {macro}
 #error "Another header also declares {name}. Save one of the two under another name."
@@ -42,6 +50,15 @@ class Argument(NamedTuple):
         if self.buffer.is_scalar_input:
             return f"{c_type(self.buffer.dtype)} {self.name}"
         return f"{self.pointer_type}{qualifier}{self.name}"
+
+
+class MemoryNeeds(NamedTuple):
+    """In bytes. The last two are those with UNJAX_SMALL_STACK. A workspace may be symbolic."""
+
+    workspace: int
+    stack: int
+    small_workspace: int
+    small_stack: int
 
 
 class Interface:
@@ -84,6 +101,32 @@ class Interface:
             for field, (label, buffer) in zip(self.fields.values(), pairs)
         ]
 
+    def memory_needs(self, vectors: bool = True) -> MemoryNeeds:
+        """Without `vectors`, the bounds on the stack hold only for a chip that has none."""
+        memory, given = self.schedule.memory, len(self.arguments) + len(self.weights)
+        usual, small = (stack_bytes(self.schedule, given, x, vectors) for x in (False, True))
+        workspace = memory.workspace_bytes
+        return MemoryNeeds(workspace, usual, workspace + memory.spare_bytes, small)
+
+    def _memory_macros(self, prefix: str) -> list[str]:
+        needs, scalar = self.memory_needs(), self.memory_needs(vectors=False)
+        taken = {x.upper() for x in (*self._released, *(x.name for x in self.arguments))}
+        # The macros of an argument that is named `stack` keep their meaning.
+        stack = next(x for n in count() if not {x := "CALL_" * n + "STACK", f"SCALAR_{x}"} & taken)
+        names = [f"{prefix}_{x}_SIZE" for x in ("WORKSPACE", stack, f"SCALAR_{stack}")]
+        usual, small = (
+            [f"#define {name} {n}" for name, n in zip(names, sizes)][bool(self.sizes) :]
+            for sizes in (
+                (needs.workspace, needs.stack, scalar.stack),
+                (needs.small_workspace, needs.small_stack, scalar.small_stack),
+            )
+        )
+        if usual == small:
+            return [_STACK_NOTE, *usual]
+        symbol = f"#define {self.name} {self.name.rstrip('_')}_small_stack"
+        choice = ["#if !defined(UNJAX_SMALL_STACK)", *usual, _SMALL_STACK, symbol, *small, "#endif"]
+        return [_STACK_NOTE, *choice]
+
     def signature(self, prefix: str = "", macros: Macros | None = None) -> str:
         """That of the definition has `restrict`, and lists the arguments of a layer only once."""
         qualifier = "restrict " if macros else ""
@@ -119,8 +162,7 @@ class Interface:
     def declarations(self) -> str:
         """The documented prototype, with the macros that a caller needs."""
         prefix = self.name.upper().rstrip("_")
-        macros = [f"#define {prefix}_WORKSPACE_SIZE {self.schedule.memory.workspace_bytes}"]
-        macros *= not self.sizes
+        macros = self._memory_macros(prefix)
         for (name, buffer, _), released in zip(self.arguments, self._released):
             shape = ", ".join(map(str, buffer.shape))
             has_macros = buffer.shape and is_fixed(*buffer.shape)
@@ -131,7 +173,7 @@ class Interface:
         prototype = [self._documentation(prefix), f"{self.signature()};"]
         if self.sizes:
             prototype[:0] = [_WORKSPACE_NOTE, f"{self.workspace_signature()};", ""]
-        return "\n".join([*macros, *[""] * bool(macros), *struct, *prototype, ""])
+        return "\n".join([*macros, "", *struct, *prototype, ""])
 
     def _documentation(self, prefix: str) -> str:
         lines = ["Arrays are dense, in C order, and must not overlap an output.", ""]

@@ -12,7 +12,7 @@ from unjax.loops.explain import computed_by, stored_buffers
 from unjax.loops.ir.expr import Buffer, Expr, walk
 from unjax.loops.ir.statements import Let, Loop, Repeat
 from unjax.loops.ir.uses import all_written, declared_in, expressions, touched
-from unjax.loops.ir.walks import blocks, everything, local_buffers, loops_in
+from unjax.loops.ir.walks import everything, local_buffers
 from unjax.loops.schedule import Schedule
 from unjax.targets.c.conversions import literal
 from unjax.targets.c.expressions import is_long_math
@@ -20,6 +20,7 @@ from unjax.targets.c.interface import Interface
 from unjax.targets.c.layers import as_layers, short_names
 from unjax.targets.c.macros import Macros
 from unjax.targets.c.naming import Names
+from unjax.targets.c.outlining import has_nests_apart
 from unjax.targets.c.runtime import c_type
 from unjax.targets.c.scalars import cost
 from unjax.targets.c.size_functions import entry_test, size_functions
@@ -28,10 +29,6 @@ from unjax.targets.c.wrapping import wrapped_call, wrapped_items
 from unjax.targets.c.writer import INDENT, Writer
 from unjax.targets.record import Options
 
-# A compiler's time grows faster than a function does. Beyond this many loop nests each becomes a
-# function, and those that are alike, as the layers of a network are, become the same one.
-_MOST_INLINE_NESTS = 64
-_MOST_INLINE_STATEMENTS = 1500  # The same, for the statements in all of them.
 # Each inlined `sin` takes some 30 ms to compile. Past this total cost nests call it instead.
 _MOST_INLINED_MATH = 1500
 _LONGEST_HINT = 48
@@ -50,10 +47,7 @@ class Printer(Writer):
         self._schedule = interface.schedule
         self._locations = options.locations
         self._notes = stored_buffers(self._schedule) if options.explain_buffers else {}
-        nests = sum(isinstance(s, Loop) for body, _ in blocks(self._schedule.body) for s in body)
-        self._outlines = (
-            nests > _MOST_INLINE_NESTS or _looped(self._schedule) > _MOST_INLINE_STATEMENTS
-        )
+        self._outlines = has_nests_apart(self._schedule)
         lets = (s for s in everything(self._schedule.body) if isinstance(s, Let))
         self._tables = {s.symbol for s in lets if s.value.op == "table"}
         self._inlined_math = 0
@@ -141,6 +135,9 @@ class Printer(Writer):
         if any(x in self.memory.offsets for x in (*own, *local)):
             parameters.append(f"void *{self._interface.workspace}")
             values.append(self._interface.workspace)
+        if any(x in self.memory.spare for x in (*own, *local)):
+            parameters.append(f"char *{self.shared_name('spare')}")
+            values.append(self.shared_name("spare"))
         name = self._at_file_scope(loop.function)
         head = f"{wrapped_call(f'static void {name}', parameters or ['void'])} {{".split("\n")
         self._functions.append(
@@ -163,8 +160,12 @@ class Printer(Writer):
         local = set(local_buffers(self._schedule.body))
         local.update(x for layer in self._layers.values() for x in layer.own)
         unused = [x.name for x in self._interface.arguments if x.buffer not in homes]
-        for name in unused + [self._interface.workspace] * (not self.memory.offsets):
+        has_workspace = self.memory.offsets or self.memory.spare
+        for name in unused + [self._interface.workspace] * (not has_workspace):
             self.line(f"(void){name};")
+        if self.memory.spare:
+            place = f"{self._interface.workspace}, {self.text.bound(self.memory.workspace_bytes)}"
+            self.line(f"char *const {self.shared_name('spare')} = UJ_SPARE({place});")
         for line in self._interface.unpacking(homes.keys() - self._only_listed):
             self.line(line)
         with self.flushing_subnormals("mode"):
@@ -240,6 +241,7 @@ class Printer(Writer):
             self.address(x) if isinstance(x, Buffer) else self.name(x) for x in helper.parameters
         ]
         values += [self.workspace()] if "workspace" in helper.named else []
+        values += [self.shared_name("spare")] if "spare" in helper.named else []
         self.line(f"{self._helpers[helper.key]}({', '.join(values)});")
 
     def _written_apart(self, loop: Loop, inlines_math: bool) -> "_Helper":
@@ -247,10 +249,6 @@ class Printer(Writer):
         helper.in_time_loop, helper.text.inlines_math = self.in_time_loop, inlines_math
         helper.nest(loop)
         return helper
-
-
-def _looped(schedule: Schedule) -> int:
-    return sum(len(loop.body) for loop in loops_in(schedule.body))
 
 
 def _math_in(loop: Loop) -> int:
@@ -283,8 +281,9 @@ class _Helper(Writer):
     @property
     def key(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Its parameters and its lines."""
-        workspace = [f"void *{self.named['workspace']}"] if "workspace" in self.named else []
-        return (*self.parameters.values(), *workspace), tuple(self.lines)
+        pointers = {"workspace": "void", "spare": "char"}
+        memory = [f"{type} *{self.named[x]}" for x, type in pointers.items() if x in self.named]
+        return (*self.parameters.values(), *memory), tuple(self.lines)
 
     def name(self, thing: Expr | Buffer) -> str:
         if isinstance(thing, Buffer):

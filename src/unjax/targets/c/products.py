@@ -22,9 +22,9 @@ def product_call(product: Product) -> Routine:
         result = f"{outputs[0]}, {_axes(product.result_sets, size)}, {size(product.result_down)}"
         return [
             f"uj_{function}_{type}({size(product.columns)},",
-            f"    (uj_left_{type}){{{left}}},",
+            f"    uj_as_left_{type}({left}),",
             f"    {_right(product, inputs[1], size)},",
-            f"    (uj_result_{type}){{{result}}}, false);",
+            f"    uj_as_result_{type}({result}), false);",
         ]
 
     work = likely(math.prod(map(count_of, lattices)) * product.columns)
@@ -46,7 +46,7 @@ def packing_call(product: Product) -> Routine:
 def _right(product: Product, pointer: str, size: WriteSize) -> str:
     steps = f"{size(product.right_down)}, {size(product.right_across)}"
     return (
-        f"(uj_right_{product.dtype.short}){{{pointer}, {_axes(product.right_sets, size)}, {steps}}}"
+        f"uj_as_right_{product.dtype.short}({pointer}, {_axes(product.right_sets, size)}, {steps})"
     )
 
 

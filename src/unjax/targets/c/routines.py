@@ -70,8 +70,9 @@ def _sort(eqn: Eqn) -> Routine | None:
         inputs: Sequence[str], outputs: Sequence[str], scratch: str, size: WriteSize
     ) -> list[str]:
         columns = (f"{{{a}, {b}, {x.numpy.itemsize}}}" for a, b, x in zip(inputs, outputs, types))
-        table = f"(const uj_column[]){{{', '.join(columns)}}}"
-        return [statement(size, "sort", *sizes, key_count, len(types), table, scratch)]
+        table = f"const uj_column uj_columns[] = {{{', '.join(columns)}}};"
+        call = statement(size, "sort", *sizes, key_count, len(types), "uj_columns", scratch)
+        return ["{", f"    {table}", f"    {call}", "}"]
 
     return Routine(2 * sizes[1] * _RANKED_BYTES, render)
 

@@ -20,6 +20,7 @@ _COMPLEX = [dtypes.C64, dtypes.C128]
 # Each header, with the types that it is generic over.
 HEADERS: dict[str, list[DType]] = {
     "base.h": [],
+    "chip.h": [],
     "threads.h": [],
     "integer.h": _INTEGERS,
     "sizes.h": [],
@@ -45,7 +46,20 @@ HEADERS: dict[str, list[DType]] = {
 }
 
 _STANDARD_HEADERS = ("float.h", "math.h", "stdbool.h", "stddef.h", "stdint.h", "string.h")
-_COMPLEX_HEADER = "#include <complex.h>\n#undef I\n#undef complex\n"
+_COMPLEX_HEADER = """\
+#if !defined(__cplusplus)
+#include <complex.h>
+#undef I
+#undef complex
+#endif
+"""
+_OPENING = """\
+#if defined(__cplusplus)
+#define restrict __restrict
+extern "C" {
+#endif
+"""
+_CLOSING = "#if defined(__cplusplus)\n}\n#endif\n"
 _OWN_NAMES = """\
 /* The routines get names of their own, so that outputs can share a translation unit. */
 #undef UJ_OWN
@@ -66,9 +80,13 @@ _QUIET_WARNINGS = """\
 #endif
 #endif
 """
-_DOUBLE_CONSTANTS = (
-    '_Static_assert(sizeof(1.0) == 8, "Single-precision constants give wrong results here.");\n'
-)
+_DOUBLE_CONSTANTS = """\
+#if defined(__cplusplus)
+static_assert(sizeof(1.0) == 8, "Single-precision constants give wrong results here.");
+#elif defined(__GNUC__)
+_Static_assert(sizeof(1.0) == 8, "Single-precision constants give wrong results here.");
+#endif
+"""
 
 _FLOATING = re.compile(r"\b(?:float|double)\b|\b\d+\.\d")
 _NAME = re.compile(r"\b(?:uj|UJ)_\w+")
@@ -116,7 +134,13 @@ def link(text: str, owner: str = "") -> str:
         includes += _COMPLEX_HEADER
     guards = list(_guards(_COMMENT.sub("", "".join([text, *parts]))))
     names = _own_names("".join([*guards, *parts]), owner or f"{zlib.crc32(text.encode()):08x}")
-    return "\n".join([includes, names, *guards, _QUIET_WARNINGS, *(f"{part}\n" for part in parts)])
+    routines = (f"{part}\n" for part in parts)
+    return "\n".join([includes, names, _OPENING, *guards, _QUIET_WARNINGS, *routines, _CLOSING])
+
+
+def headers_called(text: str) -> set[str]:
+    """Those that define the functions that a text calls itself."""
+    return {_headers()[x] for x in re.findall(r"\b(uj_\w+)\(", text)}
 
 
 def _own_names(code: str, owner: str) -> str:
@@ -149,6 +173,16 @@ def definitions() -> dict[str, str]:
     return found
 
 
+@cache
+def _headers() -> dict[str, str]:
+    return {
+        name: header
+        for header, types in HEADERS.items()
+        for instance in instances(header, types)
+        for name, _ in _split(instance)
+    }
+
+
 def instances(header: str, types: Iterable[DType]) -> list[str]:
     """The text of a header for each of these types; with none, as it stands."""
     text = _read(header)
@@ -179,6 +213,7 @@ def _instantiate(text: str, dtype: DType) -> str:
     text = re.sub(r"\bLIBM\((\w+)\)", r"\1f" if real.bits == 32 else r"\1", text)
     text = re.sub(r"\bCBLAS\((\w+)\)", r"cblas_s\1" if real.bits == 32 else r"cblas_d\1", text)
     text = re.sub(r"\bLAPACK\((\w+)\)", r"s\1_" if real.bits == 32 else r"d\1_", text)
+    text = text.replace("CMPLX_T", "CMPLXF" if real.bits == 32 else "CMPLX")
     text = re.sub(r"(?<=\w_)[TR]\b", lambda match: suffixes[match[0]], text)
     return re.sub(rf"\b(?:{'|'.join(words)})\b", lambda match: words[match[0]], text)
 

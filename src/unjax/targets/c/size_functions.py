@@ -11,7 +11,7 @@ from unjax.targets.c.sizes import BROKEN_CONSTRAINT, TOO_LARGE, SizeVariables
 from unjax.targets.c.wrapping import wrapped_call
 from unjax.targets.c.writer import Writer
 
-_LARGEST_TERM = "0x1p52"  # So a sum of a thousand of them fits in 64 bits.
+_LARGEST_TERM = "0x1p52f"  # So a sum of a thousand of them fits in 64 bits.
 _OPPOSITE = {"<=": ">", ">=": "<", "==": "!="}
 
 
@@ -24,8 +24,10 @@ def size_functions(interface: Interface, prefix: str) -> list[str]:
             tests.line(f"if ({' || '.join(conditions)}) return {status};")
     tests.line("return 0;")
     total = workspace.text.formula(form_of(terms_of(interface.schedule.memory.workspace_bytes)))
+    spare_bytes = interface.schedule.memory.spare_bytes
+    spare = f" + UJ_SPARE_BYTES({spare_bytes})" * bool(spare_bytes)
     workspace.line(f"if ({_status(interface)}) return SIZE_MAX;")
-    workspace.line(f"return (size_t)({total});")
+    workspace.line(f"return (size_t)({total}){spare};")
     heads = (
         wrapped_call(f"static int {interface.size_test}", interface.size_parameters),
         interface.workspace_signature("UJ_INLINE " if prefix else ""),
@@ -56,12 +58,15 @@ def _tests(interface: Interface, writer: Writer) -> Iterator[tuple[list[str], in
     yield [f"{name} < 1" for name in names.values()], BROKEN_CONSTRAINT
     yield [f"{name} > INT32_MAX" for name in names.values()], TOO_LARGE
     reaches = envelope([*limits.reaches, *interface.sizes.margins])
-    factors = ([f"{n}.0", *(text(x.name) for x in monomial)] for monomial, n in reaches if monomial)
+    factors = (
+        [f"{n}.0f", *(text(x.name) for x in monomial)] for monomial, n in reaches if monomial
+    )
     yield [f"{' * '.join(x)} > {_LARGEST_TERM}" for x in factors], TOO_LARGE
     for left, comparison, right, _ in interface.sizes.constraints:
         yield [f"{text(left)} {_OPPOSITE[comparison]} {text(right)}"], BROKEN_CONSTRAINT
     yield [f"{text(form_of(terms_of(x)))} > INT32_MAX" for x in limits.narrow], TOO_LARGE
     # Only where `size_t` is narrower than 64 bits can this one still fail.
-    workspace = text(form_of(terms_of(interface.schedule.memory.workspace_bytes)))
+    memory = interface.schedule.memory
+    workspace = text(form_of(terms_of(memory.workspace_bytes + memory.spare_bytes)))
     if not workspace.isdigit():
         yield [f"(uint64_t)({workspace}) >= SIZE_MAX"], TOO_LARGE

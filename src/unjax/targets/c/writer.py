@@ -84,6 +84,10 @@ class Writer:
 
     def declare(self, buffer: Buffer) -> None:
         type, name = c_type(buffer.dtype), self.name(buffer)
+        if buffer in self.memory.spare:
+            place = f"{self.shared_name('spare')} + {self.memory.spare[buffer]}"
+            self.line(f"UJ_ARRAY({type}, {name}, {buffer.size}, {place});")
+            return
         if buffer not in self.memory.offsets:
             self.line(f"{type} {name}{'' if self.is_scalar(buffer) else f'[{buffer.size}]'};")
             return
@@ -285,7 +289,7 @@ class Writer:
     def _copy(self, s: Copy) -> None:
         target, source = self.address(s.target), self.address(s.source)
         if s.swap:
-            type, spare = c_type(s.target.dtype), self.names.fresh("spare")
+            type, spare = c_type(s.target.dtype), self.names.fresh("held")
             self.line(f"{type} *const {spare} = {target};")
             self.line(f"{target} = {source}, {source} = {spare};")
         else:
