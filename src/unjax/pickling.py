@@ -36,7 +36,8 @@ def dumps(loaded: Loaded, keeps_rules: tuple[bool, ...], weights: bool) -> bytes
     has_classes = any(x.node or x.baked for tree in trees for _, x in tree.walk())
     # Without JAX's containers, a worker for the other targets need not import JAX.
     is_needed = loaded.containers and (has_classes or loaded.containers.changes)
-    readings = Readings(plain, lifted, loaded.containers if is_needed else None, loaded.text)
+    containers = loaded.containers if is_needed else None
+    readings = Readings(plain, lifted, containers, loaded.text, loaded.doc)
     for each in plain.values():
         _require_importable(each)
     file = io.BytesIO()

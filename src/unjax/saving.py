@@ -13,7 +13,7 @@ from unjax.files import (
     weights_bytes,
     write_files,
 )
-from unjax.ir import Function
+from unjax.ir import Function, Weights
 from unjax.read.weights import MOST_EMBEDDED_BYTES, constants_in
 from unjax.targets.record import Options, Output, Target
 
@@ -36,14 +36,9 @@ class Destination:
         self._weights = None if weights is None else self._weights_path(weights)
 
     def _weights_path(self, given: PathLike) -> Path:
-        """A bare name is that of a file beside the source."""
-        if not isinstance(given, str | os.PathLike) or Path(given).suffix != ".safetensors":
-            raise UnjaxError(f"`weights` takes the path of a .safetensors file, not {given!r}.")
         if self._stem is None:
             raise UnjaxError(f"{self._file} is no file, so it cannot find its weights. Name one.")
-        path = Path(given) if os.path.dirname(given) else self._beside.with_name(Path(given).name)
-        require_our_weights(path)
-        return path
+        return weights_path(given, self._beside.parent)
 
     def keep_weights_apart(self) -> None:
         """Unless they have a file already, or the source goes to a pipe."""
@@ -51,10 +46,7 @@ class Destination:
             self._weights = self._weights_path(self._beside.with_suffix(".safetensors").name)
 
     def options(self, options: Options) -> Options:
-        weights = None
-        if self._weights is not None:
-            there, here = (x.parent.resolve() for x in (self._weights, self._beside))
-            weights = Path(os.path.relpath(there / self._weights.name, here)).as_posix()
+        weights = None if self._weights is None else path_from(self._beside.parent, self._weights)
         return dataclasses.replace(
             options, stem=self._stem, through_link=self._through_link, weights=weights
         )
@@ -68,18 +60,37 @@ class Destination:
         files[file] = output.text
         require_replaceable(files, self._named, sources)
         if self._weights is not None and function.weights is not None:
-            arrays = {x.name or "": x.value for x in function.weights.arrays}
-            files[self._weights] = weights_bytes(arrays)
+            files[self._weights] = weights_file(function.weights)
         write_files(files)
 
 
-def embedding_warnings(function: Function, target: Target) -> Iterator[str]:
+def weights_path(given: PathLike, folder: Path) -> Path:
+    """A bare name is that of a file in the folder of the source."""
+    if not isinstance(given, str | os.PathLike) or Path(given).suffix != ".safetensors":
+        raise UnjaxError(f"`weights` takes the path of a .safetensors file, not {given!r}.")
+    path = Path(given) if os.path.dirname(given) else folder / Path(given).name
+    require_our_weights(path)
+    return path
+
+
+def path_from(folder: Path, file: Path) -> str:
+    """How source in the folder refers to the file."""
+    return Path(os.path.relpath(file.parent.resolve() / file.name, folder.resolve())).as_posix()
+
+
+def weights_file(weights: Weights) -> bytes:
+    return weights_bytes({x.name or "": x.value for x in weights.arrays})
+
+
+def embedding_warnings(
+    function: Function, target: Target, call: str = "save(path"
+) -> Iterator[str]:
     """It comes before the work, which would take minutes for a large model."""
     blocks = function.body.nested() if target.embeds_constants else ()
     arrays = {id(x.value): x.type.nbytes for block in blocks for x in constants_in(block)}
     if (size := sum(arrays.values())) > MOST_EMBEDDED_BYTES:
         remedy = (
-            'To keep them in a file of their own, use `save(path, weights="model.safetensors")`, '
+            f'To keep them in a file of their own, use `{call}, weights="model.safetensors")`, '
             "or --weights on the command line."
             if function.weights is None
             else "They are no weights that `weights=` could find: pass them in a `partial`."

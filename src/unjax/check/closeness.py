@@ -37,7 +37,7 @@ def _epsilon(dtype: DType) -> float:
     return float(ml_dtypes.finfo(dtype.numpy).eps)
 
 
-def _widened(x: Array) -> Array:
+def widened(x: Array) -> Array:
     with np.errstate(invalid="ignore"):
         return x.astype(np.complex128 if x.dtype.kind == "c" else np.float64)
 
@@ -52,7 +52,7 @@ def nudged(leaves: Sequence[Array], seed: int) -> list[Array]:
             return x
         factor = 1 + _epsilon(dtype) * rng.integers(-1, 2, x.shape)
         with np.errstate(all="ignore"):
-            return np.asarray(_widened(x) * factor).astype(x.dtype)
+            return np.asarray(widened(x) * factor).astype(x.dtype)
 
     return [nudge(leaf) for leaf in leaves]
 
@@ -68,7 +68,7 @@ def difference(
     if (got.dtype, got.shape) != (expected.dtype, expected.shape):
         return f"it is {got.dtype}{list(got.shape)}, not {expected.dtype}{list(expected.shape)}"
     if dtypes.from_numpy(expected.dtype).is_inexact:
-        wrong = _beyond(_widened(got), _widened(expected), tolerance, map(_widened, neighbours))
+        wrong = _beyond(widened(got), widened(expected), tolerance, map(widened, neighbours))
     else:
         wrong = got != expected
     if not wrong.any():
@@ -81,6 +81,14 @@ def difference(
 
 def _beyond(got: Array, expected: Array, tolerance: float, neighbours: Iterable[Array]) -> Array:
     with np.errstate(all="ignore"):
+        same = (got == expected) | (np.isnan(got) & np.isnan(expected))
+        is_close = np.abs(got - expected) <= allowance(expected, tolerance, neighbours)
+        return np.asarray(~(same | is_close))
+
+
+def allowance(expected: Array, tolerance: float, neighbours: Iterable[Array]) -> Array:
+    """How far each element may be from the reference's. The arrays are `widened`."""
+    with np.errstate(all="ignore"):
         size = np.abs(np.where(np.isfinite(expected), expected, 0))
         allowed = tolerance * (size + _SHARE_OF_LARGEST * size.max(initial=0))
         for neighbour in neighbours if size.size else ():
@@ -90,5 +98,4 @@ def _beyond(got: Array, expected: Array, tolerance: float, neighbours: Iterable[
             typical = np.median(noise)
             typical = noise.max() if typical * _NOISE_MARGIN > np.median(size) else typical
             allowed = np.maximum(allowed, _NOISE_MARGIN * np.maximum(noise, typical))
-        same = (got == expected) | (np.isnan(got) & np.isnan(expected))
-        return np.asarray(~(same | (np.abs(got - expected) <= allowed)))
+        return np.asarray(allowed)

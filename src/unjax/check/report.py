@@ -84,14 +84,14 @@ def _check(
             "gradients can be compared only for a live function on the torch or jax target. "
             "For another target, trace `jax.grad` of the function and check that."
         )
-    subject = _subject(loaded, target)
+    subject = subject_of(loaded, target)
     if for_all_sizes is not None:
         subject.generated = for_all_sizes
     function = subject.function
     leaves, tolerance = as_arguments(function, args), tolerance_of(function.body)
     if found := first_difference(subject, leaves, tolerance):
         lines = _headline(subject, *found)
-        if for_all_sizes and not first_difference(_subject(loaded, target), leaves, tolerance):
+        if for_all_sizes and not first_difference(subject_of(loaded, target), leaves, tolerance):
             lines.append(_DEPENDS_ON_SIZE)
         else:
             lines += _culprit(subject, bool(loaded.live), leaves, tolerance, found[0])
@@ -102,7 +102,7 @@ def _check(
     return Report(*names, count, tolerance, gradients, len(function.body.results) - count)
 
 
-def _subject(loaded: Loaded, target: Target) -> Subject:
+def subject_of(loaded: Loaded, target: Target) -> Subject:
     function, reading = loaded.reading(target.keeps_rules)
     if loaded.live is None:
         return Subject(function, target)
@@ -119,7 +119,11 @@ def _check_gradients(
     if subject.target.holds_weights:
         lifted, weights = loaded.with_weights_as_arguments()
         if weights:
-            loaded, subject, leaves = lifted, _subject(lifted, subject.target), [*weights, *leaves]
+            loaded, subject, leaves = (
+                lifted,
+                subject_of(lifted, subject.target),
+                [*weights, *leaves],
+            )
     live, function = loaded.live, subject.function
     assert live is not None
     with live.as_traced():

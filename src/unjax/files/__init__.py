@@ -5,6 +5,7 @@ from unjax.files.ownership import (
     require_distinct,
     require_our_weights,
     require_replaceable,
+    sealed_script,
 )
 from unjax.files.weights import weights_bytes
 from unjax.files.writing import is_stream, write_files
@@ -15,6 +16,7 @@ __all__ = [
     "require_distinct",
     "require_our_weights",
     "require_replaceable",
+    "sealed_script",
     "weights_bytes",
     "write_files",
 ]

@@ -30,6 +30,7 @@ class Readings(NamedTuple):
     with_weights: Mapping[bool, Function | UnjaxError]
     containers: Containers | None
     text: str | None
+    doc: str = ""
 
 
 class Loaded:
@@ -44,6 +45,7 @@ class Loaded:
         self.live = live
         self.containers = live.containers if live else None
         self.text = decode(text) if isinstance(text, bytes) else text  # Of a printed jaxpr.
+        self.doc = live.doc if live else ""  # The function's docstring.
         self._read = read
         self._readings: dict[Any, tuple[Function, Reading]] = {}
         if first is not None:
@@ -65,7 +67,7 @@ class Loaded:
     def of_readings(readings: Readings) -> "Loaded":
         loaded = Loaded(lambda reading: readings.plain[reading.keep_rules], text=readings.text)
         loaded.containers, loaded._unpickled = readings.containers, readings.with_weights
-        loaded._has_rules = True
+        loaded._has_rules, loaded.doc = True, readings.doc
         return loaded
 
     def function(self, keep_rules: bool = False) -> Function:

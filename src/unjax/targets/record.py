@@ -53,13 +53,13 @@ class Target:
 
     def generate(self, function: Function, options: Options) -> Output:
         """Writes the source, or raises one `UnsupportedPrimitiveError` that lists every problem."""
-        with self._writing(function), working(f"writing {self.title}"):
+        with self.writing(function), working(f"writing {self.title}"):
             return cast(Output, self._package().generate(function, options))
 
     def load(self, function: Function, optimize: bool = True) -> Flat:
         """Runs the generated source: the body's parameters in, its results out, both flat."""
         self.require_library()
-        with self._writing(function), working(f"writing and loading {self.title}"):
+        with self.writing(function), working(f"writing and loading {self.title}"):
             return cast(Flat, self._package().load(function, Options(optimize=optimize)))
 
     @property
@@ -80,7 +80,7 @@ class Target:
         ]
 
     @contextmanager
-    def _writing(self, function: Function) -> Iterator[None]:
+    def writing(self, function: Function) -> Iterator[None]:
         """A rule for one equation gives its own place. This is for the passes over all of them."""
         try:
             with bulk_work():

@@ -15,6 +15,7 @@ from jax.extend import core
 from unjax.errors import CannotExpress, UnjaxError
 from unjax.ir import Function, Original, Parameter, Shape, Sparsity, Tree
 from unjax.read.live import internals
+from unjax.read.live.docstrings import docstring_of
 from unjax.read.live.frames import place_of
 from unjax.read.live.held import Holdings, changed_outside, tracers_held_by
 from unjax.read.live.meshes import as_typed, mesh_around
@@ -27,9 +28,12 @@ from unjax.read.live.sizes import require_one_scope
 from unjax.read.live.statics import trace_with_statics
 from unjax.read.live.traced import with_jit_settings
 from unjax.read.live.trees import Dissection
+from unjax.read.live.values import read_const
 from unjax.read.reading import Reading
 from unjax.read.skeleton import Containers
 from unjax.source.names import Namer, identifier
+
+_LARGEST_EXAMPLE = 4096  # Elements. A program should not keep a model's memory alive.
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class LiveProgram:
     flat: Callable[..., list[Any]] | None = None  # The function that gave the jaxpr.
     holdings: Holdings | None = None
     originals: Mapping[int, Any] = dataclasses.field(default_factory=dict)  # Of copied constants.
+    doc: str = ""
+    examples: Sequence[Any] = ()  # Each traced argument, or None if it was large or only a type.
     sparsity: Sparsity | None = None
 
     @contextmanager
@@ -76,6 +82,16 @@ class LiveProgram:
         notes = tuple(reading.warnings)
         signature = self.parameters, self.result, notes, self.original, self.state
         return Function(self.name, body, *signature, sparsity=self.sparsity)
+
+    def example_values(self) -> list[Any]:
+        """The `examples` as NumPy arrays. One that has been donated since is None too."""
+        values: list[Any] = []
+        for value, variable in zip(self.examples, self.jaxpr.invars):
+            try:
+                values.append(None if value is None else read_const(value, variable.aval).value)
+            except (RuntimeError, CannotExpress):
+                values.append(None)
+        return values
 
     def _outputs(self) -> Tree:
         return Tree("tuple", (self.result, *(x.tree for x in self.state)))
@@ -139,6 +155,8 @@ def trace(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
         flat=traced.flat,
         holdings=holdings,
         originals={id(x): identity_of(y) for x, y in zip(consts, traced.closed.consts)},
+        doc=docstring_of(fn),
+        examples=_snapshot([x if _is_small_array(x) else None for x in traced.arrays]),
     )
 
 
@@ -175,6 +193,12 @@ def _function_name(name: str | None) -> str:
 def _snapshot(consts: Sequence[Any]) -> list[Any]:
     """The jaxpr is read later, and by then the user may have written to a NumPy array."""
     return [np.array(const) if _is_writable(const) else const for const in consts]
+
+
+def _is_small_array(value: Any) -> bool:
+    is_data = isinstance(value, jax.Array | np.ndarray | np.generic | int | float | complex)
+    is_concrete = is_data and not isinstance(value, jax.core.Tracer)
+    return is_concrete and getattr(value, "size", 1) <= _LARGEST_EXAMPLE
 
 
 def _is_writable(const: Any) -> bool:

@@ -31,6 +31,7 @@ class Traced(NamedTuple):
     parameters: tuple[Parameter, ...]
     outcome: Outcome
     flat: Callable[..., list[Any]]  # What was traced.
+    arrays: Sequence[Any]  # What it was traced with.
 
 
 def trace_call(binding: Binding, numbers: Container[Path], shared: Container[int]) -> Traced:
@@ -45,7 +46,7 @@ def trace_call(binding: Binding, numbers: Container[Path], shared: Container[int
     closed = jax.make_jaxpr(call.flat)(*inputs.arrays)
     if call.note_passed_through(closed.jaxpr):
         closed = jax.make_jaxpr(lambda *arrays: call.flat(*arrays))(*inputs.arrays)
-    return Traced(closed, binding.original, parameters, call.outcome, call.flat)
+    return Traced(closed, binding.original, parameters, call.outcome, call.flat, inputs.arrays)
 
 
 class _FlatCall:
