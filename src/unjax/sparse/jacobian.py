@@ -67,7 +67,8 @@ def _frozen(numbers: Any) -> Any:
 
 def _compressed(function: Callable[..., Any], xs: Sequence[Any], sweep: Sweep) -> Any:
     """A row for each colour: the sum of the Jacobian's columns, or rows, of that colour."""
-    colours = sweep.colours.astype(np.int32)
+    # Numbers as wide as the rest let a loop take the same count of each in a vector.
+    colours = sweep.colours.astype(np.result_type(np.float32, *(x.dtype for x in xs if x.dtype == np.float64)))
     if sweep.mode == "reverse":
         result, pull_back = jax.vjp(function, xs)
 
@@ -81,7 +82,7 @@ def _compressed(function: Callable[..., Any], xs: Sequence[Any], sweep: Sweep) -
             seeds = [(colour == part).astype(x.dtype) for x, part in zip(xs, parts)]
             return jax.jvp(function, [list(xs)], [seeds])[1]
 
-    return jax.vmap(product)(jnp.arange(sweep.passes, dtype=np.int32))
+    return jax.vmap(product)(jnp.arange(sweep.passes, dtype=colours.dtype))
 
 
 def as_vector(arrays: Sequence[Any]) -> Any:

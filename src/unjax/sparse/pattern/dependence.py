@@ -149,7 +149,7 @@ class Dependence(Interpreter[Facts]):
             rows.append(ys)
             if _has_stopped(before, carry, xs, types, len(rows) >= _PATIENCE):
                 carry, ys = _settled(lambda x: self.run(body, [*consts, *x, *blanks]), carry, types)
-                rows += [ys] * (length - len(rows))
+                rows += [ys] * (length - len(rows) if ys else 0)
                 break
         columns = zip(*(rows[::-1] if attrs["reverse"] else rows))
         stacked = [assembled(x, [y] * length, _stacked) for x, y in zip(columns, row_types)]
