@@ -1,6 +1,7 @@
 """Where a sparse matrix has its nonzeros."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +12,8 @@ class Sparsity:
     """Column `j` has its nonzeros in the rows `indices[indptr[j] : indptr[j + 1]]`, ascending."""
 
     shape: tuple[int, int]
-    indices: NDArray[np.int32]
-    indptr: NDArray[np.int32]
+    indices: NDArray[np.integer[Any]]
+    indptr: NDArray[np.integer[Any]]
 
     def columns(self) -> NDArray[np.int64]:
         """That of each nonzero."""

@@ -16,10 +16,11 @@ from unjax.read.live import from_jaxpr
 from unjax.read.live.frames import place_of
 from unjax.read.reading import Reading
 from unjax.sparse.colouring import Mode, Sweep, plan
-from unjax.sparse.pattern import dependence_matrix
+from unjax.sparse.pattern import TooDenseError, dependence_matrix
 
 # From the arrays to differentiate by, and the others, to one vector.
 Vector = Callable[[Sequence[Any], Sequence[Any]], Any]
+MOST_NONZEROS = 2**31 - 1
 _FORWARD_THROUGH_VJP = "custom_lin"  # JAX traces it, and fails only when it is run.
 
 
@@ -28,47 +29,59 @@ class NotDifferentiableError(UnjaxError):
 
 
 class Jacobian:
-    """`xs` and `others` are the types of the function's two lists of arrays."""
+    """`xs` and `others` are the types of the function's two lists of arrays.
+
+    With more nonzeros than `most`, it raises `TooDenseError`.
+    """
 
     def __init__(
-        self, function: Vector, xs: Sequence[Any], others: Sequence[Any], upper: bool = False
+        self,
+        function: Vector,
+        xs: Sequence[Any],
+        others: Sequence[Any],
+        upper: bool = False,
+        most: int = MOST_NONZEROS,
     ) -> None:
-        self.pattern, mode = find_pattern(function, xs, others)
-        wanted = csc_array(triu(self.pattern)) if upper else self.pattern
-        wanted.sort_indices()
-        indices, starts = (_frozen(x) for x in (wanted.indices, wanted.indptr))
-        self.sparsity = Sparsity((int(wanted.shape[0]), int(wanted.shape[1])), indices, starts)
-        entries = wanted.indices.astype(np.int64), self.sparsity.columns()
+        self.pattern, mode = find_pattern(function, xs, others, most)
+        self.sparsity = sparsity_of(csc_array(triu(self.pattern)) if upper else self.pattern)
+        entries = self.sparsity.indices.astype(np.int64), self.sparsity.columns()
         self.sweeps = plan(self.pattern, *entries, list(dict.fromkeys([mode, "reverse"])))
         uses_reverse = mode == "forward" and any(x.mode == "reverse" for x in self.sweeps)
         if uses_reverse and not can_differentiate(function, xs, others, "reverse"):
             self.sweeps = plan(self.pattern, *entries, [mode])
 
-    def nonzeros(self, function: Vector, xs: Sequence[Any], others: Sequence[Any]) -> Any:
+    def nonzeros(
+        self, function: Vector, xs: Sequence[Any], others: Sequence[Any], order: Any = slice(None)
+    ) -> Any:
+        """Column by column, unless `order` rearranges them."""
         dtype = jax.eval_shape(function, xs, others).dtype
         places, parts = np.zeros(len(self.sparsity.indices), np.int64), list[Any]()
         for sweep in self.sweeps:
             places[sweep.entries] = sweep.places + sum(map(len, parts))
-            parts.append(
-                _compressed(lambda x: function(x, others), xs, sweep).astype(dtype).ravel()
-            )
+            products = _compressed(lambda x: function(x, others), xs, sweep)
+            parts.append(products.astype(dtype).ravel())
         if not parts:
             return jnp.zeros(0, dtype)
         compressed = jnp.concatenate(parts)
-        places = places.astype(np.int32) if len(compressed) < 2**31 else places
-        return compressed.at[places].get(mode="clip", wrap_negative_indices=False)
+        if len(compressed) > MOST_NONZEROS:
+            raise TooDenseError(f"its passes would compute {len(compressed):,} numbers")
+        table = places[order].astype(np.int32)
+        return compressed.at[table].get(mode="clip", wrap_negative_indices=False)
 
 
-def _frozen(numbers: Any) -> Any:
-    array = np.array(numbers, np.int32)
-    array.setflags(write=False)
-    return array
+def sparsity_of(matrix: csc_array) -> Sparsity:
+    matrix = matrix.sorted_indices()
+    integer = np.int32 if max(*matrix.shape, matrix.nnz) <= MOST_NONZEROS else np.int64
+    indices, starts = (np.array(x, integer) for x in (matrix.indices, matrix.indptr))
+    indices.flags.writeable = starts.flags.writeable = False
+    return Sparsity((int(matrix.shape[0]), int(matrix.shape[1])), indices, starts)
 
 
 def _compressed(function: Callable[..., Any], xs: Sequence[Any], sweep: Sweep) -> Any:
     """A row for each colour: the sum of the Jacobian's columns, or rows, of that colour."""
     # Numbers as wide as the rest let a loop take the same count of each in a vector.
-    colours = sweep.colours.astype(np.result_type(np.float32, *(x.dtype for x in xs if x.dtype == np.float64)))
+    is_wide = any(x.dtype == np.float64 for x in xs)
+    colours = sweep.colours.astype(np.float64 if is_wide else np.int32)
     if sweep.mode == "reverse":
         result, pull_back = jax.vjp(function, xs)
 
@@ -102,19 +115,19 @@ def gradient_of(function: Vector, xs: Sequence[Any], others: Sequence[Any]) -> V
 
 
 def find_pattern(
-    function: Vector, xs: Sequence[Any], others: Sequence[Any]
+    function: Vector, xs: Sequence[Any], others: Sequence[Any], most: int = MOST_NONZEROS
 ) -> tuple[csc_array, Mode]:
     """It is read from the derivative's own equations, so custom rules count. Also their mode."""
     try:
         block = _derivative(function, xs, others, "forward")
-        return csc_array(dependence_matrix(block, len(xs))), "forward"
+        return csc_array(dependence_matrix(block, len(xs), most)), "forward"
     except NotDifferentiableError as forward:
         try:
             block = _derivative(function, xs, others, "reverse")
         except NotDifferentiableError as reverse:
             reasons = dict.fromkeys([str(forward), str(reverse)])
             raise NotDifferentiableError("; and in reverse mode, ".join(reasons)) from reverse
-        return csc_array(dependence_matrix(block, 1).T), "reverse"
+        return csc_array(dependence_matrix(block, 1, most).T), "reverse"
 
 
 def can_differentiate(

@@ -1,5 +1,5 @@
 """Finds which elements of a block's results depend on which elements of its parameters."""
 
-from unjax.sparse.pattern.dependence import dependence_matrix
+from unjax.sparse.pattern.dependence import TooDenseError, dependence_matrix
 
-__all__ = ["dependence_matrix"]
+__all__ = ["TooDenseError", "dependence_matrix"]

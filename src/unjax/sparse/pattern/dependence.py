@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from unjax.decompose import decompose, lower
 from unjax.decompose.state import uses_references
-from unjax.errors import CannotExpress
+from unjax.errors import CannotExpress, UnjaxError
 from unjax.evaluate.evaluator import Evaluator
 from unjax.evaluate.interpreter import Array, Interpreter
 from unjax.ir import Block, Eqn, Type
@@ -42,7 +42,11 @@ _COUNTING = frozenset((*REDUCTIONS, *CUMULATIVE, "argmax", "argmin", "dot_genera
 _PATIENCE = 10_000
 
 
-def dependence_matrix(block: Block, count: int) -> csr_array:
+class TooDenseError(UnjaxError):
+    """A matrix has more nonzeros than its user can take."""
+
+
+def dependence_matrix(block: Block, count: int, most: int) -> csr_array:
     """The rows are the results' elements, and the columns those of the last `count` parameters."""
     block = eliminate_dead_code(lower(block, lambda eqn: not uses_references(eqn)))
     args, columns = [Facts()] * (len(block.params) - count), 0
@@ -54,6 +58,8 @@ def dependence_matrix(block: Block, count: int) -> csr_array:
         results = Dependence().run(block, args)
     rows = [row for x, type in zip(results, block.result_types) for row in x.filled(type)[0].flat]
     starts = np.cumsum([0, *map(len, rows)])
+    if starts[-1] > most:
+        raise TooDenseError(f"it has {starts[-1]:,} nonzeros, and the limit is {most:,}")
     indices = np.fromiter(itertools.chain.from_iterable(rows), np.int64, starts[-1])
     return csr_array((np.ones(len(indices), bool), indices, starts), (len(rows), columns))
 
