@@ -48,6 +48,41 @@ def cli(tmp_path, monkeypatch, capsys, recwarn):
     return run
 
 
+def test_library_gives_each_function_its_own_options(cli, tmp_path):
+    line = "loss=model.py:loss --arg f32[3,n] --arg=f32[4,3] --constraint n==2 dot=dot.txt"
+    assert cli(f"library robot {line} again=model.py:loss --args model.py:make")[:2] == (0, "")
+    header = (tmp_path / "robot/robot.h").read_text()
+    assert "int robot_dot(const float k[3], const float a[3], float *out," in header
+    assert "w is f32[3,2]." in header and "int robot_again(" in header
+
+
+def test_library_takes_a_dictionary_of_programs(cli, tmp_path):
+    (tmp_path / "export.py").write_text(
+        "import numpy as np, unjax\nW = np.arange(3, dtype='f')\n"
+        "def programs():\n    return {'scale': unjax.trace(lambda x: W * x, W)}\n"
+    )
+    assert cli("library --weights w.safetensors robot export.py:programs")[:2] == (0, "")
+    assert list(load_file("robot/w.safetensors")) == ["W"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("model.py:loss", "write KEY=model.py:loss"),
+        ("dot.txt", "expected KEY=INPUT"),
+        ("--arg f32[3] f=dot.txt", "The options of a function come after it"),
+        ("f=dot.txt f=dot.txt", "two functions have the key f"),
+        ("f=dot.txt --nonsense", "No such option"),
+        ("f=dot.txt --arg", "requires an argument"),
+        ("f=dot.txt g=model.py:loss", "for g: model.py:loss needs arguments"),
+        ("f-1=dot.txt", "the key 'f-1' cannot name a function"),
+    ],
+)
+def test_library_refuses(cli, tmp_path, words, message):
+    status, _, err = cli(f"library robot {words}")
+    assert (status, message in err, (tmp_path / "robot").exists()) == (2, True, False), err
+
+
 def test_help_and_version(cli):
     assert cli("--version")[:2] == (0, f"unjax, version {unjax.__version__}\n")
     assert all(command in cli("--help")[1] for command in ("decompile", "run", "check", "bench"))

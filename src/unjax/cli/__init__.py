@@ -10,13 +10,14 @@ import unjax
 from unjax.cli.commands import bench, check, decompile, run
 from unjax.cli.explain import explain
 from unjax.cli.find_nan import find_nan
+from unjax.cli.library import library
 from unjax.cli.minimize import minimize
 
 _BAD_INPUT = 2
 
 
 @click.group(
-    commands=[decompile, run, check, bench, find_nan, minimize, explain],
+    commands=[decompile, library, run, check, bench, find_nan, minimize, explain],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(unjax.__version__, prog_name="unjax")

@@ -93,50 +93,70 @@ _OPTIONS = (
 )
 
 
+@dataclass(frozen=True)
+class Request:
+    """INPUT and its options, before anything is imported or read."""
+
+    source: str
+    types: Sequence[str]
+    constraints: Sequence[str]
+    values: str | None
+    seed: int
+    name: str | None
+    jax_version: str | None
+    index: int | None
+    axes: Sequence[str]
+    devices: int | None
+    x64: bool
+
+    @functools.cached_property
+    def _parsed(self) -> list[Type]:
+        return [parse_type(type, scope_with(self.constraints)) for type in self.types]
+
+    def set_up_jax(self) -> None:
+        """JAX reads these when it is first imported, which the user's own module may do."""
+        if self.devices:
+            os.environ["JAX_NUM_CPU_DEVICES"] = str(self.devices)
+        is_wide = any(type.dtype.needs_x64 for type in self._parsed)
+        if self.x64 or (is_wide and objects.is_reference(self.source)):
+            os.environ["JAX_ENABLE_X64"] = "1"
+
+    def read(self) -> Input:
+        if objects.is_reference(self.source):
+            found = _trace(self.source, self._parsed, self.values, self.name, self.seed)
+            return Input(*found, self.seed)
+        settings: dict[str, Any] = {
+            "jax_version": self.jax_version,
+            "index": self.index,
+            "axis_sizes": _axis_sizes(self.axes),
+            "name": self.name,
+            "constraints": self.constraints,
+        }
+        found = _parse(_read(self.source), self.types, self.values, self.seed, **settings)
+        return Input(*found, self.seed)
+
+
+def with_input_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """They are the fields of a `Request`."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
 def takes_program(command: Callable[..., None]) -> Callable[..., None]:
     """Adds INPUT and its options to a command, which gets an `Input` as its first argument."""
 
     @functools.wraps(command)
-    def with_input(
-        source: str,
-        types: Sequence[str],
-        constraints: Sequence[str],
-        values: str | None,
-        seed: int,
-        name: str | None,
-        jax_version: str | None,
-        index: int | None,
-        axes: Sequence[str],
-        devices: int | None,
-        x64: bool,
-        **options: Any,
-    ) -> None:
-        parsed = [parse_type(type, scope_with(constraints)) for type in types]
-        # JAX reads these when it is first imported, which the user's own module may do.
-        if devices:
-            os.environ["JAX_NUM_CPU_DEVICES"] = str(devices)
-        is_live = objects.is_reference(source)
-        if x64 or (is_live and any(type.dtype.needs_x64 for type in parsed)):
-            os.environ["JAX_ENABLE_X64"] = "1"
-        if is_live:
-            program, given = _trace(source, parsed, values, name, seed)
-        else:
-            settings: dict[str, Any] = {
-                "jax_version": jax_version,
-                "index": index,
-                "axis_sizes": _axis_sizes(axes),
-            }
-            settings |= {"name": name, "constraints": constraints}
-            program, given = _parse(_read(source), types, values, seed, **settings)
+    def with_input(**options: Any) -> None:
+        request = Request(**{x.name: options.pop(x.name) for x in dataclasses.fields(Request)})
+        request.set_up_jax()
+        input = request.read()
         if options.get("output") is not None:
-            require_distinct(
-                options["output"], map(objects.file_of, filter(None, (source, values)))
-            )
-        command(Input(program, given, seed), **options)
+            files = map(objects.file_of, filter(None, (request.source, request.values)))
+            require_distinct(options["output"], files)
+        command(input, **options)
 
-    for option in reversed(_OPTIONS):
-        with_input = option(with_input)
-    return with_input
+    return with_input_options(with_input)
 
 
 def _axis_sizes(axes: Sequence[str]) -> dict[str, int]:

@@ -86,13 +86,20 @@ def build_arguments(reference: str) -> tuple[Any, ...]:
     return built if type(built) is tuple else (built,)
 
 
-def require_no_arguments(function: Callable[..., Any], reference: str) -> None:
+def missing_arguments(function: Callable[..., Any]) -> str:
+    """Why it cannot be called with none, if so."""
     try:
         inspect.signature(function).bind()
     except TypeError as error:
-        raise UnjaxError(
-            f"{reference} needs arguments ({error}). Give each type, as in --arg 'f32[8,5]', "
-            "or their values, with --args file.npz or --args file.py:function."
-        ) from None
+        return str(error)
     except ValueError:
-        pass  # It has no signature to read, so tracing will tell.
+        pass  # It has no signature to read, so a call will tell.
+    return ""
+
+
+def require_no_arguments(function: Callable[..., Any], reference: str) -> None:
+    if reason := missing_arguments(function):
+        raise UnjaxError(
+            f"{reference} needs arguments ({reason}). Give each type, as in --arg 'f32[8,5]', "
+            "or their values, with --args file.npz or --args file.py:function."
+        )
