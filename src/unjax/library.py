@@ -96,7 +96,7 @@ def _function(loaded: Loaded, with_weights: bool) -> Function:
     sizes = embedding_warnings(function, TARGETS["c"], "save_library(folder, programs")
     for message in dict.fromkeys((*notes, *sizes, *losses(function.body))):
         warn(message)
-    return function
+    return loaded.with_whole_state(function)
 
 
 def _references(loaded: Mapping[str, Loaded], symbols: Mapping[str, str]) -> dict[str, "Reference"]:
@@ -106,11 +106,15 @@ def _references(loaded: Mapping[str, Loaded], symbols: Mapping[str, str]) -> dic
     for key, program in loaded.items():
         try:
             with working(f"running {symbols[key]} for the self-test"):
-                references[key] = reference_of(program)
+                references[key], is_weak = reference_of(program)
         except NoReferenceError as reason:
+            warn(f"the self-test leaves out {symbols[key]}, since {reason}.")
+            continue
+        if is_weak:
             warn(
-                f"the self-test leaves out {symbols[key]}, since {reason}. It starts from the "
-                "arguments that were traced, so trace the function with ones that it accepts."
+                f"the self-test proves little of {symbols[key]}: for each argument that was tried, "
+                "most results are not finite, or rounding moves them far. It starts from the "
+                "arguments that were traced, so trace the function with typical ones."
             )
     return references
 

@@ -20,10 +20,11 @@ from unjax.read.loaded import Loaded
 from unjax.targets.c.library.self_test import LONGEST_PATTERN, Reference, Sample
 from unjax.targets.record import TARGETS
 
-_NEIGHBOURS = 3
+_NEIGHBOURS = 6
 _SAMPLES = 3
 _MOST_ELEMENTS = 1024  # Of a sample that is joined by others. They all take flash memory.
 _LOOSEST = 0.05  # An element that may be off by this share of the largest tests little.
+_LOOSE_QUALITY = 0.5  # That of such a result.
 _GOOD_ENOUGH = 0.99
 
 # From what was traced, if that is known, and normal noise of its shape, to an array of floats.
@@ -70,7 +71,8 @@ class _Tried(NamedTuple):
     recipe: Recipe
 
 
-def reference_of(loaded: Loaded) -> Reference:
+def reference_of(loaded: Loaded) -> tuple[Reference, bool]:
+    """Also whether its results are too uncertain to test much."""
     function = loaded.function()
     if any(eqn.op == "io_callback" for eqn in function.body.walk()):
         raise NoReferenceError("running it would run its io_callback")
@@ -84,18 +86,28 @@ def reference_of(loaded: Loaded) -> Reference:
             failure = error
             continue
         tolerance = tolerance_of(subject.function.body)
-        return Reference(sizes, tolerance, _Search(subject, traced, tolerance).samples())
+        repeated = [at for _, at in loaded.containers.returned_state] if loaded.containers else []
+        samples, quality = _Search(subject, traced, tolerance, repeated).samples()
+        return Reference(sizes, tolerance, samples), quality <= _LOOSE_QUALITY
     raise NoReferenceError(str(failure))
 
 
 class _Search:
-    def __init__(self, subject: Subject, traced: Sequence[Array | None], tolerance: float) -> None:
-        self._subject, self._tolerance = subject, tolerance
+    def __init__(
+        self,
+        subject: Subject,
+        traced: Sequence[Array | None],
+        tolerance: float,
+        repeated: Sequence[int],
+    ) -> None:
+        """The results at the positions `repeated` come once more, as state."""
+        self._subject, self._tolerance, self._repeated = subject, tolerance, repeated
         self._types = subject.function.body.param_types
         self._traced = traced or [None] * len(self._types)
         self._failure = "its integer results depend on rounding"
 
-    def samples(self) -> list[Sample]:
+    def samples(self) -> tuple[list[Sample], float]:
+        """And the quality of the first."""
         tried: list[_Tried] = []
         for recipe in _RECIPES:
             if not any(x.quality >= _GOOD_ENOUGH for x in tried):
@@ -106,7 +118,7 @@ class _Search:
         size = sum(x.size for x in (*first.arguments, *first.results))
         count = _SAMPLES if size <= _MOST_ELEMENTS and first.arguments else 1
         others = (x for seed in range(1, count) for x in self._try(recipe, seed))
-        return [first, *(x.sample for x in others if x.quality >= _GOOD_ENOUGH * quality)]
+        return [first, *(x.sample for x in others if x.quality >= _GOOD_ENOUGH * quality)], quality
 
     def _try(self, recipe: Recipe, seed: int) -> list[_Tried]:
         """Nothing if the program fails on these arguments."""
@@ -114,12 +126,13 @@ class _Search:
         leaves = [_argument(recipe, *pair) for pair in zip(self._traced, random)]
         try:
             with np.errstate(all="ignore"):
-                results = self._subject.expected(leaves)
-                others = [self._subject.expected(nudged(leaves, n)) for n in range(_NEIGHBOURS)]
+                results = self._results(leaves)
+                others = [self._results(nudged(leaves, n)) for n in range(_NEIGHBOURS)]
         except Exception as error:  # Such as a run-time check.
             reason = next(iter(str(error).strip().splitlines()), "")
             self._failure = (
-                f"it failed on each argument that was tried ({type(error).__name__}: {reason})"
+                f"it failed on each argument that was tried ({type(error).__name__}: {reason}). "
+                "Those start from the traced ones, so trace it with arguments that it accepts"
             )
             return []
         margins, shares = [], []
@@ -134,6 +147,10 @@ class _Search:
             shares += [share] * bool(result.size)
         return [_Tried(float(np.mean(shares or 1)), Sample(leaves, results, margins), recipe)]
 
+    def _results(self, leaves: Sequence[Array]) -> list[Array]:
+        results, count = self._subject.expected(leaves), len(self._subject.function.body.results)
+        return [*results[:count], *(results[at] for at in self._repeated), *results[count:]]
+
     def _margin(self, result: Array, neighbours: Sequence[Array]) -> tuple[float, float]:
         """What any element may be off by beyond the relative tolerance, and the share tested."""
         is_finite = np.isfinite(result)
@@ -143,7 +160,9 @@ class _Search:
         allowed = allowance(result, self._tolerance, neighbours) - relative
         margin = float(np.max(allowed, initial=0))
         is_tight = margin <= max(_LOOSEST, 2 * self._tolerance) * size.max(initial=0)
-        return margin, float(is_finite.sum() / max(result.size, 1)) * (1 if is_tight else 0.5)
+        return margin, float(is_finite.sum() / max(result.size, 1)) * (
+            1 if is_tight else _LOOSE_QUALITY
+        )
 
 
 def _as_stored(type: Type) -> Type:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from unjax.errors import UnjaxError
-from unjax.ir import Function
+from unjax.ir import Block, Function, Parameter, Tree
 from unjax.ir.bulk_work import bulk_work
 from unjax.ops.at_sizes import at_sizes
 from unjax.progress import working
@@ -126,6 +126,20 @@ class Loaded:
         self.with_any_weights(self._has_rules)
         loaded, lifted = self._lifted or (self, Lifted({}))
         return loaded, [x.value for x in lifted.arrays.values()]
+
+    def with_whole_state(self, function: Function) -> Function:
+        """One of its readings, whose `state` also has the changed arrays that it returns anyway."""
+        returned = self.containers.returned_state if self.containers else ()
+        state = []
+        for (name, *path), _ in returned:
+            tree = Tree()
+            for key in reversed(path):
+                tree = Tree("dict", (tree,), (key,))
+            state.append(Parameter(name, tree))
+        body = function.body
+        results = (*body.results, *(body.results[at] for _, at in returned))
+        whole = dataclasses.replace(function, body=Block(body.params, body.eqns, results))
+        return dataclasses.replace(whole, state=tuple(state)) if returned else function
 
     def source_files(self, keep_rules: bool = False) -> set[str]:
         """The Python files that were traced. A text may name any file, so it gives none."""

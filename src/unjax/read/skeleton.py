@@ -45,3 +45,6 @@ class Containers(NamedTuple):
     arguments: Skeleton  # Of the list of the parameters' values.
     result: Skeleton
     changes: tuple[Change, ...] = ()
+    # Changed arrays of the arguments that are results anyway, and so not in `Function.state`: the
+    # path of each, and which result it is. None is listed of an argument that is returned whole.
+    returned_state: tuple[tuple[Path, int], ...] = ()

@@ -1,6 +1,6 @@
 """Has JAX trace one call, between flat arrays, and notes the containers on both sides."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +10,7 @@ from unjax.errors import UnjaxError
 from unjax.ir import Original, Parameter, Path, Tree, dotted
 from unjax.read.live.changes import Assignment, Watch
 from unjax.read.live.original import Binding
-from unjax.read.live.trees import Dissection, Place, is_array, is_number
+from unjax.read.live.trees import Dissection, Place, is_array, is_number, parts_in
 from unjax.read.skeleton import Change, Containers, Skeleton
 from unjax.read.static import attributes_of
 from unjax.runtime.static import fingerprint, parts_of
@@ -71,7 +71,8 @@ class _FlatCall:
 
     def flat(self, *arrays: Any) -> list[Any]:
         values = self._arguments.build(arrays)
-        watch = Watch({x.name: value for x, value in zip(self._parameters, values)})
+        arguments = {x.name: value for x, value in zip(self._parameters, values)}
+        watch = Watch(arguments)
         returned = self._call(values)
         assignments = watch.assignments()
         assigned = jax.tree.leaves([x.value for x in assignments])
@@ -84,7 +85,9 @@ class _FlatCall:
         result, results = outputs.tree(returned), outputs.arrays
         changed = dict.fromkeys(x.place.path[0] for x in assignments)
         state, new = watch.state(changed, self._is_static)
+        returned_state: tuple[tuple[Path, int], ...] = ()
         if set(map(id, new)) <= set(map(id, results)):  # The function returns its state itself.
+            returned_state = tuple(_among_results(state, new, arguments, returned, results))
             state, new = (), []
         _require_no_hidden_arrays([Parameter("result", result), *state])
 
@@ -92,7 +95,9 @@ class _FlatCall:
         positions |= {alias: positions[id(x)] for alias, x in watch.aliases.items()}
         self._results = [positions.get(id(x), -1) - len(arrays) for x in assigned]
         changes = tuple(_change(x, self._is_static, positions) for x in assignments)
-        containers = Containers(self._arguments, outputs.skeleton(returned), changes)
+        containers = Containers(
+            self._arguments, outputs.skeleton(returned), changes, returned_state
+        )
         self.outcome = Outcome(result, state, containers)
         return [*results, *new]
 
@@ -101,6 +106,21 @@ class _FlatCall:
         sources = _sources(jaxpr) if self._results else []
         self._passed_through = [sources[at] if at >= 0 else None for at in self._results]
         return any(at is not None for at in self._passed_through)
+
+
+def _among_results(
+    state: Sequence[Parameter],
+    new: Sequence[Any],
+    arguments: Mapping[str, Any],
+    returned: Any,
+    results: Sequence[Any],
+) -> Iterator[tuple[Path, int]]:
+    positions = {id(x): at for at, x in enumerate(results)}
+    parts = {id(part) for _, part, _ in parts_in(returned, Place())} if state else ()
+    paths = ((x.name, *path) for x in state for path in x.tree.paths())
+    for path, array in zip(paths, new, strict=True):
+        if id(arguments[path[0]]) not in parts:
+            yield path, positions[id(array)]
 
 
 def _sources(jaxpr: Any) -> list[int | None]:

@@ -10,7 +10,14 @@ import pytest
 from jax import lax
 
 import unjax
-from tests.targets.c.library.building import SANITIZED, output_of, require_passing, saved
+from tests.targets.c.library.building import (
+    SANITIZED,
+    output_of,
+    require_passing,
+    run,
+    saved,
+    succeed,
+)
 
 UNARY = [
     lambda x: x,
@@ -54,6 +61,15 @@ def test_random_updates(tmp_path):
         seeds = range(start, min(start + 50, count))
         folder = saved(tmp_path, {f"step{seed}": random_step(seed) for seed in seeds})
         require_passing(folder, len(seeds), flags=["-O2", "-fopenmp-simd"])
+
+
+def test_a_small_stack_is_for_all_files_or_none(tmp_path):
+    program = unjax.trace(lambda x, w: jnp.tanh(x @ w) @ w, jnp.zeros(100), jnp.zeros((100, 100)))
+    folder = saved(tmp_path, {"f": program})
+    require_passing(folder, 1, flags=["-O1", "-DUNJAX_SMALL_STACK", *SANITIZED])
+    succeed(["gcc", "-c", "-DUNJAX_SMALL_STACK", "lib.c"], folder)
+    status, output = run(["gcc", "-DLIB_SELF_TEST_MAIN", "lib_self_test.c", "lib.o", "-lm"], folder)
+    assert status != 0 and "lib_f" in output
 
 
 def workspace_of(folder, function):

@@ -11,8 +11,10 @@ import pytest
 from jax.experimental import io_callback
 
 import unjax
+from tests.harness.boards import BOARDS
 from tests.targets.c.library.building import (
     SANITIZED,
+    STRICT,
     header_of,
     output_of,
     require_passing,
@@ -55,12 +57,24 @@ def kinds(tmp_path_factory):
     }
     with jax.enable_x64(True):
         programs["wide"] = unjax.trace(lambda x, n: (jnp.tanh(x), n << 40), np.ones(3), np.int64(3))
-    return saved(tmp_path_factory.mktemp("kinds"), programs), len(programs)
+    with pytest.warns(unjax.UnjaxWarning, match="the self-test proves little of lib_nan"):
+        return saved(tmp_path_factory.mktemp("kinds"), programs), len(programs)
 
 
-@pytest.mark.parametrize(("compiler", "flags"), [("gcc", ["-O1", *SANITIZED]), ("clang", ["-O2"])])
+@pytest.mark.parametrize(
+    ("compiler", "flags"), [("gcc", ["-O1", *SANITIZED]), ("clang", ["-O2"]), ("g++", ["-O2"])]
+)
 def test_every_kind_passes(kinds, compiler, flags):
     require_passing(*kinds, compiler, flags)
+
+
+@pytest.mark.parametrize("board", BOARDS, ids=lambda board: board.name)
+def test_every_kind_passes_on_other_processors(kinds, board):
+    board.require()
+    folder, count = kinds
+    sources, flags = [folder / "lib.c", folder / "lib_self_test.c"], ["-DLIB_SELF_TEST_MAIN"]
+    passed = f"lib: the self-test passed ({count} of {count} functions)\n"
+    assert board.run(sources, folder, [*flags, "-std=c11", *STRICT]) == (0, passed)
 
 
 def test_the_header_has_statuses_and_patterns(kinds):
@@ -82,7 +96,7 @@ def test_symbolic_sizes(tmp_path):
     specs = jax.export.symbolic_args_specs(state, {"x": "b, 2", "y": "b", "n": None})
     programs = {"step": unjax.trace(step, specs, 1.0), "flip": unjax.trace(flip, specs)}
     folder = saved(tmp_path, {**programs, "fixed": unjax.trace(jnp.sin, 1.0)})
-    require_passing(folder, 3, "clang")
+    require_passing(folder, 3, "g++")
     statements = """
         (void)workspace;
         float x[100][2] = {{1, 2}}, y[100] = {3};

@@ -69,7 +69,7 @@ def test_state_is_a_struct_that_functions_share(tmp_path):
             state.time, (int)state.extras.steps, state.extras.class_[1], state.extras.a_b.item0);
     """
     assert output_of(folder, statements) == "22.5 8 37.5 1.5 3 1 10"
-    require_passing(folder, 3, "clang")
+    require_passing(folder, 3, "g++")
 
 
 def test_a_tuple_is_several_results_unless_a_function_takes_it(tmp_path):
@@ -94,7 +94,7 @@ def test_names_that_c_has_taken(tmp_path):
     folder = saved(tmp_path, {"f": unjax.trace(f, state, 1.0, 2.0, 3.0, 4.0)})
     for field in ("I_", "NAN_", "std", "errno_", "int_", "_hidden", "x_y", "Dense_0", "item7"):
         assert f"float {field}[40];" in header_of(folder)
-    require_passing(folder, 1, "clang", ["-O0"])
+    require_passing(folder, 1, "g++", ["-O0"])
 
 
 def test_fields_that_would_be_one(tmp_path):
@@ -129,6 +129,28 @@ def test_what_the_original_changes_is_updated_in_place(tmp_path):
     """
     assert output_of(folder, statements) == "3 5 0 2"
     require_passing(folder, 1)
+
+
+def test_changed_state_that_is_also_the_result(tmp_path):
+    def advance(state):
+        state["h"] = 2 * state["h"][::-1]
+        return state["h"]
+
+    def whole(state):
+        advance(state)
+        return state
+
+    programs = {f.__name__: unjax.trace(f, {"h": jnp.ones(2)}) for f in (advance, whole)}
+    folder = saved(tmp_path, pickle.loads(pickle.dumps(programs)))
+    statements = """
+        lib_state state = {{1, 3}};
+        float h[2];
+        lib_advance(&state, h, &workspace);
+        lib_whole(&state, &state, &workspace);
+        printf("%g %g", h[0], state.h[0]);
+    """
+    assert output_of(folder, statements) == "6 4"
+    require_passing(folder, 2)
 
 
 def test_state_that_changes_its_structure_is_refused(tmp_path):

@@ -94,7 +94,7 @@ def test_one_model_keeps_the_keys_of_its_checkpoint(tmp_path):
     folder = saved(tmp_path, programs, weights=tmp_path / "w.safetensors")
     keys = sorted(safetensors.numpy.load_file(tmp_path / "w.safetensors"))
     assert keys == [*(f"dense{n}.{x}" for n in range(3) for x in "bw"), "scale"]
-    require_passing(folder, 2, "clang")
+    require_passing(folder, 2, "g++")
 
 
 def test_a_file_needs_weights(tmp_path):

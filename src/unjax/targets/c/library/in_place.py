@@ -29,6 +29,7 @@ from unjax.loops.ir.statements import (
 from unjax.loops.ir.uses import operands, read, written
 from unjax.loops.ir.walks import blocks, everything
 from unjax.loops.schedule import Schedule
+from unjax.targets.c.outlining import has_nests_apart
 
 Offsets = set[int | None]  # None is one that is not a constant.
 
@@ -42,9 +43,10 @@ class _Uses:
 
 
 class InPlace:
-    def __init__(self, schedule: Schedule, has_nests_apart: bool) -> None:
-        """A nest that is a function of its own has `restrict` on all of its pointers."""
-        self._schedule, self._has_nests_apart = schedule, has_nests_apart
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule = schedule
+        # A nest that is a function of its own has `restrict` on all of its pointers.
+        self._has_nests_apart = has_nests_apart(schedule)
         self._uses: dict[Statement, _Uses] = {}
         lets = (s for s in everything(schedule.body) if isinstance(s, Let))
         self._affine = {s.symbol: s.value for s in lets if s.value.op == "affine"}

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Container, Mapping, Sequence
-from typing import NamedTuple
 
 from unjax.ir import Const, Function
 from unjax.ir.sizes import terms_of
@@ -26,26 +25,11 @@ from unjax.targets.c.writer import Writer
 from unjax.targets.record import TARGETS, Options
 
 
-class Needs(NamedTuple):
-    """Bytes of memory for a call, as it is and under UNJAX_SMALL_STACK."""
-
-    workspace: int
-    stack: int
-    small_workspace: int
-    small_stack: int
-
-
 class _MayOverlap(Argument):
     """It has no `restrict`."""
 
     def declaration(self, qualifier: str = "") -> str:
         return super().declaration()
-
-
-class _Preview(Printer):
-    @property
-    def has_nests_apart(self) -> bool:
-        return self._outlines
 
 
 class Member:
@@ -85,8 +69,7 @@ class Member:
         """Lets outputs have the memory of these inputs. Gives those for which that is not safe."""
         if not overlaps:
             return {}
-        preview = _Preview(Interface(self._flat, self.schedule), Options())
-        proof = InPlace(self.schedule, preview.has_nests_apart)
+        proof = InPlace(self.schedule)
         safe: set[tuple[Buffer, Buffer]] = set()
         unsafe: dict[int, list[int]] = {}
         for at, others in overlaps.items():
@@ -104,11 +87,6 @@ class Member:
     @property
     def takes_weights(self) -> bool:
         return bool(self._fields)
-
-    def needs(self) -> Needs:
-        return Needs(
-            self.schedule.memory.workspace_bytes, 0, self.schedule.memory.workspace_bytes, 0
-        )
 
     def definition(self) -> str:
         with TARGETS["c"].writing(self.function):

@@ -18,7 +18,7 @@ stdlib string strings threads time unistd wchar all clean help install m package
 """
 # A variable of such a name would hide a function or a namespace, but a field hides nothing.
 _FREE_AS_FIELDS = "abs arg ceil cos exp floor imag log main proj real round sin sqrt std tan"
-_OWN_WORDS = ("load_weights", "self_test", "weights", "workspace", "report")
+_OWN_WORDS = ("load_weights", "self_test", "weights", "workspace", "report", "scalar")
 
 
 def library_name(hint: str) -> str:
@@ -72,7 +72,7 @@ def own_symbols(library: str, keys: Iterable[str]) -> list[str]:
 
 
 def _words_of(key: str) -> tuple[str, ...]:
-    return key, f"{key}_flat", f"{key}_workspace_size"
+    return key, *(f"{key}_{x}" for x in ("flat", "scalar", "small_stack", "workspace_size"))
 
 
 def _require_apart_from_statics(symbols: Mapping[str, str]) -> None:

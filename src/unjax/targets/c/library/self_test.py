@@ -13,14 +13,14 @@ from unjax.ir.sizes import value_at
 from unjax.loops.ir.expr import Buffer
 from unjax.targets.c.conversions import computed_as, literal, widen
 from unjax.targets.c.library.constants import array_definition
-from unjax.targets.c.library.header import comment
+from unjax.targets.c.library.header import comment, lines_of
 from unjax.targets.c.library.layouts import Struct
 from unjax.targets.c.library.signature import Value, is_scalar
 from unjax.targets.c.library.whole import Library
 from unjax.targets.c.library.wrapper import ALIGNMENT, Wrapper, place_of
 from unjax.targets.c.naming import string_literal
 from unjax.targets.c.runtime import c_type, instances, link
-from unjax.targets.c.wrapping import WIDTH, wrapped_call
+from unjax.targets.c.wrapping import wrapped_call
 
 LONGEST_PATTERN = 4099  # Elements, after which an argument repeats. No row divides a prime.
 _MOST_COMPARED = 1024  # Elements of one result, evenly spread.
@@ -118,7 +118,7 @@ class SelfTest:
             weights=" It passes only with the weights that were saved." * bool(self._weights_file),
             untested=f" It leaves out {', '.join(self._untested)}." * bool(self._untested),
         )
-        lines = [*comment(textwrap.wrap(note, WIDTH - 6)), f"{self._prototype()};\n"]
+        lines = [*comment(lines_of(note)), f"{self._prototype()};\n"]
         return "\n".join([_REPORT.format(name=self._name), *lines])
 
     def source(self) -> str:

@@ -6,8 +6,10 @@ from typing import NamedTuple
 from unjax.ir import Path
 from unjax.ir.sizes import is_fixed
 from unjax.loops.ir.expr import Buffer
+from unjax.targets.c.interface import MemoryNeeds
 from unjax.targets.c.library.layouts import Array, Struct
-from unjax.targets.c.library.member import Member, Needs
+from unjax.targets.c.library.member import Member
+from unjax.targets.c.library.names import variable_name
 from unjax.targets.c.library.signature import Signature, Value, is_scalar
 from unjax.targets.c.library.structs import Structs
 from unjax.targets.c.runtime import c_type
@@ -15,8 +17,7 @@ from unjax.targets.c.sizes import TOO_LARGE
 from unjax.targets.c.wrapping import WIDTH, wrapped_call
 
 ALIGNMENT = 16
-_FRAME_BYTES = 128  # Saved registers. Each value that is passed on takes a word more.
-_WORD_BYTES = 8
+_SAVED_REGISTERS = 16  # The frame has these, and a word for each value that it passes on.
 
 
 class Place(NamedTuple):
@@ -60,11 +61,17 @@ class Wrapper:
             for path, at in x.part.arrays().items()
         }
 
-    def needs(self) -> Needs:
-        workspace, stack, small_workspace, small_stack = self.member.needs()
-        words = len(self.member.interface.arguments) + len(self._spared)
-        frame, spare = _FRAME_BYTES + _WORD_BYTES * words, self._spare_bytes
-        return Needs(workspace + spare, stack + frame, small_workspace + spare, small_stack + frame)
+    def needs(self, vectors: bool = True) -> MemoryNeeds:
+        """Without `vectors`, the bounds on the stack hold only for a chip that has none."""
+        own, spare = self.member.interface.memory_needs(vectors), self._spare_bytes
+        words = _SAVED_REGISTERS + len(self.member.interface.arguments) + 2 * len(self._spared)
+        frame = _padded(words * (8 if vectors else 4))
+        return MemoryNeeds(
+            own.workspace + spare,
+            own.stack + frame,
+            own.small_workspace + spare,
+            own.small_stack + frame,
+        )
 
     def prototype(self) -> str:
         signature = self.signature
@@ -126,25 +133,23 @@ class Wrapper:
             return
         status = signature.names.fresh("status")
         yield from self._size_test()
+        yield "    /* These results would spoil an argument whose place they have. */"
         offset, copies = 0, []
         for at, rivals in self._spared.items():
-            buffer, target = member.outputs[at], outputs[at]
-            type, nbytes = c_type(buffer.dtype), self._size(buffer.nbytes)
-            outputs[at] = signature.names.fresh(
-                self._outputs[at].name.replace("->", "_") + "_apart"
-            )
-            head = f"    {type} *const {outputs[at]} ="
-            spare, copy = f"({type} *){self._in_workspace(offset)}", f"{outputs[at]}, {nbytes});"
+            type, nbytes = c_type(member.outputs[at].dtype), member.outputs[at].nbytes
+            target, spare = outputs[at], f"({type} *){self._in_workspace(offset)}"
+            own = outputs[at] = signature.names.fresh(variable_name(f"to {self._outputs[at].name}"))
+            copy = f"memcpy({target},", f"{own},", f"{self._size(nbytes)});"
             if at in signature.updates:
-                yield _wrapped(head, f"{spare};")
-                copies.append(_wrapped(f"    memcpy({target},", copy))
+                yield _wrapped(f"{type} *const {own} =", f"{spare};")
+                copies.append(_wrapped(*copy))
             else:
-                test = " || ".join(f"{target} == {inputs[x]}" for x in rivals)
-                yield _wrapped(head, test, f"? {spare}", f": {target};")
-                copies.append(
-                    _wrapped(f"    if ({outputs[at]} != {target})", f"memcpy({target},", copy)
-                )
-            offset += _padded(buffer.nbytes)
+                first, *more = (f"{own} == {inputs[x]}" for x in rivals)
+                *tests, last = f"if ({first}", *(f"|| {x}" for x in more)
+                yield _wrapped(f"{type} *{own} =", f"{target};")
+                yield _wrapped(*tests, f"{last})", f"{own} = {spare};")
+                copies.append(_wrapped(f"if ({own} != {target})", *copy))
+            offset += _padded(nbytes)
         rest = self._in_workspace(offset)
         yield member.call(inputs, outputs, rest, *others, f"    const int {status} = ") + ";"
         yield f"    if ({status} != 0) return {status};"
@@ -173,7 +178,7 @@ def _padded(nbytes: int) -> int:
 
 
 def _wrapped(*pieces: str) -> str:
-    lines = [pieces[0]]
+    lines = [f"    {pieces[0]}"]
     for piece in pieces[1:]:
         fits = len(lines[-1]) + len(piece) < WIDTH
         lines[-1:] = [f"{lines[-1]} {piece}"] if fits else [lines[-1], f"        {piece}"]
