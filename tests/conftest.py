@@ -13,7 +13,7 @@ pytest.register_assert_rewrite("tests.support", "tests.calling.ways")
 SLOW = (
     *("test_docs.py", "test_examples.py", "test_install.py", "read/test_primitives.py"),
     *("test_gpt2_example.py", "test_model_guide.py", "test_progress.py"),
-    *("test_boards.py", "targets/c/library/"),
+    *("test_boards.py", "test_firmware_example.py", "targets/c/library/"),
     *("read/live/test_rules.py", "read/text/test_fuzz.py", "runtime/c/", "sizes/test_models.py"),
     *("targets/test_processes.py", "targets/c/test_cpp_example.py"),
     *(f"targets/torch/test_{name}.py" for name in ("distributed", "guide", "model")),

@@ -25,12 +25,21 @@ def code_blocks(page):
 
 @pytest.mark.parametrize(
     "name",
-    ["ship-without-jax", "call-from-cpp", "call-from-scipy", "read-a-pasted-jaxpr", "any-size"],
+    [
+        "ship-without-jax",
+        "call-from-cpp",
+        "call-from-scipy",
+        "read-a-pasted-jaxpr",
+        "any-size",
+        "libraries",
+    ],
 )
 def test_a_task_page_works_as_written(name, tmp_path):
     printed = ""
     for language, code in code_blocks(ROOT / "docs" / f"{name}.md"):
-        if language == "cpp":
+        if language in ("cmake", "text"):
+            continue
+        if language in ("c", "cpp"):
             (tmp_path / code.split()[1]).write_text(code)
             continue
         python = shlex.join([sys.executable, "-c", code])
