@@ -3,8 +3,8 @@
     python -m benchmarks.optimal_control
 
 Both sides are built with the same compiler and flags, and called from a loop in C on one thread.
-CasADi's are timed as written and expanded to scalar code, and the quicker one counts. It also times
-finding and colouring a large pattern. It needs casadi.
+CasADi's functions are timed as written, and also expanded to scalar code, which takes minutes to
+build. It also times finding and colouring a large pattern. It needs casadi.
 """
 
 import ctypes
@@ -74,7 +74,7 @@ def dense(values, pattern):
 
 
 def compare(folder, program, reference, args):
-    """Seconds for a call of ours, and of the quicker of CasADi's."""
+    """Seconds for a call of ours, of CasADi's as written, and of CasADi's expanded."""
     name, given = reference.name(), args[: reference.n_in()]
     runs = {
         "ours": ours(folder, f"our_{name}", program, len(given)),
@@ -88,7 +88,7 @@ def compare(folder, program, reference, args):
     seconds = timing.medians(samplers, 1.5)
     expected = casadi.DM(reference.sparsity_out(0), outputs["written"]).full()
     np.testing.assert_allclose(dense(outputs["ours"], program.sparsity), expected, atol=1e-12)
-    return seconds["ours"] / CALLS, min(seconds["written"], seconds["expanded"]) / CALLS
+    return [seconds[x] / CALLS for x in runs]
 
 
 def stencil(x):
@@ -105,13 +105,12 @@ def main():
         unjax.sparse_jacobian(quadrotor.defects, args[0]),
         unjax.sparse_hessian(quadrotor.lagrangian, *args),
     ]
-    print("| Function | unjax | CasADi | Ratio |\n|---|---|---|---|")
+    print("| Function | unjax | CasADi | CasADi, expanded |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for program, reference in zip(programs, quadrotor.casadi_functions()):
-            own, other = compare(Path(folder), program, reference, args)
-            print(
-                f"| {reference.name()} | {duration(own)} | {duration(other)} | {other / own:.1f} |"
-            )
+            own, *others = compare(Path(folder), program, reference, args)
+            cells = (f"{duration(x)} ({x / own:.1f} times)" for x in others)
+            print(f"| {reference.name()} | {duration(own)} | {' | '.join(cells)} |")
     start = time.perf_counter()
     pattern = unjax.sparse_jacobian(stencil, np.ones(10_000)).sparsity
     print(f"\n{pattern} took {duration(time.perf_counter() - start)}")

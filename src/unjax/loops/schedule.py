@@ -17,12 +17,14 @@ from unjax.loops.lower.context import Backend
 from unjax.loops.lower.program import lower_program
 from unjax.loops.memory.plan import Memory, plan_memory
 from unjax.loops.tiling.tile import tile_regions
+from unjax.loops.transform.columns import copy_columns
 from unjax.loops.transform.cut import cut_loops
 from unjax.loops.transform.distribute import distribute_loops
 from unjax.loops.transform.fuse import fuse
 from unjax.loops.transform.join import join_loops
 from unjax.loops.transform.lanes import mark_vector_loops, spread_reductions
 from unjax.loops.transform.linearize import linearize
+from unjax.loops.transform.overlap import overlap_last_vectors
 from unjax.loops.transform.registers import sum_in_registers
 from unjax.loops.transform.rows import batch_rows
 from unjax.loops.transform.shrink import shrink_buffers
@@ -77,6 +79,7 @@ def _schedule(block: Block, backend: Backend, reshapes: bool) -> Schedule:
             statements[:] = cut_loops(statements)
             statements[:] = batch_rows(statements, backend.cost)
             statements[:] = tile_loops(statements)
+            statements[:] = copy_columns(statements, backend.cost)
             statements[:] = widen_loops(statements, backend.cost)
             statements[:] = spread_reductions(statements)
         statements[:] = distribute_loops(statements, backend.cost)
@@ -86,6 +89,7 @@ def _schedule(block: Block, backend: Backend, reshapes: bool) -> Schedule:
     verify_accesses(body)
     body = linearize(context.pool, body)
     body = nest_expressions(drop_unused(body))
+    overlap_last_vectors(body, backend.cost)
     memory = plan_memory(body)
     verify_memory(body, memory)
     counts = [buffer.size * memory.copies(buffer) for buffer in memory.home]

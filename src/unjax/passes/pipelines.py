@@ -12,6 +12,7 @@ from unjax.ir import Block, Function
 from unjax.ops.spec import Trait
 from unjax.ops.table import having
 from unjax.passes.annotated import pin_annotated
+from unjax.passes.components import split_components
 from unjax.passes.dce import eliminate_dead_code
 from unjax.passes.hoist import hoist_invariants
 from unjax.passes.idioms import apply_idioms
@@ -117,6 +118,8 @@ def for_c(function: Function, can_write: CanWrite) -> Block:
     block = roll_into_scans(block)
     block = lower_for_loops(block, can_write)
     block = simplify(block, cpu=True)
+    if (split := split_components(block)) is not block:
+        block = simplify(split, cpu=True)
     block = share_exponentials(swap_products(block))
     block = hoist_invariants(block)
     block = swap_products(multiply_before_scans(block))

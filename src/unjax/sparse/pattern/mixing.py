@@ -65,8 +65,8 @@ def _accumulated(sources: Array | None, axis: int, reverse: bool) -> Array | Non
     if sources is None:
         return None
     flipped = (axis,) * reverse
-    totals: Array = union_function().accumulate(np.flip(sources, flipped), axis)
-    return np.flip(totals, flipped)
+    totals = union_function().accumulate(np.flip(sources, flipped), axis)
+    return np.asarray(np.flip(totals, flipped))
 
 
 def _cumulative(eqn: Eqn, operands: Sequence[Facts]) -> list[Facts]:

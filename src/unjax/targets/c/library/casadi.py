@@ -170,7 +170,7 @@ class _Writer:
 
     def function(self, external: External) -> str:
         member, name = self._library.members[external.key], external.name
-        own, needs = f"{self.prefix}_{name}", member.needs()
+        own, needs = f"{self.prefix}_{name}", member.interface.memory_needs()
         given, computed = member.inputs[0].size, member.outputs[0].size
         workspace = max(needs.workspace, needs.small_workspace) + _ALIGNMENT
         return _FUNCTION.format(

@@ -1,0 +1,62 @@
+"""Runs a short, heavy loop in whole vectors, of which the last overlaps the one before.
+
+    for i in 0..29: y[i] = f(x[i])   ->   for start in 0, 8, 16, 22: for i in start..start + 7: ...
+
+A compiler would finish it one element at a time, and each of those takes as long as a vector. It
+comes after `linearize`, when a loop no longer loads what it has just stored.
+"""
+
+from dataclasses import replace
+
+from unjax.ir.sizes import is_fixed
+from unjax.loops import tuning
+from unjax.loops.ir import index
+from unjax.loops.ir.cost import Cost, work
+from unjax.loops.ir.expr import INDEX, Buffer, walk
+from unjax.loops.ir.statements import Let, Loop, Statement, Store
+from unjax.loops.ir.uses import all_written, expressions, read, targets
+from unjax.loops.ir.walks import bodies
+
+_MOST_VECTORS = 8  # Beside more, the end of the loop hardly counts.
+_REPEATED_SHARE = 12  # A chip without vectors does at most one part in this many twice.
+_LEAST_WORK = 100
+
+
+def overlap_last_vectors(body: list[Statement], cost: Cost) -> None:
+    for at, s in enumerate(body):
+        if isinstance(s, Loop) and _is_legal(s) and (width := _width_that_pays(s, cost)):
+            body[at] = _in_vectors(s, width)
+            continue
+        for inner in bodies(s):
+            overlap_last_vectors(inner, cost)
+
+
+def _is_legal(loop: Loop) -> bool:
+    """An iteration that runs again stores the same."""
+    v = loop.variable
+    if not loop.simd or loop.span or loop.threads or not is_fixed(v.low, v.high):
+        return False
+    stored = {x for x in all_written(loop.body) if isinstance(x, Buffer)}
+    is_plain = all(isinstance(s, Let | Store) for s in loop.body)
+    return is_plain and all(stored.isdisjoint(read(s)) for s in loop.body)
+
+
+def _width_that_pays(loop: Loop, cost: Cost) -> int:
+    """As many elements as fill a cache line, of the narrowest array; 0 to leave the loop alone."""
+    v = loop.variable
+    stores = (x for s in loop.body for x in targets(s))
+    moving = [x for x in (*stores, *walk(expressions(loop.body))) if x.op == "read"]
+    width = tuning.CACHE_LINE_BYTES // min((x.dtype.numpy.itemsize for x in moving), default=1)
+    repeated = -v.extent % width
+    is_close = 0 < repeated * _REPEATED_SHARE <= v.extent < _MOST_VECTORS * width
+    return width if is_close and v.extent > width and work(loop.body, cost) >= _LEAST_WORK else 0
+
+
+def _in_vectors(loop: Loop, width: int) -> Loop:
+    v = loop.variable
+    for buffer in all_written(loop.body):
+        if isinstance(buffer, Buffer):
+            buffer.rewritten = True  # So it does not take the place of what the loop reads.
+    vector = v.pool.symbol(INDEX, "vector", (0, v.extent // width))
+    start = index.least(vector * width + v.low, v.high + 1 - width)
+    return Loop(vector, [replace(loop, span=(start, start + width))], "fixed", loop.values)
