@@ -11,7 +11,8 @@ def docstring_of(fn: Any) -> str:
         return docstring_of(fn.func)
     if inspect.ismethod(fn) and _package(fn) != _package(type(fn.__self__)):
         return docstring_of(fn.__self__)
-    inner = inspect.getattr_static(fn, "__wrapped__", None) and getattr(fn, "__wrapped__", None)
+    is_wrapper = inspect.getattr_static(fn, "__wrapped__", None) is not None
+    inner = getattr(fn, "__wrapped__", None) if is_wrapper else None
     own = getattr(fn, "__doc__", None)
     if inner is not None and own in (getattr(inner, "__doc__", None), type(fn).__doc__):
         return docstring_of(inner)

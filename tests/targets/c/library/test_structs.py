@@ -84,8 +84,20 @@ def test_a_tuple_is_several_results_unless_a_function_takes_it(tmp_path):
     assert "rest_0[2], const float rest_1[3], const float gain[2], float out0[3], float" in header
 
 
+def test_a_list_of_like_containers_is_an_array(tmp_path):
+    def descend(layers):
+        return jax.tree.map(lambda x: x - 0.1, layers[::-1])
+
+    program = unjax.trace(descend, [{"w": jnp.ones((2, 20)), "b": 1.0}] * 3)
+    folder = saved(tmp_path, {"step": program, "step_0": program})
+    expected = "lib_step(const lib_layers_item layers[3], lib_layers_item new_layers[3],"
+    assert expected in header_of(folder)
+    require_passing(folder, 2)
+
+
 def test_names_that_c_has_taken(tmp_path):
     keys = ["I", "NAN", "std", "errno", "int", "_hidden", "lib_lib_state", "x y", "Dense_0", "7"]
+    keys += ["θ", "Σ_x", "größe"]
 
     def f(lib_state, workspace, I, status, lib_f_flat):  # noqa: E741
         return jax.tree.map(lambda x: x[::-1] * I + workspace + status + lib_f_flat, lib_state)
@@ -94,6 +106,7 @@ def test_names_that_c_has_taken(tmp_path):
     folder = saved(tmp_path, {"f": unjax.trace(f, state, 1.0, 2.0, 3.0, 4.0)})
     for field in ("I_", "NAN_", "std", "errno_", "int_", "_hidden", "x_y", "Dense_0", "item7"):
         assert f"float {field}[40];" in header_of(folder)
+    assert "float theta[40];" in header_of(folder) and "float Sigma_x[40];" in header_of(folder)
     require_passing(folder, 1, "g++", ["-O0"])
 
 

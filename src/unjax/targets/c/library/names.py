@@ -1,6 +1,7 @@
 """The identifiers of a library: its own, those of its functions, and those of fields."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -94,9 +95,18 @@ def _joined(text: str) -> str:
     return "_".join(re.findall("[A-Za-z0-9]+", text))
 
 
+def _in_ascii(character: str) -> str:
+    """A Greek letter is spelled out, and an accent left off."""
+    greek = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(character, ""))
+    if greek is None:
+        return "" if unicodedata.combining(character) else character
+    word = greek[2].lower().replace("lamda", "lambda")
+    return word if greek[1] == "SMALL" else word.title()
+
+
 def variable_name(key: Any) -> str:
     """The user's own name, with its capitals. One that C has taken gets an underscore."""
-    name = _joined(str(key))
+    name = _joined("".join(map(_in_ascii, unicodedata.normalize("NFKD", str(key)))))
     if not name or name[0].isdigit():
         return f"item{name}"
     lower = Names().fresh(name, whole=True)

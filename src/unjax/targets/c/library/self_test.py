@@ -217,11 +217,8 @@ class _Test:
         )
 
     def _run(self) -> Iterator[str]:
-        signature, structs, samples = (
-            self._signature,
-            self._wrapper.structs,
-            self._reference.samples,
-        )
+        signature, structs = self._signature, self._wrapper.structs
+        samples = self._reference.samples
         yield "memset(uj_own, 0x55, sizeof *uj_own);"
         yield "memset(&uj_workspace, 0x55, sizeof uj_workspace);"
         partners: dict[str, str] = {}
@@ -245,7 +242,7 @@ class _Test:
 
     def _table(self, rows: Sequence[NDArray[Any]], dtype: DType) -> str:
         """Defines one with a row for each sample, and gives the start of the current one's."""
-        name = f"{self.name}_{len(self._tables)}"
+        name = f"uj_table{len(self._tables)}_{self._member.symbol}"
         self._tables.append(array_definition(name, np.concatenate(rows), dtype))
         return f"({name} + uj_run % {len(rows)} * {len(rows[0])})" if len(rows) > 1 else name
 

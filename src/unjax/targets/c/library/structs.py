@@ -93,7 +93,9 @@ class Structs:
 
     def _field(self, owner: Part, key: Any) -> str:
         name, part = self._fields[owner.layout][key], owner.children[key]
-        notes = [commentary(ascii(key))] * (isinstance(key, str) and name.rstrip("_") != key)
+        notes = [commentary(repr(key))] * (
+            isinstance(key, str) and key.isascii() and name.rstrip("_") != key
+        )
         if isinstance(part.layout, Array) and (part.layout.dtype.kind == "k"):
             notes.append(f"the data of {part.layout}")
         elif isinstance(part.layout, Array) and not part.layout.is_fixed:
