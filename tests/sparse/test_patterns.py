@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.scipy.linalg import cho_solve, solve_triangular
+from jax.scipy.sparse.linalg import cg
 
 import unjax
 from tests.sparse.checks import as_dense, dense_jacobian, redrawn
@@ -108,6 +109,10 @@ CASES = {
     "batched solve": (lambda x, a: jnp.linalg.solve(a + OFFSET, x), (2, 3, 2), (2, 3, 3)),
     "solve by its matrix": (lambda a, b: jnp.linalg.solve(a + OFFSET, b), (2, 3, 3), (2, 3, 1)),
     "vmapped solve": (jax.vmap(lambda x: jnp.linalg.solve(jnp.outer(x, x) + OFFSET, x)), (3, 3)),
+    "conjugate gradients": (
+        jax.vmap(lambda b: cg(lambda v: OFFSET @ v + v.sum(), b, tol=1e-13)[0]),
+        (2, 3),
+    ),
     "inverse": (lambda a: jnp.linalg.inv(a + OFFSET), (2, 3, 3)),
     "cholesky": (lambda a: jnp.linalg.cholesky(a + 9 * np.eye(2)), (3, 2, 2)),
     "cholesky solve": (

@@ -26,7 +26,7 @@ def mixed(pool, x):
     place = x.at[pool.key(x)]
     return rng.choice(
         [
-            lambda: jnp.sin(x) * y,
+            lambda: jnp.arctan(x) * y,
             lambda: x @ matrix,
             lambda: x * matrix[0],
             lambda: jnp.tensordot(x, y, (axis, axis)).reshape(-1)[:20],
@@ -56,16 +56,20 @@ def differentiable_program(seed):
     return fn, (floats, np.full(sizes[0], 4, np.int32), np.int32(3))
 
 
-def assert_covers(program, dense, points):
+def assert_covers(program, fn, points, part=lambda x: x):
     """Where JAX's entry is finite. A NaN or an infinity spreads to entries that are really 0."""
     run, pattern = program.compile("numpy"), as_dense(program)
+    forward, reverse = (dense_jacobian(fn, points[0][0], x) for x in (jax.jacfwd, jax.jacrev))
     for point in points:
-        expected, got = dense(*point), as_dense(program, run(*point))
-        is_finite = np.isfinite(expected)
-        assert not expected[is_finite & ~pattern].any()
-        if is_finite.all() and np.isfinite(got).all():
-            np.testing.assert_allclose(
-                got, expected, 1e-2, 1e-3 * max(abs(expected).max(initial=0), 1)
+        expected, got = part(forward(*point)), as_dense(program, run(*point))
+        assert not expected[np.isfinite(expected) & ~pattern].any()
+        if np.isfinite(expected).all() and np.isfinite(got).all():
+            tolerances = 1e-2, 1e-3 * max(abs(expected).max(initial=0), 1)
+            is_close = np.isclose(got, expected, *tolerances)
+            # At an index out of range, JAX's two modes differ.
+            assert (
+                is_close.all()
+                or (is_close | np.isclose(got, part(reverse(*point)), *tolerances)).all()
             )
 
 
@@ -74,14 +78,18 @@ def test_random_program(seed):
     fn, args = differentiable_program(seed)
     points = [redrawn(args, np.random.default_rng(at)) for at in range(6)]
     if seed % 4:
-        assert_covers(unjax.sparse_jacobian(fn, *args), dense_jacobian(fn, args[0]), points)
+        assert_covers(unjax.sparse_jacobian(fn, *args), fn, points)
         return
 
     def total(*args):
-        return sum(jnp.sin(x).sum() for x in fn(*args))
+        return sum(jnp.arctan(x).sum() for x in fn(*args))
 
-    dense = dense_jacobian(jax.jacfwd(total), args[0])
-    assert_covers(unjax.sparse_hessian(total, *args), lambda *x: np.triu(dense(*x)), points)
+    try:
+        gradient = jax.grad(total)
+        jax.eval_shape(gradient, *args)
+    except ValueError:  # It has a `while`.
+        gradient = jax.jacfwd(total)
+    assert_covers(unjax.sparse_hessian(total, *args), gradient, points, np.triu)
 
 
 def test_the_primitive_cases_of_jax():
@@ -93,11 +101,10 @@ def test_the_primitive_cases_of_jax():
         results = jax.tree.leaves(jax.eval_shape(case.fn, *case.args))
         if any(x.dtype != np.float32 or x.size > 1000 for x in results):
             continue
-        dense = dense_jacobian(case.fn, first)
         try:
-            dense(*case.args)
+            dense_jacobian(case.fn, first)(*case.args)
         except Exception:
             continue
-        assert_covers(unjax.sparse_jacobian(case.fn, *case.args), dense, [case.args])
+        assert_covers(unjax.sparse_jacobian(case.fn, *case.args), case.fn, [case.args])
         tried += 1
     assert tried

@@ -37,7 +37,7 @@ _RULES: dict[str, Callable[..., Facts]] = {
 }
 _MOVES = having(Trait.MOVES) - _RULES.keys()
 # With results that are no floats, these have one right answer.
-_COUNTING = frozenset((*REDUCTIONS, *CUMULATIVE, "argmax", "argmin", "dot_general"))
+_COUNTING = frozenset((*REDUCTIONS, *CUMULATIVE, "argmax", "argmin", "dot_general", *POINTWISE))
 # After this many steps, a loop in which only values still change is taken to go on for ever.
 _PATIENCE = 10_000
 

@@ -17,6 +17,12 @@ NOTHING: Sources = frozenset()
 UNKNOWN, VANISHING, EXACT = np.arange(3, dtype=np.int8)
 
 
+def at_shape(value: Any, shape: Shape) -> Array:
+    """`np.broadcast_to` alone would take much of the time of a long loop."""
+    array = np.asarray(value)
+    return array if array.shape == shape else np.broadcast_to(array, shape)
+
+
 class Facts(NamedTuple):
     """Arrays of the value's shape. None stands for no sources, or for no known element."""
 
@@ -26,7 +32,7 @@ class Facts(NamedTuple):
 
     @staticmethod
     def of_constant(array: Array) -> "Facts":
-        return Facts(None, array, np.broadcast_to(EXACT, array.shape))
+        return Facts(None, array, at_shape(EXACT, array.shape))
 
     @property
     def is_blank(self) -> bool:
@@ -39,8 +45,8 @@ class Facts(NamedTuple):
 
     def zeros(self, shape: Shape) -> Array:
         if self.values is None:
-            return np.broadcast_to(False, shape)
-        return np.broadcast_to((self.certainty != UNKNOWN) & (self.values == 0), shape)
+            return at_shape(False, shape)
+        return at_shape((self.certainty != UNKNOWN) & (self.values == 0), shape)
 
     def map(self, move: Callable[[Array], Any]) -> "Facts":
         """After a function that only moves elements."""
@@ -49,8 +55,7 @@ class Facts(NamedTuple):
     def filled(self, type: Type) -> tuple[Array, Array, Array]:
         defaults = NOTHING, np.zeros((), type.dtype.numpy), UNKNOWN
         sources, values, certainty = (
-            np.broadcast_to(np.asarray(default) if x is None else x, type.shape)
-            for x, default in zip(self, defaults)
+            at_shape(default if x is None else x, type.shape) for x, default in zip(self, defaults)
         )
         return sources, values, certainty
 
@@ -105,8 +110,7 @@ def united(arrays: Iterable[Array | None], shape: Shape) -> Array | None:
     if not given:
         return None
     total = given[0] if len(given) == 1 else functools.reduce(union_function(), given)
-    total = np.asarray(total, object)
-    return total if total.shape == shape else np.broadcast_to(total, shape)
+    return at_shape(total, shape)
 
 
 def united_along(sources: Array, axes: Sequence[int]) -> Array:

@@ -21,6 +21,7 @@ from unjax.sparse.pattern.facts import (
     UNKNOWN,
     VANISHING,
     Facts,
+    Sources,
     assembled,
     union_function,
     united,
@@ -143,8 +144,11 @@ def scatter(eqn: Eqn, x: Facts, indices: Facts, updates: Facts) -> Facts:
     if combine == "set" and not loose:
         sources[targets] = NOTHING
     if landing.sources is not None:
-        written = _collected(landing.sources, targets, type.size).reshape(type.shape)
-        sources = union_function()(sources, _written_anywhere(written, loose).ravel())
+        written = np.full(type.size, NOTHING) if loose else sources
+        _add_at(written, targets, landing.sources)
+        if loose:
+            spread = _written_anywhere(written.reshape(type.shape), loose)
+            sources = union_function()(sources, spread.ravel())
     _, new, known = landing.filled(Type(type.dtype, targets.shape))
     if combine == "set" and not loose:
         values[targets], certainty[targets] = new, EXACT
@@ -159,15 +163,13 @@ def scatter(eqn: Eqn, x: Facts, indices: Facts, updates: Facts) -> Facts:
     return found.map(lambda array: array.reshape(type.shape))
 
 
-def _collected(sources: Array, targets: Array, size: int) -> Array:
-    """For each position, the union of the sets that go there."""
-    groups: dict[int, list[Any]] = {}
-    for target, each in zip(targets.tolist(), sources.tolist()):
+def _add_at(sources: Array, targets: Array, updates: Array) -> None:
+    """All that go to one position are united at once, so that the time stays linear."""
+    groups: dict[int, list[Sources]] = {}
+    for target, each in zip(targets.tolist(), updates.tolist()):
         groups.setdefault(target, []).append(each)
-    collected = np.full(size, NOTHING)
-    totals = (sets[0] if len(sets) == 1 else NOTHING.union(*sets) for sets in groups.values())
-    collected[list(groups)] = np.fromiter(totals, object, len(groups))
-    return collected
+    for target, sets in groups.items():
+        sources[target] = sources[target].union(*sets)
 
 
 def _targets(eqn: Eqn, indices: Facts) -> tuple[Array, Windows]:

@@ -123,12 +123,18 @@ def _factorisation(eqn: Eqn, operands: Sequence[Facts]) -> list[Facts]:
     return everything(eqn, operands, eqn.inputs[0].type.ndim - 2)
 
 
+def _reinterpreted(eqn: Eqn, operands: Sequence[Facts]) -> list[Facts]:
+    (x,), shared = operands, min(eqn.inputs[0].type.ndim, eqn.output.type.ndim)
+    is_alike = eqn.inputs[0].type.shape == eqn.output.type.shape
+    return [Facts(x.sources)] if is_alike else everything(eqn, operands, shared)
+
+
 def _transformed_axes(eqn: Eqn) -> range:
     return range(eqn.output.type.ndim - len(eqn.attrs["fft_lengths"]), eqn.output.type.ndim)
 
 
 RULES: dict[str, Rule] = {
-    **dict.fromkeys((*REDUCTIONS, "reduce"), _reduction),
+    **dict.fromkeys((*REDUCTIONS, "reduce", "argmax", "argmin"), _reduction),
     **dict.fromkeys(CUMULATIVE, _cumulative),
     **dict.fromkeys((f"reduce_window{x}" for x in ("", "_sum", "_max", "_min")), _pooled),
     **dict.fromkeys(_FACTORISATIONS, _factorisation),
@@ -136,6 +142,7 @@ RULES: dict[str, Rule] = {
     "select_and_scatter_add": _unpooled,
     "triangular_solve": _triangular_solve,
     "tridiagonal_solve": _tridiagonal_solve,
+    "bitcast_convert_type": _reinterpreted,
     "fft": _mixing(_transformed_axes),
     "sort": _mixing(lambda eqn: [eqn.attrs["dimension"]]),
     "top_k": _mixing(lambda eqn: [eqn.attrs["axis"]]),
