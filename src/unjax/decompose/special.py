@@ -10,7 +10,7 @@ from functools import partial
 
 from unjax.decompose import arrays as xp
 from unjax.decompose.arrays import where
-from unjax.decompose.value import Value, apply, emit, formulas
+from unjax.decompose.value import Value, apply, formulas
 from unjax.ir import dtypes
 
 # The Bernoulli numbers B(2), B(4), ...
@@ -47,7 +47,8 @@ def _lgamma(x: Value) -> Value:
     value = stirling + _bernoulli_series(z, lambda n: n * (n - 1)) / z
     skipped = math.prod((y + k for k in range(1, _SHIFT)), start=y)
     value = where((y == 1) | (y == 2), 0, where(small, value - xp.log(skipped), value))
-    mirrored = math.log(math.pi) - xp.log(abs(emit("sinpi", y))) - xp.log(y) - value
+    sine = xp.sin(abs(y - xp.rint(y)) * math.pi)
+    mirrored = math.log(math.pi) - xp.log(sine) - xp.log(y) - value
     return where(y == math.inf, y, where(reflected, mirrored, value))
 
 
@@ -58,7 +59,9 @@ def _digamma(x: Value) -> Value:
     value = xp.log(z) - 0.5 / z - _bernoulli_series(z, lambda n: n) / (z * z)
     for k in reversed(range(_SHIFT)):
         value = value - 1 / (y + k)
-    value = where(reflected, value - math.pi * emit("cospi", x) / emit("sinpi", x), value)
+    turn = x - xp.rint(x)
+    cotangent = xp.sin((0.5 - abs(turn)) * math.pi) / xp.sin(turn * math.pi)
+    value = where(reflected, value - math.pi * cotangent, value)
     return where(x == 0, -1 / x, where(reflected & xp.is_whole(x), math.nan, value))
 
 
@@ -85,8 +88,9 @@ def _polygamma(n: Value, x: Value) -> Value:
 def _scaled_bessel(order: int, x: Value) -> Value:
     """exp(-|x|) I(order, x), from the power series up to 18 and the asymptotic one beyond."""
     size = abs(x)
-    powers = [1 / (math.factorial(k) * math.factorial(k + order)) for k in range(34)]
-    near = xp.polyval(powers[::-1], size * size * 0.25) * xp.exp(-size)
+    # In units of 16, which keep the coefficients within the range of float32.
+    powers = [64**k / (math.factorial(k) * math.factorial(k + order)) for k in range(34)]
+    near = xp.polyval(powers[::-1], size * size * (1 / 256)) * xp.exp(-size)
     inverse_powers = [1 / math.sqrt(2 * math.pi)]
     for k in range(1, 26):
         inverse_powers.append(inverse_powers[-1] * ((2 * k - 1) ** 2 - 4 * order) / (8 * k))

@@ -21,6 +21,7 @@ from unjax.loops.transform.columns import copy_columns
 from unjax.loops.transform.cut import cut_loops
 from unjax.loops.transform.distribute import distribute_loops
 from unjax.loops.transform.fuse import fuse
+from unjax.loops.transform.jam import jam_terms
 from unjax.loops.transform.join import join_loops
 from unjax.loops.transform.lanes import mark_vector_loops, spread_reductions
 from unjax.loops.transform.linearize import linearize
@@ -85,6 +86,8 @@ def _schedule(block: Block, backend: Backend, reshapes: bool) -> Schedule:
         statements[:] = distribute_loops(statements, backend.cost)
         statements[:] = add_threads(statements, backend.cost, around)
         statements[:] = sum_in_registers(statements)
+        if reshapes:
+            statements[:] = jam_terms(statements)
     mark_vector_loops(body, backend.cost)
     verify_accesses(body)
     body = linearize(context.pool, body)

@@ -90,6 +90,9 @@ FEW_LANES = 8  # For a reduction too short to fill all the lanes twice.
 LONG_FOLDED_ROW = 2048  # The lanes of a shorter row are joined by halves, as that time then counts.
 SHORTEST_VECTOR_LOOP = 4  # A shorter loop is not vectorised.
 MOST_REGISTER_BYTES = 1 << 10  # Of the sums that stay in registers while a loop adds to them.
+LONGEST_UNROLLED_ROW = 16  # A chip without vectors has registers for a row of this many sums.
+JAMMED_TERMS = 4  # Each pass over a longer row adds this many products to it.
+LARGEST_JAMMED_BYTES = 1 << 15  # A matrix beyond the first-level cache is faster read in order.
 MOST_REPEATED_WORK = 1000  # In all the copies that a compiler makes of a loop with narrow arrays.
 
 # Threads.

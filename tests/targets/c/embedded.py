@@ -79,6 +79,7 @@ class Embedded:
         run(require(compiler), *flags, "-c", "generated.c", cwd=self.folder)
         shared = [x for x in flags if x.startswith("-D") or x == "-fopenmp"]
         command = ["cc", *shared, "main.c", "generated.o", "-lm", "-Wl,-z,now"]
+        command += ["-lstdc++"] * compiler.endswith("++")
         if compiler == "tcc":  # Its objects call a library of its own.
             home = run("tcc", "-print-search-dirs").decode().split()[1]
             command += [f"{home}/libtcc1.a", "-no-pie", "-Wl,-z,noexecstack"]

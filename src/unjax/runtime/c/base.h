@@ -7,9 +7,15 @@
 #endif
 
 #if defined(__GNUC__)
-#define UJ_NOINLINE __attribute__((noinline))
+#define UJ_NOINLINE __attribute__((noinline, unused))
 #else
 #define UJ_NOINLINE
+#endif
+
+#if defined(__GNUC__)
+#define UJ_STATIC static __attribute__((unused))
+#else
+#define UJ_STATIC static
 #endif
 
 #define UJ_APART static UJ_NOINLINE
@@ -32,9 +38,16 @@
 #define UJ_OMP(...)
 #endif
 
+/* For a loop that adds to a row of sums. Unrolled, it spends next to nothing on counting. */
+#if UJ_HAS_VECTORS || defined(__OPTIMIZE_SIZE__)
+#define UJ_SIMD_OR_UNROLL UJ_OMP(omp simd)
+#else
+#define UJ_SIMD_OR_UNROLL UJ_UNROLL
+#endif
+
 /* Marks a function that takes one value at a time. A loop that calls it keeps its vectors. */
 #if defined(__GNUC__) && !defined(__clang__) && defined(__x86_64__)
-#define UJ_LANEWISE UJ_OMP(omp declare simd notinbranch) static __attribute__((noinline, const))
+#define UJ_LANEWISE UJ_OMP(omp declare simd notinbranch) static UJ_NOINLINE __attribute__((const))
 #else
 #define UJ_LANEWISE UJ_INLINE
 #endif

@@ -44,7 +44,7 @@
 
 /* A local array. With UNJAX_SMALL_STACK it is in the spare part, at the end of the workspace. */
 #if !defined(UNJAX_SMALL_STACK)
-#define UJ_SPARE(workspace, offset) ((void)(workspace), (char *)0)
+#define UJ_SPARE(workspace, offset) ((void)(workspace), (void)(offset), (char *)0)
 #define UJ_ARRAY(type, name, count, place) type name[count]; (void)sizeof(place)
 #elif defined(_OPENMP)
 #error "UNJAX_SMALL_STACK is for one thread. Leave out -fopenmp."

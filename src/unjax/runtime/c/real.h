@@ -34,11 +34,13 @@ UJ_INLINE T uj_sign_T(T x) { return x > 0 ? 1 : x < 0 ? -1 : x; }
 
 /* NaN wins, and -0 is below +0: the two choices differ only then, and their bits are merged. */
 UJ_INLINE T uj_min_T(T a, T b) {
+    if (!UJ_HAS_VECTORS && (a < b || a > b)) return a < b ? a : b;
     return uj_from_bits_T(uj_bits_T(a < b ? a : b) | uj_bits_T(b < a ? b : a));
 }
 
 /* NaN wins, and -0 is below +0: the two choices differ only then, and their bits are merged. */
 UJ_INLINE T uj_max_T(T a, T b) {
+    if (!UJ_HAS_VECTORS && (a > b || a < b)) return a > b ? a : b;
     U one = uj_bits_T(a > b ? a : b), other = uj_bits_T(b > a ? b : a);
     return uj_from_bits_T((one & other) | ((one | other) & (U)-1 >> 1));
 }
@@ -110,12 +112,16 @@ UJ_INLINE T uj_log1p_T(T x) {
 }
 
 UJ_INLINE T uj_pow_T(T x, T y) {
+#if UJ_NO_DOUBLE
+    return LIBM(pow)(x, y);
+#else
     T size = uj_pow_size_T(LIBM(fabs)(x), y);
     bool whole = LIBM(floor)(y) == y, odd = whole & (LIBM(floor)(y / 2) != y / 2);
     bool is_one = (y == 0) | (x == 1) | ((x == -1) & whole);
     bool undefined = (x < 0) & (x > -(T)INFINITY) & !whole;
     size = uj_select_T(is_one, 1, uj_select_T(undefined, (T)NAN, size));
     return uj_select_T(odd, LIBM(copysign)(size, x), size);
+#endif
 }
 
 /* sin(x + shift pi/2) for x >= 0. */

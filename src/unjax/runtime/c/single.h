@@ -111,7 +111,7 @@ UJ_INLINE float uj_pow_size_f32(float x, float y) {
 
 /* The shortest chain of operations to tanh: a quotient of polynomials, each summed as a tree. */
 UJ_INLINE float uj_soonest_tanh_f32(float narrow) {
-#if defined(__x86_64__) || defined(__aarch64__)
+#if (defined(__x86_64__) || defined(__aarch64__)) && !UJ_NO_DOUBLE
     if (fabsf(narrow) > 9) return copysignf(1, narrow);
     const double x = narrow, z = x * x, w = z * z;
     const double p =

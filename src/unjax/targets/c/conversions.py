@@ -115,7 +115,8 @@ def convert(x: str, source: DType, target: DType) -> str:
         x = f"((float){x})" if target is dtypes.BF16 else f"uj_shorten_f64({x})"
     elif wide_source.kind == "f" and wide_target.is_integer:
         suffix = wide_target.short
-        x = f"uj_from_{wide_source.short}_{suffix}({x})"
+        is_long = wide_source is dtypes.F32 and wide_target.bits == 64
+        x = f"uj_{'long_' * is_long}from_{wide_source.short}_{suffix}({x})"
         if is_narrow(target):
             x = f"uj_min_{suffix}(uj_max_{suffix}({x}, {target.limits[0]}), {target.limits[1]})"
     elif wide_target is dtypes.BOOL:

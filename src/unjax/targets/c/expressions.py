@@ -12,6 +12,7 @@ from unjax.targets.c.conversions import literal
 from unjax.targets.c.runtime import c_type
 from unjax.targets.c.scalars import cost, spell
 from unjax.targets.c.sizes import SizeVariables
+from unjax.targets.c.wide import involves_double, wide_literal, wide_spelling
 
 _LOOSE, _TEST, _SUM, _PRODUCT, _UNARY, _ATOM = range(6)
 _BINDING = {"*": _PRODUCT, "/": _PRODUCT, "%": _PRODUCT, "+": _SUM, "-": _SUM}
@@ -19,7 +20,7 @@ _LONGEST_SIZE = 3  # An expression of more numbers and names gets a variable.
 _COST_OF_LONG_MATH = range(16, 100)
 _INFIX = re.compile(r"\(\{0\} (\S+) \{1\}\)")
 _PREFIX = re.compile(r"\((-|\(\w+\))\{0\}\)")
-_OPERAND = re.compile(r"(\w\(|, )?\{(\d)\}(?=([,)])?)")
+_OPERAND = re.compile(r"([\w)]\(|, )?\{(\d)\}(?=([,)])?)")
 
 
 class _Text(NamedTuple):
@@ -83,9 +84,15 @@ class Expressions:
         self.in_loop = False
         self.in_simd = False
         self.inlines_math = True  # Otherwise loops call the functions of apart.h.
+        self.borrows_double = False  # See wide.py.
 
     def type(self, dtype: DType) -> str:
+        if self.is_wide(dtype):
+            return "UJ_WIDE"
         return self.index_type if dtype is INDEX else c_type(dtype)
+
+    def is_wide(self, dtype: DType) -> bool:
+        return self.borrows_double and dtype is dtypes.F64
 
     def __call__(self, node: Expr) -> str:
         return self._text(node).text
@@ -135,6 +142,8 @@ class Expressions:
         return _Text(f"{function}({left.text}, {right.text})")
 
     def _text(self, node: Expr) -> _Text:
+        if node.op == "const" and self.is_wide(node.dtype):
+            return _Text(wide_literal(node.value))
         if node.op == "const":
             return self._size(node.attr) if node.dtype is INDEX else _constant(node)
         if node.op == "symbol":
@@ -167,9 +176,11 @@ class Expressions:
                 return _Text(f"({self.type(node.dtype)}){args[0].at_least(_ATOM)}", _UNARY)
         types = [arg.dtype for arg in node.args]
         pattern = spell(node.op, types, node.dtype, dict(node.attr), self.in_loop)
-        return _filled(
-            pattern if self.inlines_math or not is_long_math(node) else _apart(pattern), args
-        )
+        if not self.inlines_math and is_long_math(node):
+            pattern = _apart(pattern)
+        if self.borrows_double and involves_double(node):
+            pattern = wide_spelling(node, pattern)
+        return _filled(pattern, args)
 
     def _table(self, node: Expr, args: list[_Text]) -> _Text:
         """Between braces C++ does not narrow the type that arithmetic on integers gives."""
@@ -186,6 +197,8 @@ class Expressions:
         blend = self.in_simd and any(arg.op != "const" for arg in node.args[1:])
         pattern = spell("select_n", [dtypes.BOOL, node.dtype, node.dtype], node.dtype, {}, blend)
         if "?" not in pattern:
+            if self.is_wide(node.dtype):
+                pattern = wide_spelling(node, pattern)
             return _filled(pattern, [test, no, yes])
         return _Text(f"{test.at_least(_TEST)} ? {yes.at_least(_SUM)} : {no.at_least(_SUM)}", _LOOSE)
 

@@ -67,7 +67,7 @@ class Interface:
     def __init__(
         self, function: Function, schedule: Schedule, passed: Sequence[Buffer] = ()
     ) -> None:
-        self.name = function_name(function.name)
+        self.function, self.name = function, function_name(function.name)
         self.struct = function.weights and WeightsStruct(function.weights, self.name)
         self.sizes = function.named_sizes()
         self.size_test, self.workspace_size = (
@@ -104,7 +104,7 @@ class Interface:
     def memory_needs(self, vectors: bool = True) -> MemoryNeeds:
         """Without `vectors`, the bounds on the stack hold only for a chip that has none."""
         memory, given = self.schedule.memory, len(self.arguments) + len(self.weights)
-        usual, small = (stack_bytes(self.schedule, given, x, vectors) for x in (False, True))
+        usual, small = stack_bytes(self.schedule, given, vectors)
         workspace = memory.workspace_bytes
         return MemoryNeeds(workspace, usual, workspace + memory.spare_bytes, small)
 

@@ -25,6 +25,7 @@ from unjax.targets.c.runtime import c_type
 from unjax.targets.c.scalars import cost
 from unjax.targets.c.size_functions import entry_test, size_functions
 from unjax.targets.c.sizes import SizeVariables
+from unjax.targets.c.wide import only_borrows_double
 from unjax.targets.c.wrapping import wrapped_call, wrapped_items
 from unjax.targets.c.writer import INDENT, Writer
 from unjax.targets.record import Options
@@ -43,6 +44,7 @@ class Printer(Writer):
             for argument in (*interface.weights, *interface.arguments)
         )
         self.named["workspace"] = interface.workspace
+        self.text.borrows_double = only_borrows_double(interface.function, interface.schedule)
         self._interface = interface
         self._schedule = interface.schedule
         self._locations = options.locations
@@ -247,6 +249,7 @@ class Printer(Writer):
     def _written_apart(self, loop: Loop, inlines_math: bool) -> "_Helper":
         helper = _Helper(self._schedule, loop, self._tables, self.sizes)
         helper.in_time_loop, helper.text.inlines_math = self.in_time_loop, inlines_math
+        helper.text.borrows_double = self.text.borrows_double
         helper.nest(loop)
         return helper
 

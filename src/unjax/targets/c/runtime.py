@@ -23,6 +23,7 @@ HEADERS: dict[str, list[DType]] = {
     "chip.h": [],
     "threads.h": [],
     "integer.h": _INTEGERS,
+    "long.h": [dtypes.I64, dtypes.U64],
     "sizes.h": [],
     "real.h": _REALS,
     "single.h": [],
@@ -31,6 +32,8 @@ HEADERS: dict[str, list[DType]] = {
     "scalar.h": _REALS,
     "apart.h": _REALS,
     "narrow.h": [],
+    "pair.h": [],
+    "wide.h": [],
     "complex.h": _COMPLEX,
     "transpose.h": _REALS + _COMPLEX,
     "vector.h": _REALS,
@@ -133,7 +136,7 @@ def link(text: str, owner: str = "") -> str:
     if any("_Complex" in part or "__builtin_complex" in part for part in parts):
         includes += _COMPLEX_HEADER
     guards = list(_guards(_COMMENT.sub("", "".join([text, *parts]))))
-    names = _own_names("".join([*guards, *parts]), owner or f"{zlib.crc32(text.encode()):08x}")
+    names = _own_names("\n".join([*guards, *parts]), owner or f"{zlib.crc32(text.encode()):08x}")
     routines = (f"{part}\n" for part in parts)
     return "\n".join([includes, names, _OPENING, *guards, _QUIET_WARNINGS, *routines, _CLOSING])
 

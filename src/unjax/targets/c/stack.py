@@ -4,7 +4,7 @@ What a compiler spills cannot be known here. The allowance gives a place to each
 and constant, of the straight-line code and of the largest nest, as if none shared one.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from enum import IntEnum
 
 from unjax.loops.ir.expr import Buffer, Expr, walk
@@ -42,35 +42,42 @@ _LONGEST_UNROLLED = 16  # A compiler may unroll a loop this short, and hoist all
 _MOST_COPIES = 64
 
 
-def stack_bytes(schedule: Schedule, arguments: int, is_small: bool, vectors: bool) -> int:
-    """`is_small` is UNJAX_SMALL_STACK. Without `vectors` it holds only for a chip that has none."""
-    memory, nests = schedule.memory, nests_of(schedule.body)
-    alignment, word = (_VECTOR_BYTES, 8) if vectors else (8, 4)
+def stack_bytes(schedule: Schedule, arguments: int, vectors: bool) -> tuple[int, int]:
+    """Without UNJAX_SMALL_STACK, and with it. Without `vectors`, for a chip that has none."""
+    word = 8 if vectors else 4
+    straight = [s for body, _ in blocks(schedule.body) for s in body if not isinstance(s, Loop)]
+    allowance = (
+        _FRAME_BYTES[vectors]
+        + 2 * word * arguments
+        + sum(_slot(x, word) for x in _held(straight))
+        + max((_spills(nest, word, vectors) for nest in nests_of(schedule.body)), default=0)
+    )
+    routines = list(_routines(schedule.body))
 
-    def arrays(buffers: Iterable[Buffer]) -> int:
-        sizes = (
-            _rounded(x.nbytes, alignment if x.size > 1 else word)
-            if x not in memory.offsets and not (is_small and x in memory.spare)
-            else word
+    def total(form: _Form, moved: Container[Buffer]) -> int:
+        deepest = max((sizes[form if vectors else _Form.SCALAR] for sizes in routines), default=0)
+        arrays = _array_bytes(schedule, moved, word, _VECTOR_BYTES if vectors else 8)
+        return _rounded(allowance + arrays + deepest, _VECTOR_BYTES)
+
+    return total(_Form.FULL, ()), total(_Form.LEAN, schedule.memory.spare)
+
+
+def _array_bytes(schedule: Schedule, moved: Container[Buffer], word: int, alignment: int) -> int:
+    """A buffer that is elsewhere still has a pointer."""
+    memory, nests = schedule.memory, nests_of(schedule.body)
+
+    def total(buffers: Iterable[Buffer]) -> int:
+        return sum(
+            word
+            if x in memory.offsets or x in moved
+            else _rounded(x.nbytes, alignment if x.size > 1 else word)
             for x in buffers
             if x.role == "temporary" and x in memory.home
         )
-        return sum(sizes)
 
-    local = set(local_buffers(nests))
-    in_nests = [arrays(local_buffers([nest])) for nest in nests]
-    form = _Form.SCALAR if not vectors else _Form.LEAN if is_small else _Form.FULL
-    straight = [s for body, _ in blocks(schedule.body) for s in body if not isinstance(s, Loop)]
-    total = (
-        _FRAME_BYTES[vectors]
-        + 2 * word * arguments
-        + arrays(x for x in set(memory.home.values()) if x not in local)
-        + (max(in_nests, default=0) if has_nests_apart(schedule) else sum(in_nests))
-        + sum(_slot(x, word) for x in _held(straight))
-        + max((_spills(nest, word, vectors) for nest in nests), default=0)
-        + max((sizes[form] for sizes in _routines(schedule.body)), default=0)
-    )
-    return _rounded(total, _VECTOR_BYTES)
+    in_nests = [total(local_buffers([nest])) for nest in nests]
+    outside = set(memory.home.values()).difference(local_buffers(nests))
+    return total(outside) + (max(in_nests) if has_nests_apart(schedule) else sum(in_nests))
 
 
 def _rounded(count: int, unit: int) -> int:

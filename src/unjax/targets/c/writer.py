@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from unjax.ir import dtypes
-from unjax.ir.sizes import Size
+from unjax.ir.sizes import Size, is_fixed
 from unjax.loops.ir.expr import Buffer, Expr
 from unjax.loops.ir.statements import (
     Assign,
@@ -27,12 +27,12 @@ from unjax.loops.memory.plan import padded_bytes
 from unjax.loops.schedule import Schedule
 from unjax.targets.c.expressions import Expressions
 from unjax.targets.c.naming import Names, commentary
-from unjax.targets.c.runtime import c_type
 from unjax.targets.c.sizes import SizeVariables
 from unjax.targets.c.wrapping import WIDTH
 
 INDENT = "    "
 _COMPOUND = {"add": "+=", "sub": "-=", "mul": "*="}
+_PLAIN = ("read", "symbol", "const")
 _UNBROKEN = "\0"  # Stands for a space at which a line is not wrapped.
 
 
@@ -83,7 +83,7 @@ class Writer:
         return self.shared_name("own_workspace" if self._in_tiles else "workspace")
 
     def declare(self, buffer: Buffer) -> None:
-        type, name = c_type(buffer.dtype), self.name(buffer)
+        type, name = self.text.type(buffer.dtype), self.name(buffer)
         if buffer in self.memory.spare:
             place = f"{self.shared_name('spare')} + {self.memory.spare[buffer]}"
             self.line(f"UJ_ARRAY({type}, {name}, {buffer.size}, {place});")
@@ -150,9 +150,8 @@ class Writer:
             for buffer in sorted(used & waiting.keys(), key=waiting.__getitem__):
                 del waiting[buffer]
                 if isinstance(s, Store) and s.target.buffer is buffer and self.is_scalar(buffer):
-                    initialised = (
-                        f"{c_type(buffer.dtype)} {self.name(buffer)} = {self.text(s.value)};"
-                    )
+                    declared = f"{self.text.type(buffer.dtype)} {self.name(buffer)}"
+                    initialised = f"{declared} = {self.text(s.value)};"
                 else:
                     self.declare(buffer)
             if initialised:
@@ -242,7 +241,7 @@ class Writer:
 
     def _store(self, s: Store) -> None:
         text, value, operator = self.text, s.value, "="
-        is_real = value.dtype in (dtypes.F32, dtypes.F64)
+        is_real = value.dtype in (dtypes.F32, dtypes.F64) and not text.is_wide(value.dtype)
         if is_real and value.op in _COMPOUND and value.args[0] is s.target:
             value, operator = value.args[1], _COMPOUND[value.op]
         self.line(f"{text.place(s.target)} {operator} {text(value)};")
@@ -263,7 +262,7 @@ class Writer:
             clauses = f"schedule({sharing}){test}"
             self._chunk = variable
         elif loop.simd:
-            self.line("UJ_OMP(omp simd)")
+            self.line("UJ_SIMD_OR_UNROLL" if self._is_row_of_sums(loop) else "UJ_OMP(omp simd)")
         self.text.in_loop, self.text.in_simd = True, loop.simd
         head = self._for(variable, loop.span) if variable.op == "symbol" else ""
         used = [buffer for buffer in loop.locals if buffer in self.memory.home]
@@ -274,6 +273,16 @@ class Writer:
         ):
             self.statements(loop.body, used)
         (self.text.in_loop, self._chunk), self.text.in_simd = outer, False
+
+    def _is_row_of_sums(self, loop: Loop) -> bool:
+        """Whether it is a known number of steps as brief as `y[j] += x * w[j]`."""
+        if loop.span or not is_fixed(loop.variable.extent):
+            return False
+        match loop.body:
+            case [Store(target=target, value=Expr(op="add" | "sub", args=(old, new)))]:
+                is_brief = new.op == "mul" and all(x.op in _PLAIN for x in new.args)
+                return old is target and is_brief and not self.text.is_wide(new.dtype)
+        return False
 
     def _switch(self, s: Switch) -> None:
         if s.choice.dtype is dtypes.BOOL:
@@ -289,7 +298,7 @@ class Writer:
     def _copy(self, s: Copy) -> None:
         target, source = self.address(s.target), self.address(s.source)
         if s.swap:
-            type, spare = c_type(s.target.dtype), self.names.fresh("held")
+            type, spare = self.text.type(s.target.dtype), self.names.fresh("held")
             self.line(f"{type} *const {spare} = {target};")
             self.line(f"{target} = {source}, {source} = {spare};")
         else:
