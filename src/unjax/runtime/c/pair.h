@@ -122,7 +122,8 @@ UJ_APART uj_pair uj_exp_pair(uj_pair x) {
     if (!(fabsf(x.head) < 89)) return uj_as_pair(expf(x.head));
     static const float late[] = {1.0f / 3628800, 1.0f / 362880, 1.0f / 40320,
                                  1.0f / 5040,    1.0f / 720,    1.0f / 120};
-    const uj_pair early[] = {UJ_PAIR(1.0 / 24), UJ_PAIR(1.0 / 6), {0.5f, 0}, {1, 0}, {1, 0}};
+    static const uj_pair early[] = {{0.041666668f, -1.2417635e-09f}, {0.16666667f, -4.967054e-09f},
+                                    {0.5f, 0}, {1, 0}, {1, 0}};
     const int n = (int)(x.head * 1.442695f + copysignf(0.5f, x.head));
     const uj_pair r = uj_sub_pair(x, uj_log_of_power(n));
     uj_pair sum = uj_as_pair(uj_horner_f32(late, UJ_COUNT(late), r.head));

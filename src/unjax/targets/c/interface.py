@@ -26,7 +26,9 @@ _STACK_NOTE = """\
  * more: its arrays, its routines, and an allowance for frames and spills. SCALAR_STACK_SIZE does so
  * for a chip without vector registers, such as a Cortex-M4.
  */"""
-_SMALL_STACK = "#else /* Under another symbol, so that a caller that disagrees does not link. */"
+_SMALL_STACK = (
+    "#else /* No large array is on the stack. The symbol differs, so a mix cannot link. */"
+)
 _ONLY_ONE = """\
 #ifdef {macro}
 #error "Another header also declares {name}. Save one of the two under another name."

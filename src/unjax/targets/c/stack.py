@@ -36,7 +36,7 @@ _ROUTINE_BYTES = {
     "spectral.h": (6144, 2048, 1024),
     "lapack.h": (6144, 2048, 1024),
 }
-_FRAME_BYTES = {True: 1024, False: 640}  # With vectors or not: saved registers, and libm's frames.
+_FRAME_BYTES = {True: 2048, False: 768}  # With vectors or not: saved registers, and libm's frames.
 _VECTOR_BYTES = 64
 _LONGEST_UNROLLED = 16  # A compiler may unroll a loop this short, and hoist all its loads.
 _MOST_COPIES = 64
@@ -46,13 +46,14 @@ def stack_bytes(schedule: Schedule, arguments: int, vectors: bool) -> tuple[int,
     """Without UNJAX_SMALL_STACK, and with it. Without `vectors`, for a chip that has none."""
     word = 8 if vectors else 4
     straight = [s for body, _ in blocks(schedule.body) for s in body if not isinstance(s, Loop)]
+    calls = list(_calls(schedule.body))
     allowance = (
         _FRAME_BYTES[vectors]
-        + 2 * word * arguments
+        + 2 * word * (arguments + sum(call.count(",") for call in calls))
         + sum(_slot(x, word) for x in _held(straight))
         + max((_spills(nest, word, vectors) for nest in nests_of(schedule.body)), default=0)
     )
-    routines = list(_routines(schedule.body))
+    routines = [_ROUTINE_BYTES[x] for x in headers_called("".join(calls))]
 
     def total(form: _Form, moved: Container[Buffer]) -> int:
         deepest = max((sizes[form if vectors else _Form.SCALAR] for sizes in routines), default=0)
@@ -117,8 +118,7 @@ def _spills(loop: Loop, word: int, vectors: bool, copies: int = 1) -> int:
     return size * copies + inner + word
 
 
-def _routines(body: list[Statement]) -> Iterator[tuple[int, int, int]]:
+def _calls(body: list[Statement]) -> Iterator[str]:
     for s in everything(body):
         if isinstance(s, Call):
-            lines = s.routine.render(["x"] * len(s.inputs), ["y"] * len(s.outputs), "s", str)
-            yield from (_ROUTINE_BYTES[x] for x in headers_called("".join(lines)))
+            yield "".join(s.routine.render(["x"] * len(s.inputs), ["y"] * len(s.outputs), "s", str))

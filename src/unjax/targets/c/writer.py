@@ -8,6 +8,7 @@ from functools import partial
 
 from unjax.ir import dtypes
 from unjax.ir.sizes import Size, is_fixed
+from unjax.loops import tuning
 from unjax.loops.ir.expr import Buffer, Expr
 from unjax.loops.ir.statements import (
     Assign,
@@ -262,7 +263,8 @@ class Writer:
             clauses = f"schedule({sharing}){test}"
             self._chunk = variable
         elif loop.simd:
-            self.line("UJ_SIMD_OR_UNROLL" if self._is_row_of_sums(loop) else "UJ_OMP(omp simd)")
+            is_sums = self._is_row_of_sums(loop, self.text.in_loop)
+            self.line("UJ_SIMD_OR_UNROLL" if is_sums else "UJ_OMP(omp simd)")
         self.text.in_loop, self.text.in_simd = True, loop.simd
         head = self._for(variable, loop.span) if variable.op == "symbol" else ""
         used = [buffer for buffer in loop.locals if buffer in self.memory.home]
@@ -274,14 +276,19 @@ class Writer:
             self.statements(loop.body, used)
         (self.text.in_loop, self._chunk), self.text.in_simd = outer, False
 
-    def _is_row_of_sums(self, loop: Loop) -> bool:
-        """Whether it is a known number of steps as brief as `y[j] += x * w[j]`."""
+    def _is_row_of_sums(self, loop: Loop, is_nested: bool) -> bool:
+        """Whether it is `y[j] += x * w[j]`, or a step that starts or joins a few such sums."""
         if loop.span or not is_fixed(loop.variable.extent):
             return False
+        is_short = is_nested and loop.variable.extent <= tuning.LONGEST_UNROLLED_ROW
         match loop.body:
+            case [Store(target=target)] if self.text.is_wide(target.dtype):
+                return False
             case [Store(target=target, value=Expr(op="add" | "sub", args=(old, new)))]:
-                is_brief = new.op == "mul" and all(x.op in _PLAIN for x in new.args)
-                return old is target and is_brief and not self.text.is_wide(new.dtype)
+                is_product = new.op == "mul" and all(x.op in _PLAIN for x in new.args)
+                return old is target and (is_product or (is_short and new.op == "read"))
+            case [Store(target=target, value=Expr(op="const"))]:
+                return is_short and target.buffer.rewritten
         return False
 
     def _switch(self, s: Switch) -> None:
