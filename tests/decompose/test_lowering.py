@@ -6,7 +6,7 @@ import pytest
 from unjax.decompose import arrays as xp
 from unjax.decompose import decompose, lower, why_not
 from unjax.decompose.blocks import fori_loop, while_loop
-from unjax.decompose.value import Value, building, emit, formula
+from unjax.decompose.value import Value, apply, building, emit, formula
 from unjax.errors import CannotExpress, IllTypedError
 from unjax.evaluate import evaluate_block
 from unjax.ir import Type, dtypes
@@ -56,10 +56,10 @@ def test_nested_bodies_get_the_outer_values_that_they_use():
 
 
 def test_expansion_is_repeated_at_any_depth_and_stops_at_what_is_kept():
-    block = block_of(lambda x: fori_loop(1, lambda _, y: [xp.lgamma(y)], [x])[0])
-    assert "sinpi" in ops(lower(block, lambda eqn: eqn.op == "sinpi"))
-    assert not {"lgamma", "sinpi"} & ops(lower(block, lambda _: False))
-    assert "lgamma" in ops(lower(block, lambda _: True))
+    block = block_of(lambda x: fori_loop(1, lambda _, y: [apply("polygamma", y, y)], [x])[0])
+    assert "lgamma" in ops(lower(block, lambda eqn: eqn.op == "lgamma"))
+    assert not {"polygamma", "lgamma"} & ops(lower(block, lambda _: False))
+    assert "polygamma" in ops(lower(block, lambda _: True))
 
 
 def test_a_refused_equation_stays_and_its_attempt_leaves_nothing():

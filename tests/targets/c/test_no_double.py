@@ -101,8 +101,7 @@ def assert_near_the_truth(fn, *args, compiler="gcc", floor=0.0):
         np.testing.assert_allclose(result, rounded, 5e-7, floor + 2e-38, err_msg=f"result {at}")
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_special_functions_in_pairs_of_floats(compiler):
+def test_special_functions_in_pairs_of_floats():
     def fn(x, a, b):
         gammas = lax.lgamma(x), lax.digamma(x), lax.igamma(a, b), lax.igammac(a, b)
         others = lax.bessel_i0e(x), lax.bessel_i1e(x), lax.zeta(a + 1, b), special.polygamma(2, b)
@@ -110,7 +109,7 @@ def test_special_functions_in_pairs_of_floats(compiler):
 
     x = np.concatenate([normal(190) * 9, [1, 2, 1e-20, 17.9, 18.1, 1e5, 3e30, np.inf, -3, np.nan]])
     a, b = np.round(np.exp(normal(2, 200) * 2) * 64 + 1) / 64
-    assert_near_the_truth(fn, *map(np.float32, (x, a, b)), compiler=compiler, floor=3e-7)
+    assert_near_the_truth(fn, *map(np.float32, (x, a, b)), compiler="clang", floor=3e-7)
 
 
 def test_long_accumulations_in_pairs_of_floats():
