@@ -37,7 +37,7 @@ def _is_legal(terms: Loop, row: Loop) -> bool:
     if not is_plain or terms.span or terms.threads or row.span or row.threads or row.locals:
         return False
     match row.body:
-        case [Accumulate(targets=(total,), trace=None) as s]:
+        case [Accumulate(targets=(total,), values=(_,), trace=None) as s]:
             is_own = j in total.needs and k not in total.needs and total.buffer not in read(s)
             return is_own and row.order == "any"
     return False
