@@ -32,6 +32,8 @@ def code_blocks(page):
         "read-a-pasted-jaxpr",
         "any-size",
         "libraries",
+        "sparse-derivatives",
+        "casadi",
     ],
 )
 def test_a_task_page_works_as_written(name, tmp_path):

@@ -1,7 +1,7 @@
 """`save_library`: several programs as one C library."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,18 +10,21 @@ from unjax.files import require_replaceable, sealed_script, write_files
 from unjax.ir import Function
 from unjax.program import Program, loaded_of
 from unjax.progress import working
+from unjax.read.installed import require_jax
 from unjax.read.loaded import Loaded
 from unjax.read.weights import NoWeightsError
 from unjax.saving import PathLike, embedding_warnings, path_from, weights_file, weights_path
 from unjax.targets.record import TARGETS
 
 if TYPE_CHECKING:
+    from unjax.targets.c.library.casadi import External
     from unjax.targets.c.library.self_test import Reference
 
 
 def save_library(
     folder: str | os.PathLike[str],
     programs: Mapping[str, Program],
+    casadi: bool = False,
     *,
     weights: str | os.PathLike[str] | None = None,
 ) -> None:
@@ -29,7 +32,8 @@ def save_library(
 
     The folder gives the library its name, so `save_library("robot", {"policy": p})` has the
     function `robot_policy`. With `weights`, the arrays that the functions hold go to that
-    .safetensors file, and not into the source. It replaces no file that unjax did not write.
+    .safetensors file, and not into the source. With `casadi`, it also has what
+    `casadi.external` loads. It replaces no file that unjax did not write.
     """
     # The C target loads on first use, which keeps `import unjax` quick.
     from unjax.targets.c import library as c
@@ -38,6 +42,8 @@ def save_library(
     name = c.library_name(os.path.basename(os.path.abspath(path)))
     loaded = _loaded(programs)
     symbols = c.function_symbols(name, loaded)
+    if casadi:
+        _require_fit_for_casadi(name, loaded, weights)
     texts = [path / x for x in (f"{name}.h", f"{name}.c", f"{name}_self_test.c", "CMakeLists.txt")]
     require_replaceable(texts, path)
     stored = None if weights is None else weights_path(weights, path)
@@ -49,11 +55,13 @@ def save_library(
                 "them first, as in `functools.partial(fn, params)`."
             )
         entries = {key: c.Entry(x, loaded[key].doc) for key, x in functions.items()}
-        library = c.Library(name, entries)
+        externals = _externals(loaded) if casadi else []
+        library = c.Library(name, entries | {x.key: x.entry for x in externals})
         file = None if stored is None else path_from(path, stored)
         test = c.SelfTest(library, _references(loaded, symbols), file)
-        header, lists = library.header([test.declarations()]), sealed_script(c.cmake_lists(name))
-        contents = (header, library.source(), test.source(), lists)
+        source = library.source(c.exports(library, externals) if casadi else "")
+        lists = sealed_script(c.cmake_lists(name, is_shared=casadi))
+        contents = (library.header([test.declarations()]), source, test.source(), lists)
         files: dict[Path, str | bytes] = dict(zip(texts, contents))
         if stored is not None and library.weights is not None:
             files[stored] = weights_file(library.weights)
@@ -97,6 +105,25 @@ def _function(loaded: Loaded, with_weights: bool) -> Function:
     for message in dict.fromkeys((*notes, *sizes, *losses(function.body))):
         warn(message)
     return loaded.with_whole_state(function)
+
+
+def _require_fit_for_casadi(name: str, keys: Iterable[str], weights: PathLike | None) -> None:
+    from unjax.targets.c.library import require_free_names
+
+    require_jax("`casadi=True`, which writes derivatives,")
+    require_free_names(name, keys)
+    if weights is not None:
+        raise UnjaxError(
+            "CasADi cannot hand weights to a function. Leave out `weights`, or make them an "
+            "argument."
+        )
+
+
+def _externals(loaded: Mapping[str, Loaded]) -> list["External"]:
+    from unjax.sparse.casadi import externals_of
+
+    with working("finding the derivatives for CasADi"):
+        return [x for key, each in loaded.items() for x in externals_of(key, each.function(True))]
 
 
 def _references(loaded: Mapping[str, Loaded], symbols: Mapping[str, str]) -> dict[str, "Reference"]:

@@ -28,6 +28,7 @@ def _function(**_: Any) -> None:
     type=click.Path(path_type=Path),
     help="Put the weights in this .safetensors file, not in the source.",
 )
+@click.option("--casadi", is_flag=True, help="Add what casadi.external loads, with derivatives.")
 @click.option("--x64", is_flag=True, help="Trace every function in JAX's 64-bit mode.")
 def library(folder: Path, functions: Sequence[str], x64: bool, **options: Any) -> None:
     """Writes several programs as one C library, with a self-test and a CMakeLists.txt.
