@@ -286,7 +286,8 @@ class Writer:
                 return False
             case [Store(target=target, value=Expr(op="add" | "sub", args=(old, new)))]:
                 is_product = new.op == "mul" and all(x.op in _PLAIN for x in new.args)
-                return old is target and (is_product or (is_short and new.op == "read"))
+                is_join = is_short and new.op == "read" and new.buffer is target.buffer
+                return old is target and (is_product or is_join)
             case [Store(target=target, value=Expr(op="const"))]:
                 return is_short and target.buffer.rewritten
         return False
