@@ -78,7 +78,7 @@ def _windows(shape: Shape, attrs: Attrs) -> Array:
     positions = np.arange(math.prod(shape)).reshape(shape)
     geometry = attrs["window_dimensions"], attrs["window_strides"], attrs["padding"]
     dilations = attrs.get("base_dilation"), attrs.get("window_dilation")
-    return windows_of(positions, positions.size, *geometry, *dilations)
+    return np.asarray(windows_of(positions, positions.size, *geometry, *dilations))
 
 
 def _pooled(eqn: Eqn, operands: Sequence[Facts]) -> list[Facts]:

@@ -16,6 +16,7 @@ from unjax.targets.c.macros import Macros, Numbered, layers_among
 from unjax.targets.c.naming import Names, commentary, function_name, is_cut
 from unjax.targets.c.runtime import c_type, typedefs
 from unjax.targets.c.sizes import BROKEN_CONSTRAINT, TOO_LARGE
+from unjax.targets.c.sparsity import pattern_declarations
 from unjax.targets.c.stack import stack_bytes
 from unjax.targets.c.weights import WeightsStruct
 from unjax.targets.c.wrapping import WIDTH, wrapped_call
@@ -71,7 +72,7 @@ class Interface:
     ) -> None:
         self.function, self.name = function, function_name(function.name)
         self.struct = function.weights and WeightsStruct(function.weights, self.name)
-        self.sizes = function.named_sizes()
+        self.sizes, self._sparsity = function.named_sizes(), function.sparsity
         self.size_test, self.workspace_size = (
             f"{self.name}_test_sizes",
             f"{self.name}_workspace_size",
@@ -175,7 +176,8 @@ class Interface:
         prototype = [self._documentation(prefix), f"{self.signature()};"]
         if self.sizes:
             prototype[:0] = [_WORKSPACE_NOTE, f"{self.workspace_signature()};", ""]
-        return "\n".join([*macros, "", *struct, *prototype, ""])
+        pattern = [pattern_declarations(self.name, self._sparsity)] if self._sparsity else []
+        return "\n".join([*macros, "", *pattern, *struct, *prototype, ""])
 
     def _documentation(self, prefix: str) -> str:
         lines = ["Arrays are dense, in C order, and must not overlap an output.", ""]
