@@ -78,10 +78,9 @@ def _greedy(pattern: csc_array, wanted: csc_array, order: Integers) -> Integers:
     colours = np.full(pattern.shape[1], _UNCOLOURED)
     # For each row, a bit for each colour that has an entry there, and that has a wanted one.
     present, reserved = [0] * pattern.shape[0], [0] * pattern.shape[0]
+    lists = [(x.indices.tolist(), x.indptr.tolist()) for x in (pattern, wanted)]
     for column in order.tolist():
-        rows, own = (
-            x.indices[slice(*x.indptr[column : column + 2])].tolist() for x in (pattern, wanted)
-        )
+        rows, own = (at[starts[column] : starts[column + 1]] for at, starts in lists)
         taken = 0
         for row in rows:
             taken |= reserved[row]

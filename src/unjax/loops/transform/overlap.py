@@ -1,6 +1,6 @@
 """Runs a short, heavy loop in whole vectors, of which the last overlaps the one before.
 
-    for i in 0..29: y[i] = f(x[i])   ->   for start in 0, 8, 16, 22: for i in start..start + 7: ...
+    for i in 0..29: y[i] = f(x[i])   ->   for start in 0, 14: for i in start..start + 15: ...
 
 A compiler would finish it one element at a time, and each of those takes as long as a vector. It
 comes after `linearize`, when a loop no longer loads what it has just stored.
@@ -11,7 +11,7 @@ from dataclasses import replace
 from unjax.ir.sizes import is_fixed
 from unjax.loops import tuning
 from unjax.loops.ir import index
-from unjax.loops.ir.cost import Cost, work
+from unjax.loops.ir.cost import Cost, cost_of_node, work
 from unjax.loops.ir.expr import INDEX, Buffer, walk
 from unjax.loops.ir.statements import Let, Loop, Statement, Store
 from unjax.loops.ir.uses import all_written, expressions, read, targets
@@ -20,6 +20,7 @@ from unjax.loops.ir.walks import bodies
 _MOST_VECTORS = 8  # Beside more, the end of the loop hardly counts.
 _REPEATED_SHARE = 12  # A chip without vectors does at most one part in this many twice.
 _LEAST_WORK = 100
+_LONG_FUNCTION = 12
 
 
 def overlap_last_vectors(body: list[Statement], cost: Cost) -> None:
@@ -42,11 +43,15 @@ def _is_legal(loop: Loop) -> bool:
 
 
 def _width_that_pays(loop: Loop, cost: Cost) -> int:
-    """As many elements as fill a cache line, of the narrowest array; 0 to leave the loop alone."""
+    """As many elements as fill a cache line of the narrowest array; 0 to leave the loop alone."""
     v = loop.variable
     stores = (x for s in loop.body for x in targets(s))
-    moving = [x for x in (*stores, *walk(expressions(loop.body))) if x.op == "read"]
-    width = tuning.CACHE_LINE_BYTES // min((x.dtype.numpy.itemsize for x in moving), default=1)
+    nodes = list(walk(expressions(loop.body)))
+    moving = [x for x in (*stores, *nodes) if x.op == "read"]
+    narrowest = min((x.dtype.numpy.itemsize for x in moving), default=1)
+    width = tuning.CACHE_LINE_BYTES // narrowest
+    if any(cost_of_node(x, cost) >= _LONG_FUNCTION for x in nodes):
+        width = max(width, tuning.LANES)  # Such as `sin`, which has narrower numbers inside.
     repeated = -v.extent % width
     is_close = 0 < repeated * _REPEATED_SHARE <= v.extent < _MOST_VECTORS * width
     return width if is_close and v.extent > width and work(loop.body, cost) >= _LEAST_WORK else 0
