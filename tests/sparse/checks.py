@@ -14,7 +14,7 @@ def as_dense(program, nonzeros=None):
     return csc_array((values, pattern.indices, pattern.indptr), pattern.shape).toarray()
 
 
-def dense_jacobian(fn, first, differentiate=jax.jacfwd):
+def dense_jacobian(fn, first, differentiate=jax.jacfwd, compile=jax.jit):
     """A function of the arguments, with a row for each element of the result."""
     _, unravel = ravel_pytree(first)
 
@@ -22,7 +22,7 @@ def dense_jacobian(fn, first, differentiate=jax.jacfwd):
         leaves = jax.tree.leaves(fn(unravel(vector), *rest))
         return jnp.concatenate([jnp.ravel(x).astype(vector.dtype) for x in leaves])
 
-    jacobian = jax.jit(differentiate(flat))
+    jacobian = compile(differentiate(flat))
     return lambda first, *rest: np.asarray(jacobian(ravel_pytree(first)[0], *rest))
 
 

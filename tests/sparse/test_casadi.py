@@ -51,6 +51,7 @@ def load(tmp_path_factory):
         "text": unjax.parse(str(jax.make_jaxpr(jnp.sin)(normal(2)))),
         "doubled": unjax.trace(doubled, normal(2)),
         "noisy": unjax.trace(noisy, normal(2), jax.random.key(0)),
+        "rest": unjax.trace(lambda: jnp.arange(2.0)),
         "band": unjax.sparse_jacobian(lambda x: x[1:] * x[:-1], normal(4)),
     }
     return loader(tmp_path_factory.mktemp("casadi") / "robot", programs)
@@ -66,6 +67,7 @@ def test_each_leaf_is_a_named_matrix(load):
 
 def test_what_is_left_out_counts_as_zeros(load):
     assert load("policy")()["result"].full().tolist() == [[0], [0]]
+    assert load("rest")()["result"].full().tolist() == [[0], [1]]
 
 
 def test_first_and_second_derivatives_are_sparse_and_right(load):

@@ -160,7 +160,6 @@ CASES = {
     ),
     "straight through": (lambda x: straight_through(x)[::-1], (4,)),
     "checkpoint": (jax.checkpoint(smoothed), (4,)),
-    "reference": (through_a_reference, (6,)),
     "integer results": (lambda x: (x * x, jnp.argmax(x)), (3,)),
     "constant": (lambda x: jnp.ones(2), (3,)),
 }
@@ -209,6 +208,11 @@ def test_hessian(name, x64):
 def test_a_reverse_rule_counts(x64):
     dense = dense_jacobian(shifted_gradient, np.zeros(5), jax.jacrev)
     assert_exact(unjax.sparse_jacobian, dense, shifted_gradient, [(5,)])
+
+
+def test_a_reference_is_followed(x64):
+    dense = dense_jacobian(lambda x: x.at[1:3].set(x[:2] * x[4:]), np.zeros(6))
+    assert_exact(unjax.sparse_jacobian, dense, through_a_reference, [(6,)])
 
 
 def test_a_choice_that_rounding_could_change_keeps_both_sides():

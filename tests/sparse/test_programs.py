@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from jax import lax
 from safetensors.numpy import load_file, save_file
+from scipy.linalg import block_diag
 from scipy.sparse import csc_array, random_array
 
 import unjax
@@ -91,6 +92,18 @@ def test_weights_can_be_swapped_unless_their_zeros_shaped_the_pattern(tmp_path):
     np.testing.assert_allclose(as_dense(program, nonzeros), expected, 1e-5, 1e-7)
 
 
+@pytest.mark.parametrize(("fn", "size"), [(jnp.sin, 0), (lambda x: (), 3), (lambda x: x.sum(), 0)])
+def test_an_empty_matrix_has_no_nonzeros(fn, size):
+    program = unjax.sparse_jacobian(fn, normal(size))
+    assert program.sparsity.shape[1] == size and program.compile("c")(normal(size)).size == 0
+
+
+def test_a_library_holds_the_pattern_and_says_what_the_function_is(tmp_path):
+    unjax.save_library(tmp_path / "rod", {"slope": unjax.sparse_jacobian(residuals, STATE, 0.5)})
+    header = (tmp_path / "rod" / "rod.h").read_text()
+    assert "ROD_SLOPE_NONZEROS 14" in header and "Jacobian of residuals, by state" in header
+
+
 def passes(matrix, modes=("forward", "reverse")):
     pattern = csc_array(matrix, dtype=bool)
     rows, columns = (x.astype(np.int64) for x in pattern.tocoo().coords)
@@ -120,6 +133,16 @@ def test_a_dense_row_through_a_while_loop_goes_forward():
 
     program, x = unjax.sparse_jacobian(fn, normal(6)), np.ones(6, "f")
     assert program.compile("numpy")(x).tolist() == [4] * 6
+
+
+def test_what_cannot_be_batched_takes_one_pass_after_another():
+    def fn(x):
+        return lax.ragged_dot(x, weights, np.array([1, 1], np.int32))
+
+    weights, x = normal(2, 2, 1), normal(2, 2)
+    program = unjax.sparse_jacobian(fn, x)
+    expected = block_diag(weights[0].T, weights[1].T)
+    np.testing.assert_allclose(as_dense(program, program.compile("numpy")(x)), expected)
 
 
 def no_derivative(x):

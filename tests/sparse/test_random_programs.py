@@ -1,5 +1,6 @@
 """No derivative has a nonzero outside its pattern. Set UNJAX_RANDOM_PROGRAMS to try more."""
 
+import itertools
 import os
 import random
 
@@ -59,18 +60,16 @@ def differentiable_program(seed):
 def assert_covers(program, fn, points, part=lambda x: x):
     """Where JAX's entry is finite. A NaN or an infinity spreads to entries that are really 0."""
     run, pattern = program.compile("numpy"), as_dense(program)
-    forward, reverse = (dense_jacobian(fn, points[0][0], x) for x in (jax.jacfwd, jax.jacrev))
+    # At an index out of range JAX's two modes differ, and JAX 0.10 can miscompile an update.
+    ways = [(jax.jacfwd, jax.jit), (jax.jacfwd, lambda x: x), (jax.jacrev, jax.jit)]
+    oracles = [dense_jacobian(fn, points[0][0], *way) for way in ways]
     for point in points:
-        expected, got = part(forward(*point)), as_dense(program, run(*point))
+        expected, got = part(oracles[0](*point)), as_dense(program, run(*point))
         assert not expected[np.isfinite(expected) & ~pattern].any()
         if np.isfinite(expected).all() and np.isfinite(got).all():
             tolerances = 1e-2, 1e-3 * max(abs(expected).max(initial=0), 1)
-            is_close = np.isclose(got, expected, *tolerances)
-            # At an index out of range, JAX's two modes differ.
-            assert (
-                is_close.all()
-                or (is_close | np.isclose(got, part(reverse(*point)), *tolerances)).all()
-            )
+            is_close = (np.isclose(got, part(oracle(*point)), *tolerances) for oracle in oracles)
+            assert any(x.all() for x in itertools.accumulate(is_close, np.logical_or))
 
 
 @pytest.mark.parametrize("seed", range(COUNT))

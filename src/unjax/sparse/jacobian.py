@@ -95,7 +95,11 @@ def _compressed(function: Callable[..., Any], xs: Sequence[Any], sweep: Sweep) -
             seeds = [(colour == part).astype(x.dtype) for x, part in zip(xs, parts)]
             return jax.jvp(function, [list(xs)], [seeds])[1]
 
-    return jax.vmap(product)(jnp.arange(sweep.passes, dtype=colours.dtype))
+    every = jnp.arange(sweep.passes, dtype=colours.dtype)
+    try:
+        return jax.vmap(product)(every)
+    except NotImplementedError:  # Some primitive cannot be batched.
+        return jax.lax.map(product, every)
 
 
 def as_vector(arrays: Sequence[Any]) -> Any:

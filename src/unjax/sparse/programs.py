@@ -70,6 +70,7 @@ def derivative_of(
         state=(),
         containers=live.containers and Containers(live.containers.arguments, one_array),
         jit={},
+        doc=f"The sparse {kind.title()} of {live.name}, by {live.parameters[0].name}.",
         flat=live.flat and with_other_weights,
         sparsity=jacobian.sparsity,
     )

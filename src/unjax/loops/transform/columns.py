@@ -17,7 +17,7 @@ from unjax.loops.ir.statements import Loop, Statement, Store
 from unjax.loops.ir.uses import accesses, all_written, read, substituted
 
 _FEWEST_COLUMNS = 5  # Of one matrix.
-_WORK_PER_COLUMN = 4  # A lighter loop gains less from its vectors than the copies cost.
+_WORK_PER_COLUMN = 8  # A lighter loop gains less from its vectors than the copies cost.
 
 
 def copy_columns(body: list[Statement], cost: Cost, parent: Loop | None = None) -> list[Statement]:
