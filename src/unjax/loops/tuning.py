@@ -80,6 +80,16 @@ GAP_COST = 1.5  # The estimate for each vector that an access with gaps touches.
 FOLD_COST = 16  # The estimate for joining the lanes of one reduction.
 LOOP_COST = 2  # The estimate for entering an inner loop.
 
+# Columns.
+FEWEST_COLUMNS = 5  # A loop that takes this many of one matrix gets copies of them.
+WORK_PER_COLUMN = 8  # A lighter loop gains less from its vectors than the copies cost.
+
+# Overlapping the last vector.
+MOST_OVERLAPPED_VECTORS = 8  # Beside more, the end of the loop hardly counts.
+OVERLAP_SHARE = 12  # A chip without vectors does at most one part in this many twice.
+LEAST_OVERLAPPED_WORK = 100  # Of one iteration.
+LONG_FUNCTION = 12  # An operation of this cost is a routine of many steps.
+
 # Tiling.
 TILE = 16  # The side of a tile.
 SHORTEST_TILED_LOOP = 64  # Both loops must be this long.

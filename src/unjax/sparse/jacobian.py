@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import jax
@@ -148,7 +147,9 @@ def _traced(function: Vector, xs: Sequence[Any], others: Sequence[Any], mode: Mo
     """The jaxpr of one product with the Jacobian. The vector comes last."""
 
     def product(xs: Any, others: Any, vector: Any) -> Any:
-        partly = partial(lambda others, xs: function(xs, others), others)
+        def partly(xs: Any) -> Any:
+            return function(xs, others)
+
         return (
             jax.jvp(partly, [xs], [vector])[1]
             if mode == "forward"

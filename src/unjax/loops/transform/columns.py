@@ -16,9 +16,6 @@ from unjax.loops.ir.expr import Buffer, Expr
 from unjax.loops.ir.statements import Loop, Statement, Store
 from unjax.loops.ir.uses import accesses, all_written, read, substituted
 
-_FEWEST_COLUMNS = 5  # Of one matrix.
-_WORK_PER_COLUMN = 8  # A lighter loop gains less from its vectors than the copies cost.
-
 
 def copy_columns(body: list[Statement], cost: Cost, parent: Loop | None = None) -> list[Statement]:
     result: list[Statement] = []
@@ -53,8 +50,10 @@ def _columns_that_pay(loop: Loop, cost: Cost) -> list[Expr]:
         and not (x.buffer in written and x.buffer.rewritten)
         and all(written.isdisjoint(i.needs) for i in x.args)
     ]
-    is_wide = max(Counter(x.buffer for x in spaced).values(), default=0) >= _FEWEST_COLUMNS
-    return spaced if is_wide and work(loop.body, cost) >= _WORK_PER_COLUMN * len(spaced) else []
+    is_wide = max(Counter(x.buffer for x in spaced).values(), default=0) >= tuning.FEWEST_COLUMNS
+    return (
+        spaced if is_wide and work(loop.body, cost) >= tuning.WORK_PER_COLUMN * len(spaced) else []
+    )
 
 
 def _redirected(loop: Loop, columns: list[Expr], owner: Loop | None) -> dict[Expr, Expr]:

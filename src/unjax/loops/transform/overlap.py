@@ -17,11 +17,6 @@ from unjax.loops.ir.statements import Let, Loop, Statement, Store
 from unjax.loops.ir.uses import all_written, expressions, read, targets
 from unjax.loops.ir.walks import bodies
 
-_MOST_VECTORS = 8  # Beside more, the end of the loop hardly counts.
-_REPEATED_SHARE = 12  # A chip without vectors does at most one part in this many twice.
-_LEAST_WORK = 100
-_LONG_FUNCTION = 12
-
 
 def overlap_last_vectors(body: list[Statement], cost: Cost) -> None:
     for at, s in enumerate(body):
@@ -50,11 +45,17 @@ def _width_that_pays(loop: Loop, cost: Cost) -> int:
     moving = [x for x in (*stores, *nodes) if x.op == "read"]
     narrowest = min((x.dtype.numpy.itemsize for x in moving), default=1)
     width = tuning.CACHE_LINE_BYTES // narrowest
-    if any(cost_of_node(x, cost) >= _LONG_FUNCTION for x in nodes):
+    if any(cost_of_node(x, cost) >= tuning.LONG_FUNCTION for x in nodes):
         width = max(width, tuning.LANES)  # Such as `sin`, which has narrower numbers inside.
     repeated = -v.extent % width
-    is_close = 0 < repeated * _REPEATED_SHARE <= v.extent < _MOST_VECTORS * width
-    return width if is_close and v.extent > width and work(loop.body, cost) >= _LEAST_WORK else 0
+    is_close = (
+        0 < repeated * tuning.OVERLAP_SHARE <= v.extent < tuning.MOST_OVERLAPPED_VECTORS * width
+    )
+    return (
+        width
+        if is_close and v.extent > width and work(loop.body, cost) >= tuning.LEAST_OVERLAPPED_WORK
+        else 0
+    )
 
 
 def _in_vectors(loop: Loop, width: int) -> Loop:

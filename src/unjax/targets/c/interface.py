@@ -72,7 +72,7 @@ class Interface:
     ) -> None:
         self.function, self.name = function, function_name(function.name)
         self.struct = function.weights and WeightsStruct(function.weights, self.name)
-        self.sizes, self._sparsity = function.named_sizes(), function.sparsity
+        self.sizes = function.named_sizes()
         self.size_test, self.workspace_size = (
             f"{self.name}_test_sizes",
             f"{self.name}_workspace_size",
@@ -176,7 +176,8 @@ class Interface:
         prototype = [self._documentation(prefix), f"{self.signature()};"]
         if self.sizes:
             prototype[:0] = [_WORKSPACE_NOTE, f"{self.workspace_signature()};", ""]
-        pattern = [pattern_declarations(self.name, self._sparsity)] if self._sparsity else []
+        sparsity = self.function.sparsity
+        pattern = [pattern_declarations(self.name, sparsity)] if sparsity else []
         return "\n".join([*macros, "", *pattern, *struct, *prototype, ""])
 
     def _documentation(self, prefix: str) -> str:
