@@ -63,6 +63,17 @@ def test_the_c_of_a_batched_step_and_of_its_derivatives_is_sound(x64):
     assert_same(program.compile("c")(x), program.compile("jax")(x))
 
 
+def test_the_batch_may_be_symbolic():
+    def fn(x):
+        return jax.vmap(jax.value_and_grad(lambda x: midpoint(x) @ x))(x)
+
+    compiled = unjax.trace(fn, *jax.export.symbolic_args_specs((normal(2, 12),), "n, _")).compile(
+        "c"
+    )
+    for count in (1, 30, 5000):
+        assert_same(compiled(normal(count, 12)), jax.jit(fn)(normal(count, 12)))
+
+
 def random_step(rng, x, axis):
     """Another array, and where the axis of components is in it."""
     length, other = x.shape[axis], rng.choice([at for at in range(x.ndim) if at != axis])
