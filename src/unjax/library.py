@@ -100,9 +100,8 @@ def _function(loaded: Loaded, with_weights: bool) -> Function:
         function = loaded.with_weights(False) if with_weights else loaded.function()
     except NoWeightsError:
         function = loaded.function()
-    notes = function.warnings if loaded.text is None else ()  # A text gave its own when parsed.
     sizes = embedding_warnings(function, TARGETS["c"], "save_library(folder, programs")
-    for message in dict.fromkeys((*notes, *sizes, *losses(function.body))):
+    for message in dict.fromkeys((*loaded.notes(function), *sizes, *losses(function.body))):
         warn(message)
     return loaded.with_whole_state(function)
 

@@ -92,7 +92,7 @@ class Program:
         with working(f"compiling {self._name}"):
             compiled = compile_function(self._loaded, chosen, optimize)
         read = self._loaded.with_any_weights if chosen.holds_weights else self._loaded.function
-        _warn(self._notes(read(chosen.keeps_rules)))
+        _warn(self._loaded.notes(read(chosen.keeps_rules)))
         return compiled
 
     def example_args(self, seed: int = 0) -> tuple[Any, ...]:
@@ -133,10 +133,6 @@ class Program:
     def _pickled(self) -> bytes:
         return pickling.dumps(self._loaded, (False, True), weights=True)
 
-    def _notes(self, function: Function) -> tuple[str, ...]:
-        """What a text lacks was already said when it was parsed."""
-        return function.warnings if self._loaded.text is None else ()
-
     def _generate(
         self, target: Target, options: Options, name: str | None
     ) -> tuple[Function, Output]:
@@ -144,7 +140,7 @@ class Program:
         read = loaded.with_any_weights if target.holds_weights else loaded.function
         read = read if options.weights is None else loaded.with_weights
         function = _renamed(read(target.keeps_rules), name)
-        notes = self._notes(function)
+        notes = self._loaded.notes(function)
         _warn((*notes, *embedding_warnings(function, target)))
         output = target.generate(function, options)
         _warn(x for x in output.warnings if x not in notes)

@@ -141,6 +141,10 @@ class Loaded:
         whole = dataclasses.replace(function, body=Block(body.params, body.eqns, results))
         return dataclasses.replace(whole, state=tuple(state)) if returned else function
 
+    def notes(self, function: Function) -> tuple[str, ...]:
+        """The warnings of a reading. What a text lacks was already said when it was parsed."""
+        return function.warnings if self.text is None else ()
+
     def source_files(self, keep_rules: bool = False) -> set[str]:
         """The Python files that were traced. A text may name any file, so it gives none."""
         eqns = self.function(keep_rules).body.walk() if self.live else ()

@@ -25,7 +25,7 @@ from unjax.sparse.jacobian import (
     Jacobian,
     NotDifferentiableError,
     Vector,
-    can_differentiate,
+    has_reverse_mode,
     sparsity_of,
 )
 from unjax.sparse.pattern import TooDenseError
@@ -57,7 +57,7 @@ def externals_of(key: str, function: Function) -> list[External]:
             except (NotDifferentiableError, TooDenseError) as reason:
                 warn(f"CasADi gets no {order} derivative of {key}: {reason}.")
                 return found
-        if can_differentiate(vector, [_type_of(inputs)], (), "reverse"):
+        if has_reverse_mode(vector, [_type_of(inputs)], ()):
             with contextlib.suppress(NotDifferentiableError, TooDenseError):
                 found += _differentiated(*_adjoint(plain, vector))[1]
     return found

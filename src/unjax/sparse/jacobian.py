@@ -46,7 +46,7 @@ class Jacobian:
         entries = self.sparsity.indices.astype(np.int64), self.sparsity.columns()
         self.sweeps = plan(self.pattern, *entries, list(dict.fromkeys([mode, "reverse"])))
         uses_reverse = mode == "forward" and any(x.mode == "reverse" for x in self.sweeps)
-        if uses_reverse and not can_differentiate(function, xs, others, "reverse"):
+        if uses_reverse and not has_reverse_mode(function, xs, others):
             self.sweeps = plan(self.pattern, *entries, [mode])
 
     def nonzeros(
@@ -113,7 +113,7 @@ def is_float(x: Any) -> bool:
 
 def gradient_of(function: Vector, xs: Sequence[Any], others: Sequence[Any]) -> Vector:
     """Of a function whose vector has one element."""
-    differentiate = jax.grad if can_differentiate(function, xs, others, "reverse") else jax.jacfwd
+    differentiate = jax.grad if has_reverse_mode(function, xs, others) else jax.jacfwd
     return lambda xs, others: as_vector(differentiate(lambda x: function(x, others)[0])(list(xs)))
 
 
@@ -133,11 +133,9 @@ def find_pattern(
         return csc_array(dependence_matrix(block, 1, most).T), "reverse"
 
 
-def can_differentiate(
-    function: Vector, xs: Sequence[Any], others: Sequence[Any], mode: Mode
-) -> bool:
+def has_reverse_mode(function: Vector, xs: Sequence[Any], others: Sequence[Any]) -> bool:
     try:
-        _traced(function, xs, others, mode)
+        _traced(function, xs, others, "reverse")
     except NotDifferentiableError:
         return False
     return True

@@ -36,7 +36,7 @@ _ONLY_ONE = """\
 #endif
 #define {macro}
 """
-_WORKSPACE_NOTE = "/* The bytes of workspace for these sizes, or SIZE_MAX if they are refused. */"
+WORKSPACE_NOTE = "/* The bytes of workspace for these sizes, or SIZE_MAX if they are refused. */"
 
 
 class Argument(NamedTuple):
@@ -175,7 +175,7 @@ class Interface:
         struct = [self.struct.declarations()] if self.struct else []
         prototype = [self._documentation(prefix), f"{self.signature()};"]
         if self.sizes:
-            prototype[:0] = [_WORKSPACE_NOTE, f"{self.workspace_signature()};", ""]
+            prototype[:0] = [WORKSPACE_NOTE, f"{self.workspace_signature()};", ""]
         sparsity = self.function.sparsity
         pattern = [pattern_declarations(self.name, sparsity)] if sparsity else []
         return "\n".join([*macros, "", *pattern, *struct, *prototype, ""])

@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from unjax.ir import Origin, Var
+from numpy.typing import NDArray
+
+from unjax.ir import DType, Origin, Var
 from unjax.loops.explain import computed_by, stored_buffers
 from unjax.loops.ir.expr import Buffer, Expr, walk
 from unjax.loops.ir.statements import Let, Loop, Repeat
@@ -206,9 +208,7 @@ class Printer(Writer):
 
     def _constant(self, buffer: Buffer) -> str:
         assert buffer.data is not None
-        head = f"static const {c_type(buffer.dtype)} {self.name(buffer)}[{buffer.size}] = {{"
-        values = (literal(value, buffer.dtype) for value in buffer.data.reshape(-1))
-        return "\n".join([head, *wrapped_items(values, INDENT), "};\n"])
+        return array_definition(self.name(buffer), buffer.data.reshape(-1), buffer.dtype)
 
     def declare(self, buffer: Buffer) -> None:
         if note := self._notes.get(buffer):
@@ -252,6 +252,11 @@ class Printer(Writer):
         helper.text.borrows_double = self.text.borrows_double
         helper.nest(loop)
         return helper
+
+
+def array_definition(name: str, values: NDArray[Any], dtype: DType) -> str:
+    head = f"static const {c_type(dtype)} {name}[{len(values)}] = {{"
+    return "\n".join([head, *wrapped_items((literal(x, dtype) for x in values), INDENT), "};\n"])
 
 
 def _math_in(loop: Loop) -> int:

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from unjax.errors import UnjaxError
 from unjax.ir import Function, Sparsity
+from unjax.loops.memory.plan import ALIGNMENT
 from unjax.targets.c.library.names import own_symbols
 from unjax.targets.c.library.whole import Entry, Library
 from unjax.targets.c.naming import function_name, string_literal
 from unjax.targets.c.wrapping import wrapped_items
 
-_ALIGNMENT = 64
 _HELPERS = (
     "",
     "_n_in",
@@ -172,7 +172,7 @@ class _Writer:
         member, name = self._library.members[external.key], external.name
         own, needs = f"{self.prefix}_{name}", member.interface.memory_needs()
         given, computed = member.inputs[0].size, member.outputs[0].size
-        workspace = max(needs.workspace, needs.small_workspace) + _ALIGNMENT
+        workspace = max(needs.workspace, needs.small_workspace) + ALIGNMENT
         return _FUNCTION.format(
             name=name,
             own=own,
@@ -184,7 +184,7 @@ class _Writer:
             given=given,
             computed=computed,
             work=given + computed + -(-workspace // 8),
-            alignment=_ALIGNMENT,
+            alignment=ALIGNMENT,
             call=member.call(["w"], ["results"], "workspace", before="    const int status = "),
         )
 

@@ -6,7 +6,7 @@ parameter, so the weights that functions share become parameters first.
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,8 @@ from unjax.loops.schedule import Schedule
 from unjax.ops.builder import Builder
 from unjax.read.weights import constants_in
 from unjax.source.names import Namer
-from unjax.targets.c.conversions import literal
 from unjax.targets.c.naming import Names
-from unjax.targets.c.runtime import c_type
-from unjax.targets.c.wrapping import wrapped_items
+from unjax.targets.c.printer import array_definition
 
 _LARGEST_FOLDED = 16  # Elements. Smaller arrays mostly end up as literals in the code.
 
@@ -121,8 +119,3 @@ class SharedArrays:
 
     def definitions(self) -> list[str]:
         return [array_definition(name, x.value, x.type.dtype) for x, name in self._names.items()]
-
-
-def array_definition(name: str, values: Sequence[Any] | NDArray[Any], dtype: DType) -> str:
-    head = f"static const {c_type(dtype)} {name}[{len(values)}] = {{"
-    return "\n".join([head, *wrapped_items((literal(x, dtype) for x in values), "    "), "};\n"])

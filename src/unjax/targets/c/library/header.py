@@ -6,6 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from unjax.targets.c.interface import WORKSPACE_NOTE
 from unjax.targets.c.library.layouts import Array
 from unjax.targets.c.library.wrapper import ALIGNMENT, Wrapper
 from unjax.targets.c.naming import commentary
@@ -64,7 +65,6 @@ typedef struct {name}_workspace {{
     alignas({alignment}) unsigned char bytes[{macro} > 0 ? {macro} : 1];
 }} {name}_workspace;
 """
-_SIZE_NOTE = "/* The bytes of workspace for these sizes, or SIZE_MAX if they are refused. */"
 
 
 def header(
@@ -99,7 +99,7 @@ def _function(wrapper: Wrapper, doc: str, counts: Mapping[str, int]) -> str:
     sparsity = member.function.sparsity
     parts = [pattern_declarations(member.symbol, sparsity)] if sparsity else []
     if wrapper.signature.sizes:
-        parts.append(f"{_SIZE_NOTE}\n{wrapper.size_prototype()};\n")
+        parts.append(f"{WORKSPACE_NOTE}\n{wrapper.size_prototype()};\n")
     paragraphs = (_docstring(doc), list(_remarks(wrapper)))
     lines = [line for each in paragraphs if each for line in ("", *each)][1:]
     return "\n".join([*parts, *comment(lines), f"{wrapper.prototype()};", *macros, ""])

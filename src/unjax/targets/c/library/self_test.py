@@ -12,13 +12,13 @@ from unjax.ir import DType, Path, dtypes
 from unjax.ir.sizes import value_at
 from unjax.loops.ir.expr import Buffer
 from unjax.targets.c.conversions import computed_as, literal, widen
-from unjax.targets.c.library.constants import array_definition
 from unjax.targets.c.library.header import comment, lines_of
 from unjax.targets.c.library.layouts import Struct
 from unjax.targets.c.library.signature import Value, is_scalar
 from unjax.targets.c.library.whole import Library
 from unjax.targets.c.library.wrapper import ALIGNMENT, Wrapper, place_of
 from unjax.targets.c.naming import string_literal
+from unjax.targets.c.printer import array_definition
 from unjax.targets.c.runtime import c_type, instances, link
 from unjax.targets.c.wrapping import wrapped_call
 
