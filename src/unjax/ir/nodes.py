@@ -101,6 +101,8 @@ class Invocation:
     parameters: tuple[str, ...] = ()
     is_module: bool = False
     backward: bool = False
+    qualified: str = ""  # Such as `Block.__call__`.
+    attribute: str = ""  # What its caller knows it by: `norm` in `self.norm(x)`.
 
 
 class Frame(NamedTuple):
@@ -125,6 +127,9 @@ class Origin(NamedTuple):
     frames: tuple[Frame, ...] = ()  # The Python calls around it in its block, from the outside in.
     subscripts: str = ""  # Those of the `einsum` that made it.
     absorbed: tuple["Origin", ...] = ()  # Those of other equations whose work it has taken over.
+    # For showing: all its calls in its block. `frames` lacks those that all equations share, and
+    # may be a neighbour's.
+    stack: tuple[Frame, ...] = ()
 
     @property
     def tagged(self) -> bool:

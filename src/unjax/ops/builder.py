@@ -142,4 +142,5 @@ def _seen_from(site: Origin, inner: Origin) -> Origin:
         inner.frames or site.frames,
         inner.subscripts,
         inner.absorbed,
+        site.stack + inner.stack,
     )

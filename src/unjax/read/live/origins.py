@@ -48,7 +48,7 @@ def _subscripts(eqn: Any) -> str:
     return next((name for name in names if "->" in name), "")
 
 
-def origin_of(eqn: Any, frames: tuple[Frame, ...] = ()) -> Origin:
+def origin_of(eqn: Any, frames: tuple[Frame, ...] = (), stack: tuple[Frame, ...] = ()) -> Origin:
     scope, backward, context = context_of(eqn)
     frame = user_frame(eqn)
     subscripts = _subscripts(eqn) if eqn.primitive.name == "dot_general" else ""
@@ -58,4 +58,6 @@ def origin_of(eqn: Any, frames: tuple[Frame, ...] = ()) -> Origin:
         return origin if marked else NO_ORIGIN
     code, offset = frame
     line, bodies = _line_table(code, code.co_filename)[offset // 2], _body_names(eqn)
-    return Origin(code.co_filename, line, scope, backward, context, bodies, frames, subscripts)
+    return Origin(
+        code.co_filename, line, scope, backward, context, bodies, frames, subscripts, (), stack
+    )

@@ -75,7 +75,7 @@ class Reader:
 
         builder = Builder()
         for eqn, frames in self.naming.equations(jaxpr, params, values):
-            builder.origin = origin_of(eqn, frames)
+            builder.origin = origin_of(eqn, *frames)
             values.update(zip(eqn.outvars, self._equation(builder, eqn, atoms(eqn.invars))))
         block = builder.finish(params, atoms(jaxpr.outvars))
         self.reading.sources[block] = Source(jaxpr, consts, values)

@@ -54,6 +54,16 @@ class Bytecode:
         span = self._spans[position]
         return span.lineno if span else None
 
+    def called_attribute(self, position: int) -> str:
+        """`norm` if the instruction is the call in `self.norm(x)`, and "" for other callees."""
+        call = self._spans[position]
+        for at in range(position - 1, max(position - _FARTHEST, -1), -1):
+            span, step = self._spans[at], self._steps[at]
+            starts_the_call = call and span and span != call and span[::2] == call[::2]
+            if starts_the_call and step.name != "PUSH_NULL":
+                return step.argument if step.name in ("LOAD_ATTR", "LOAD_METHOD") else ""
+        return ""
+
     def in_one_loop(self, first: int, second: int) -> bool:
         low, high = sorted((self._offsets[first], self._offsets[second]))
         return any(start <= low and high <= end for start, end in self._loops)

@@ -6,10 +6,10 @@ has been called again. A backward pass goes through the same frames the other wa
 """
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from unjax.ir import Frame, Invocation
 from unjax.read.live.frames import HIDDEN, LIBRARY, USER, file_kind
@@ -26,30 +26,52 @@ _OWNERS: dict[int, Literal["user", "library", "jax"]] = {
 }
 
 
-def frames_of(
-    stacks: Sequence[Stack], roles: Sequence[Role], outer: Role
-) -> Iterator[tuple[Frame, ...]]:
+class Frames(NamedTuple):
+    """The two fields of an `Origin`."""
+
+    frames: tuple[Frame, ...] = ()
+    stack: tuple[Frame, ...] = ()
+
+
+def frames_of(stacks: Sequence[Stack], roles: Sequence[Role], outer: Role) -> Iterator[Frames]:
     """For each equation. `outer` is the role of the equation that holds the jaxpr."""
-    roots = Counter(stack.root for stack in stacks if stack.root)
-    root = roots.most_common(1)[0][0] if roots else None
-    skipped = _shared_depth([x.steps for x in stacks if root and x.root is root])
+    # An equation that JAX has copied may lack the outer frames, or have none.
+    groups = defaultdict(list)
+    for stack, role in zip(stacks, roles):
+        if stack.root:
+            groups[stack.root].append((stack.steps, role))
+    usual = max(groups, key=lambda root: len(groups[root]), default=None)
+    followers = {root: _followed(group, outer) for root, group in groups.items()}
+    frames: tuple[Frame, ...] = ()
+    for stack in stacks:
+        own = next(followers[stack.root]) if stack.root else Frames()
+        frames = own.frames if stack.root is usual else frames
+        yield Frames(frames, own.stack)
+
+
+def _followed(group: Sequence[tuple[tuple[Step, ...], Role]], outer: Role) -> Iterator[Frames]:
+    """For equations with one outermost function."""
+    first, skipped = group[0][0], _shared_depth([steps for steps, _ in group])
+    # Some tracebacks go on beyond the trace of their block.
+    in_block = [at for at in range(skipped) if first[at].traces == first[skipped].traces]
+    standing = tuple(Frame(_invocation(first, at), *_progress(first[at])) for at in in_block)
     before: tuple[Step, ...] = ()
     frames: tuple[Frame, ...] = ()
     transposes = 0
-    for stack, role in zip(stacks, roles):
-        # An equation that JAX has copied may lack the outer frames, or have none.
-        if root and stack.root is root:
-            steps, turns = stack.steps[skipped:], role.transposes != transposes
-            transposes, backward = role.transposes, role.transposes % 2 == 1
-            inside = outer.differentiated or bool(outer.transposes)
-            kept = _continued(before, steps, backward, turns, inside)
-            calls = [frame.call for frame in frames[:kept]]
-            for at in range(kept, len(steps)):
-                is_reversed = backward and (inside or steps[at].differentiated)
-                calls.append(_invocation(steps[at], calls[-1] if calls else None, is_reversed))
-            frames = tuple([Frame(x, *_progress(step)) for x, step in zip(calls, steps)])
-            before = steps
-        yield frames
+    for whole, role in group:
+        steps, turns = whole[skipped:], role.transposes != transposes
+        transposes, backward = role.transposes, role.transposes % 2 == 1
+        inside = outer.differentiated or bool(outer.transposes)
+        kept = _continued(before, steps, backward, turns, inside)
+        calls = [frame.call for frame in frames[:kept]]
+        for at in range(kept, len(steps)):
+            is_reversed = backward and (inside or steps[at].differentiated)
+            calls.append(
+                _invocation(whole, skipped + at, calls[-1] if calls else None, is_reversed)
+            )
+        frames = tuple([Frame(x, *_progress(step)) for x, step in zip(calls, steps)])
+        before = steps
+        yield Frames(frames, standing + frames)
 
 
 def _shared_depth(stacks: Sequence[tuple[Step, ...]]) -> int:
@@ -82,13 +104,24 @@ def _progress(step: Step) -> tuple[Any, ...]:
     return step.place, bytecode.line(position), bytecode.variables_in(position), bytecode.tuples
 
 
-def _invocation(step: Step, caller: Invocation | None, backward: bool) -> Invocation:
+def _invocation(
+    steps: Sequence[Step], at: int, caller: Invocation | None = None, backward: bool = False
+) -> Invocation:
+    step = steps[at]
     code = step.bytecode.code
     owner, name = _OWNERS[file_kind(code.co_filename)], _name_of(step.bytecode)
     if owner == "jax" and name.startswith("_"):
         name = caller.name if caller and caller.owner == "jax" else ""
     parameters, is_module = step.bytecode.parameters, code.co_name == "__call__"
-    return Invocation(name, owner, code.co_filename, parameters, is_module, backward)
+    attribute = _attribute(steps[at - 1]) if is_module and at else ""
+    return Invocation(
+        name, owner, code.co_filename, parameters, is_module, backward, code.co_qualname, attribute
+    )
+
+
+@lru_cache(maxsize=4096)
+def _attribute(step: Step) -> str:
+    return step.bytecode.called_attribute(step.position)
 
 
 @lru_cache(maxsize=1024)

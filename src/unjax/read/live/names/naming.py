@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from unjax.ir import Atom, Frame, Parameter, Tree, Var
+from unjax.ir import Atom, Parameter, Tree, Var
 from unjax.read.live.frames import HIDDEN, USER, file_kind
 from unjax.read.live.names import cotangents
-from unjax.read.live.names.calls import frames_of
+from unjax.read.live.names.calls import Frames, frames_of
 from unjax.read.live.names.flow import Flow, Role, Run, form
 from unjax.read.live.names.stacks import Stack, Stacks
 from unjax.read.live.names.values import Named, assigned
@@ -33,7 +33,7 @@ class Naming:
 
     def equations(
         self, jaxpr: Any, params: Sequence[Var], values: Mapping[Any, Atom]
-    ) -> Iterator[tuple[Any, tuple[Frame, ...]]]:
+    ) -> Iterator[tuple[Any, Frames]]:
         """The equations with their frames. After the last, it names the `values` they made."""
         outer, caller, within = self._role, self._eqn, self._within_jax
         # JAX caches its own functions, at times with the traceback of whoever called them first.

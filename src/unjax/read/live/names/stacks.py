@@ -38,6 +38,7 @@ class Step(NamedTuple):
     position: int
     place: int
     differentiated: bool
+    traces: int  # How many traces were in progress.
 
 
 class Stack(NamedTuple):
@@ -64,11 +65,12 @@ class Stacks:
     def _read(self, codes: list[CodeType], offsets: list[int]) -> Stack:
         assignments: list[Assignment] = []
         steps: list[Step] = []
-        place, root, differentiated = -1, None, False
+        place, root, differentiated, traces = -1, None, False, 0
         for code, offset in zip(reversed(codes), reversed(offsets)):
             kind = file_kind(code.co_filename)
             if kind == HIDDEN and not _is_formula(code.co_filename):
                 differentiated |= code.co_filename.endswith(_DIFFERENTIATION)
+                traces += code.co_name.startswith("trace_to_jaxpr")
                 continue
             if id(code) not in self._bytecodes:
                 self._bytecodes[id(code)] = _bytecode(id(code), code)
@@ -80,7 +82,7 @@ class Stacks:
                 found = _assignment(bytecode, position, number, kind == USER, differentiated)
                 self._places[key] = number, found
             number, assignment = self._places[key]
-            steps.append(Step(bytecode, position, number, differentiated))
+            steps.append(Step(bytecode, position, number, differentiated, traces))
             if kind != HIDDEN:
                 root, place = root or bytecode, number
                 assignments += [assignment] if assignment else []
