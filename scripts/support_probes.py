@@ -1,14 +1,18 @@
 """Small programs that, between them, hold every operation. The support table runs them."""
 
+import warnings
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax, random
+from jax._src.error_check import set_error_if
 from jax.ad_checkpoint import checkpoint_name
 from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import linear_call
 from jax.experimental import checkify, io_callback
 from jax.experimental import pallas as pl
+from jax.experimental.custom_partitioning import custom_partitioning
 from jax.extend.core.primitives import threefry2x32_p
 from jax.lax import linalg
 from jax.sharding import NamedSharding
@@ -18,7 +22,9 @@ import unjax
 from unjax.ir import Const, Function, Parameter, Tree, Type, dtypes
 from unjax.ops.builder import build_block
 from unjax.ops.elementwise import ROWS
+from unjax.ops.sharding import Spec
 from unjax.program import program_of
+from unjax.read.live.sharding import mesh_of
 
 # Symmetric and positive definite, with every element between 0 and 1.
 MATRIX = (np.eye(4) * 0.6 + 0.1 + np.add.outer(range(4), range(4)) / 40).astype(np.float32)
@@ -222,6 +228,33 @@ def collectives(x):
 
 
 @built
+def asynchronous(builder, x):
+    def shard(inner, y):
+        along = {"axes": ("i",), "axis": 0, "size": 1, "tiled": True}
+        return [inner.emit("done", inner.emit("psum_scatter", y, start=True, **along))]
+
+    specs = {"in_specs": (Spec((("i",),)),), "out_specs": (Spec((("i",),)),)}
+    attrs = {"body": build_block([_TYPE], shard), "mesh": mesh_of(_mesh()), "axes": ("i",)}
+    return builder.emit_all("shard_map", [x], {**attrs, **specs})
+
+
+@traced
+def one_sided(x):
+    def shard(x):
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            return x + lax.precv(lax.psend(x, "i", [(0, 0)]), _LIKE_MATRIX, "i", [(0, 0)])
+
+    return jax.shard_map(shard, mesh=_mesh(), in_specs=P("i"), out_specs=P("i"))(x)
+
+
+@traced
+def partitioned(x):
+    divided = custom_partitioning(lambda x: jnp.sin(x))
+    divided.def_partition(_heard, sharding_rule="i j -> i j")  # One device needs no rule.
+    return divided(x)
+
+
+@built
 def named_axis(builder, x):
     def lane(inner, row, whole):
         # JAX broadcasts a value that differs among the lanes only on a GPU.
@@ -268,6 +301,17 @@ def guarded_error(builder, x):
     branches = build_block((), fail), build_block((), lambda inner: ())
     builder.emit_all("cond", [finite], {"branches": branches})
     return [x]
+
+
+@traced
+def error_for_later(x):
+    set_error_if(x < 0, "negative")
+    return x
+
+
+@traced
+def exported(x):
+    return jax.export.export(jax.jit(jnp.sin))(_LIKE_MATRIX).call(x)
 
 
 @traced

@@ -60,6 +60,12 @@ def test_the_guide_to_jit_recovers_the_parameters():
     assert draws.std(axis=0).all()
 
 
+def test_the_error_of_the_page_on_effects_is_raised(capsys):
+    blocks = (code for _, code in code_blocks(ROOT / "docs" / "effects.md"))
+    exec(next(code for code in blocks if "set_error_if" in code), {})
+    assert capsys.readouterr().out == "x must be positive\n"
+
+
 def test_the_readme_shows_the_real_output_for_a_model(tmp_path):
     (_, before), (_, after) = code_blocks(ROOT / "README.md")[1:3]
     (tmp_path / "net.py").write_text(before)

@@ -6,6 +6,7 @@ from typing import Any
 
 from unjax import pickling
 from unjax.calling import with_signature
+from unjax.calling.references import with_references
 from unjax.read.loaded import Loaded
 from unjax.targets.record import Target, find_target
 
@@ -64,7 +65,8 @@ def compile_function(loaded: Loaded, target: Target, optimize: bool) -> Callable
 
         return CompiledModel(loaded, target, optimize)
     function = loaded.function(target.keeps_rules)
-    call = with_signature(loaded, function, target.load(function, optimize))
+    flat = with_references(loaded, function, target, target.load(function, optimize))
+    call = with_signature(loaded, function, flat)
     compiled = (CompiledC if target.language == "c" else Compiled)(call)
     vars(compiled).update(vars(call), __name__=call.__name__, __qualname__=call.__name__)
     compiled._loaded, compiled._target, compiled._optimize = loaded, target, optimize

@@ -10,6 +10,7 @@ from torch import nn
 
 from unjax import pickling
 from unjax.calling.calls import Caller
+from unjax.calling.references import with_references
 from unjax.ir import Weights as Arrays
 from unjax.read.loaded import Loaded
 from unjax.read.weights import with_plain_keys
@@ -25,7 +26,8 @@ class _Code:
     def __init__(self, loaded: Loaded, target: Target, optimize: bool) -> None:
         self._loaded, self._target, self._optimize = loaded, target, optimize
         self.function = with_plain_keys(loaded.with_any_weights(target.keeps_rules))
-        self.flat = target.load(dataclasses.replace(self.function, weights=None), optimize)
+        flat = target.load(dataclasses.replace(self.function, weights=None), optimize)
+        self.flat = with_references(loaded, self.function, target, flat)
         self.caller = Caller(loaded, loaded.function(target.keeps_rules))
         weights = self.function.weights
         self.paths = list(self.function.parameters[0].tree.paths()) if weights else []

@@ -9,6 +9,7 @@ from typing import Any
 from unjax import pickling
 from unjax.calling import Flattener, build_arguments
 from unjax.calling.leaves import sizes_of
+from unjax.calling.references import contents_now
 from unjax.calling.samples import sample_leaves
 from unjax.compiled import compile_function
 from unjax.errors import UnjaxError, warn
@@ -181,11 +182,17 @@ def program_of(function: Function) -> Program:
 def leaves_of(
     program: Program, args: Any, kwargs: Any = None, keep_rules: bool = False
 ) -> list[Any]:
-    """The flat arguments of a call; random ones if it gives none."""
-    function = loaded_of(program).function(keep_rules)
+    """The flat arguments of a call; random ones if it gives none.
+
+    Last come copies of the references that the function closes over.
+    """
+    loaded = loaded_of(program)
+    function = loaded.function(keep_rules)
     if not args and not kwargs:
-        return sample_leaves(function.body.param_types, 0)
-    return Flattener(loaded_of(program), function)(args, kwargs or {})
+        given = sample_leaves(function.without_references().body.param_types, 0)
+    else:
+        given = Flattener(loaded, function)(args, kwargs or {})
+    return [*given, *contents_now(loaded, function)]
 
 
 def sized_call(program: Program, args: Any, kwargs: Any = None) -> tuple[Loaded, list[Any]]:

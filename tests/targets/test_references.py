@@ -30,10 +30,13 @@ def test_reference_that_is_an_argument_is_written(target):
     assert_same(ref[...], 1 + X)
 
 
-def test_reference_that_is_closed_over_is_refused():
-    ref = jax.new_ref(jnp.zeros(4))
-    with pytest.raises(unjax.UnjaxError, match="closes over a mutable reference"):
-        unjax.trace(lambda x: ref[...] + x, X).source()
+@every_target
+def test_reference_that_is_an_argument_is_read_again_after_a_write(target):
+    def fn(ref):
+        ref[...] += 1
+        return ref[...] * 2
+
+    assert unjax.trace(fn, jax.new_ref(jnp.int32(0))).compile(target)(np.array(3, np.int32)) == 8
 
 
 @without_jax

@@ -52,6 +52,7 @@ class Flattener:
     """Checks a call's containers and static data, and gives its leaves as they are."""
 
     def __init__(self, loaded: Loaded, function: Function) -> None:
+        function = function.without_references()
         self.signature = _signature(function)
         self._name, self._shared = function.name, function.shared_parts()
         local = loaded.live is not None

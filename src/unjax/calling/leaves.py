@@ -21,7 +21,7 @@ def as_arguments(function: Function, values: Sequence[Any]) -> list[NDArray[Any]
 
 def build_arguments(loaded: Loaded, function: Function, leaves: Sequence[Any]) -> tuple[Any, ...]:
     """Positional arguments around flat values."""
-    remaining = iter(leaves)
+    function, remaining = function.without_references(), iter(leaves)
     values = (
         loaded.containers.arguments.build(leaves)
         if loaded.containers

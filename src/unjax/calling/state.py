@@ -16,7 +16,7 @@ class Updater:
         self._changes, self._types = changes, function.body.result_types
         self._classes = {change.path: change.container for change in changes}
         parts = (part for change in changes if change.value for part in change.value.parts)
-        first = len(function.body.params)
+        first = len(function.without_references().body.params)
         self._written = sorted({x - first for x in parts if type(x) is int and x >= first})
 
     def prepare(self, arguments: Mapping[str, Any]) -> Callable[[list[Any], Sequence[Any]], None]:

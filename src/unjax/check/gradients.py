@@ -11,6 +11,7 @@ import numpy as np
 from unjax.check.closeness import Array, difference, nudged
 from unjax.errors import UnjaxError
 from unjax.read.live.definitions import first_line
+from unjax.targets.arguments import for_numpy
 from unjax.targets.record import JAX, Flat, Target
 
 _NEIGHBOURS = 2
@@ -34,7 +35,7 @@ def compare_gradients(
     for mode, label in modes:
         output: Callable[..., Any]
         reference, output = (
-            jax.jit(functools.partial(mode, _restricted(function, args, positions)))
+            jax.jit(functools.partial(_derivative, mode, function, args, positions))
             for function in (original, generated)
         )
         if not target.uses_jax:
@@ -60,6 +61,18 @@ def compare_gradients(
 
 def _is_inexact(x: Any) -> bool:
     return not isinstance(x, jax.Ref) and jnp.issubdtype(jax.typeof(x).dtype, jnp.inexact)
+
+
+def _derivative(
+    mode: Callable[..., Any],
+    function: Flat,
+    args: Sequence[Any],
+    positions: Sequence[int],
+    *point: Any,
+) -> Any:
+    """Each run starts from the same contents of a reference."""
+    fresh = [jax.new_ref(x[...]) if isinstance(x, jax.Ref) else x for x in args]
+    return mode(_restricted(function, fresh, positions), *point)
 
 
 def _restricted(function: Flat, args: Sequence[Any], positions: Sequence[int]) -> Flat:
@@ -99,7 +112,7 @@ def _by_autograd(
 
 
 def _plain(x: Any) -> Any:
-    return np.array(x[...]) if isinstance(x, jax.Ref) else x
+    return np.array(for_numpy(x[...])) if isinstance(x, jax.Ref) else x
 
 
 def _forward(function: Flat, *point: Any) -> Any:

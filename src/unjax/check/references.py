@@ -148,6 +148,8 @@ class _Search:
         return [_Tried(float(np.mean(shares or 1)), Sample(leaves, results, margins), recipe)]
 
     def _results(self, leaves: Sequence[Array]) -> list[Array]:
+        if (message := self._subject.expected_error(leaves)) is not None:
+            raise ValueError(message)
         results, count = self._subject.expected(leaves), len(self._subject.function.body.results)
         return [*results[:count], *(results[at] for at in self._repeated), *results[count:]]
 

@@ -96,6 +96,11 @@ def _check(
         else:
             lines += _culprit(subject, bool(loaded.live), leaves, tolerance, found[0])
         raise MismatchError("\n".join(lines))
+    if (got := subject.got_error(leaves)) != (expected := subject.expected_error(leaves)):
+        raise MismatchError(
+            f"{function.name}: the values agree, but the {target.name} target sets the error "
+            f"{got!r}, and {subject.reference_name} sets {expected!r}."
+        )
     if gradients:
         _check_gradients(subject, loaded, leaves, tolerance)
     count, names = function.result.leaf_count, (function.name, target.name, subject.reference_name)
@@ -126,10 +131,15 @@ def _check_gradients(
             )
     live, function = loaded.live, subject.function
     assert live is not None
-    with live.as_traced():
+    with live.as_traced(), live.apart_from_errors():
         args = JAX.arguments(leaves, function.body.param_types)
         detail = compare_gradients(
-            live.run, subject.generated, args, tolerance, subject.target, function.leaf_labels()
+            live.run,
+            subject.without_errors,
+            args,
+            tolerance,
+            subject.target,
+            function.leaf_labels(),
         )
     if detail:
         raise MismatchError(

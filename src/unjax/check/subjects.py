@@ -1,5 +1,6 @@
 """A program under test: its generated code, and the reference that it is compared with."""
 
+import dataclasses
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 from unjax.check.closeness import Array
 from unjax.errors import UnjaxError, UnjaxWarning
 from unjax.ir import Atom, Block, Function
+from unjax.ops.effect import error_messages
+from unjax.ops.rewrite import rewrite
 from unjax.read.installed import has_jax
 from unjax.targets.arguments import as_result
 from unjax.targets.record import TARGETS, Flat, Target
@@ -36,6 +39,14 @@ class Subject:
         return self.target.load(self.function)
 
     @cached_property
+    def without_errors(self) -> Flat:
+        """The generated code, less what would raise an error in place of giving results."""
+        if self.target.uses_jax or not error_messages(self.function.body):
+            return self.generated
+        body = rewrite(self.function.body, lambda _, x: () if x.op == "set_error" else None)
+        return self.target.load(dataclasses.replace(self.function, body=body))
+
+    @cached_property
     def reference(self) -> tuple[Flat, Target]:
         """The reference, and the target whose form of arguments it takes."""
         failures = []
@@ -61,7 +72,26 @@ class Subject:
         return Subject(function_of(block, results), self.target)
 
     def got(self, leaves: Sequence[Array]) -> list[Array]:
-        return self._run(self.generated, self.target, leaves)
+        found = self._outcome(leaves)
+        return (
+            self._run(self.without_errors, self.target, leaves) if isinstance(found, str) else found
+        )
+
+    def _outcome(self, leaves: Sequence[Array]) -> list[Array] | str:
+        """The results of the generated code, or the message of an error that it set and raised."""
+        try:
+            return self._run(self.generated, self.target, leaves)
+        except ValueError as error:
+            if str(error) not in error_messages(self.function.body):
+                raise
+            return str(error)
+
+    def got_error(self, leaves: Sequence[Array]) -> str | None:
+        """The message that the generated code sets. Only a live program can."""
+        return None
+
+    def expected_error(self, leaves: Sequence[Array]) -> str | None:
+        return None
 
     def expected(self, leaves: Sequence[Array]) -> list[Array]:
         return self._run(*self.reference, leaves)

@@ -25,10 +25,25 @@ def _check(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
     return builder.emit_all("cond", eqn.inputs[:1], {"branches": (Block((), (), ()), fail)})
 
 
+def _set_error(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
+    """With a scalar for its condition."""
+    if not (axes := tuple(range(eqn.inputs[0].type.ndim))):
+        return None
+    failed = builder.emit("reduce_or", *eqn.inputs, axes=axes)
+    return builder.emit_all("set_error", [failed], eqn.attrs)
+
+
 def _ffi_call(builder: Builder, eqn: Eqn) -> None:
     raise CannotExpress(
         f"only XLA can call the foreign function {eqn.attrs['target_name']!r}",
         "Use the jax target, or write this step with JAX operations.",
+    )
+
+
+def _call_exported(builder: Builder, eqn: Eqn) -> None:
+    raise CannotExpress(
+        f"only XLA can run the exported function {eqn.attrs['exported'].label!r}",
+        "Trace the original function in its place, or use the jax target.",
     )
 
 
@@ -59,7 +74,9 @@ DECOMPOSITIONS: dict[str, Decomposition] = {
     "pure_callback": _callback,
     "io_callback": _callback,
     "check": _check,
+    "set_error": _set_error,
     "ffi_call": _ffi_call,
+    "call_exported": _call_exported,
     "create_token": _token,
     "after_all": _token,
 }

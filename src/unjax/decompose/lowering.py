@@ -36,7 +36,7 @@ def lower(block: Block, keep: Keep, rules: Mapping[str, Decomposition] = DECOMPO
     """
     block = _Expander(keep, rules).block(block)
     # No rule for one equation can remove a reference: that takes the whole program.
-    if any(uses_references(eqn) and not _is_kept(keep, eqn) for eqn in block.walk()):
+    if any(map(uses_references, block.walk())):
         block = _Expander(keep, rules).block(Replay().discharge(block))
     return block
 

@@ -45,7 +45,7 @@ def _raise_error(eqn: Eqn, operands: Sequence[Any]) -> Sequence[Any]:
 
 
 EFFECTS: dict[str, Callable[[Eqn, Sequence[Any]], Sequence[Any]]] = {
-    **dict.fromkeys(("debug_print", "debug_callback"), lambda *_: []),
+    **dict.fromkeys(("debug_print", "debug_callback", "set_error"), lambda *_: []),
     **dict.fromkeys(("pure_callback", "io_callback"), _callback),
     **dict.fromkeys(("create_token", "after_all"), lambda *_: [np.False_]),
     "check": _check,

@@ -1,7 +1,7 @@
 """A whole program: a block, with the Python signature and containers around it."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, Literal, NamedTuple
 
@@ -149,6 +149,8 @@ class Function:
     state: tuple[Parameter, ...] = ()
     weights: Weights | None = None
     sparsity: Sparsity | None = None  # Of the matrix whose nonzeros are its one result.
+    # What the references that it closes over held when it was traced. They are its last parameters.
+    references: tuple[Const, ...] = ()
 
     @staticmethod
     def flat(name: str, body: Block) -> "Function":
@@ -162,6 +164,13 @@ class Function:
     def call_parameters(self) -> tuple[Parameter, ...]:
         """Those that a caller gives, which are all but the weights."""
         return self.parameters[self.weights is not None :]
+
+    def without_references(self) -> "Function":
+        """With the parameters of the original's call. Its body is for their types, not to run."""
+        if not (count := len(self.references)):
+            return self
+        body = Block(self.body.params[:-count], self.body.eqns, self.body.results)
+        return replace(self, body=body, parameters=self.parameters[:-count], references=())
 
     @property
     def weight_count(self) -> int:

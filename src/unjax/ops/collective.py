@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from unjax.ir import Block, Type, dtypes
+from unjax.ops.control import body_types
 from unjax.ops.shape import resized, without
 from unjax.ops.sharding import ANNOTATIONS, TUNED_CALLS, Mesh, Spec, mesh, names, spec
 from unjax.ops.spec import (
@@ -23,6 +24,7 @@ from unjax.ops.spec import (
     require_types,
     text,
     tuple_of,
+    value_type,
 )
 
 Groups = tuple[tuple[int, ...], ...]
@@ -145,6 +147,7 @@ def _named_map(
 
 
 _GROUPED: dict[str, Kind | Default] = {"axes": _axes, "groups": optional(_groups)}
+_ONE_SIDED: dict[str, Kind | Default] = {"axes": _axes, "perm": _permutation}
 _mapped_axes = tuple_of(optional(natural).kind)
 
 # Each runs along the named `axes`. Where it has a `size`, that many shards take part.
@@ -166,7 +169,8 @@ COLLECTIVES = [
     Op(
         "psum_scatter",
         _reduce_scatter,
-        {**_GROUPED, "axis": natural, "size": positive, "tiled": off},
+        # With `start` it is asynchronous, and only `done` takes its result.
+        {**_GROUPED, "axis": natural, "size": positive, "tiled": off, "start": off},
     ),
     Op(  # Always tiled: JAX reshapes around it for the other form.
         "all_to_all",
@@ -180,6 +184,24 @@ OPS = [
     *ANNOTATIONS,
     *TUNED_CALLS,
     *COLLECTIVES,
+    Op("done", _same),
+    Op("psend", lambda x, **_: Type(dtypes.TOKEN), _ONE_SIDED, effectful=True),
+    Op(
+        "precv",
+        lambda token, *, type, **_: type,
+        {**_ONE_SIDED, "type": value_type},
+        effectful=True,
+    ),
+    Op(  # A call whose `callbacks`, by keyword, tell XLA how to divide it among devices.
+        "custom_partitioning",
+        body_types,
+        {
+            "body": block,
+            "name": text,
+            "callbacks": tuple_of(tuple_of(lambda item: item, 2)),
+            "settings": Default(tuple_of(tuple_of(lambda item: item, 2)), ()),  # Literals.
+        },
+    ),
     # Changes only how JAX's types say that the shards of a value relate.
     Op("pcast", _same, {"axes": _axes, "to": choice("varying", "reduced", "unreduced")}),
     Op(

@@ -13,7 +13,7 @@ T = TypeVar("T")
 # Their values are those of their `body`, given their operands.
 CALLS = (
     *("call", "jit", "remat2", "xla_metadata_call", "compute_on", "linear_call"),
-    *("custom_jvp_call", "custom_vjp_call", "custom_vmap_call"),
+    *("custom_jvp_call", "custom_vjp_call", "custom_vmap_call", "custom_partitioning"),
 )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from unjax.errors import IllTypedError
-from unjax.ir import Const, Opaque, Tree, Type, dtypes
+from unjax.ir import Block, Const, Opaque, Tree, Type, dtypes
 from unjax.ops import spec
 from unjax.ops.spec import Default, Op, require, require_types
 
@@ -71,6 +71,22 @@ def _raise_error(
     require(len(which) == (len(messages) > 1), "an operand chooses among several messages only")
     require(all(x.dtype.is_integer and not x.shape for x in which), "the choice is not an integer")
     return result_avals
+
+
+def _set_error(failed: Type, **_: object) -> Sequence[Type]:
+    require(failed.dtype is dtypes.BOOL and not failed.ref, "the condition is not boolean")
+    return ()
+
+
+def error_messages(block: Block) -> set[str]:
+    """Those that it may set."""
+    return {eqn.attrs["message"] for eqn in block.walk() if eqn.op == "set_error"}
+
+
+def has_error_under_rule(block: Block) -> bool:
+    """Whether a function with a `custom_jvp` sets one, which `jax.jit` cannot compile."""
+    custom = (x for x in block.walk() if x.op == "custom_jvp_call")
+    return any(error_messages(x.attrs["body"]) for x in custom)
 
 
 def _ffi_call(*_operands: Type, result_avals: Sequence[Type], **_: object) -> Sequence[Type]:
@@ -150,6 +166,13 @@ OPS = [
         },
         effectful=True,
     ),
+    # The object has `flat`, a `jax.export.Exported` of bare arrays, and that as `serialised`.
+    Op(
+        "call_exported",
+        _ffi_call,
+        {"exported": spec.opaque, "result_avals": _RESULTS},
+        effectful=True,
+    ),
     # Fails with the message if its first operand is true.
     Op(
         "check",
@@ -164,6 +187,9 @@ OPS = [
         {"messages": spec.tuple_of(spec.text), "result_avals": Default(_RESULTS, ())},
         effectful=True,
     ),
+    # Notes the message if any element is true and none is noted yet. The program goes on.
+    # `module` is where JAX has `set_error_if`.
+    Op("set_error", _set_error, {"message": spec.text, "module": spec.text}, effectful=True),
     Op("create_token", _token),
     Op("after_all", _token),
 ]

@@ -5,7 +5,7 @@
 
 from typing import Any, NamedTuple
 
-from unjax.ir import Atom, Eqn, Tree, Type, dtypes
+from unjax.ir import Atom, Const, Eqn, Tree, Type, dtypes
 from unjax.ops import spec
 from unjax.ops.control import split_at
 from unjax.ops.spec import Default, Op
@@ -101,4 +101,6 @@ OPS = [
     ),
     # A result of the program that needs a last step, as the target sees fit: a copy, say.
     Op("finish", _stated, _TYPES),
+    # A reference at the top of the module. It starts with the constant, which has its name.
+    Op("held_reference", _stated, {"contents": spec.instance(Const), **_TYPES}, effectful=True),
 ]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from unjax.decompose import lower
 from unjax.ir import Block, Function
+from unjax.ops.effect import error_messages
 from unjax.ops.spec import Trait
 from unjax.ops.table import having
 from unjax.passes.annotated import pin_annotated
@@ -150,4 +151,6 @@ def _with_functions(block: Block, function: Function) -> Block:
     """Before `simplify`, which would merge the work of different calls."""
     block = repeat_views_backward(block)
     block = eliminate_dead_code(block)
+    if error_messages(block):  # JAX's calls took the reference for its error, some for a loop's.
+        block = drop_unused_parameters(drop_unused_parameters(block))
     return outline(block, function.leaves_in_containers())

@@ -167,5 +167,9 @@ def _varies_along(eqn: Eqn, output: Var, operands: Axes) -> Axes:
         axes = frozenset(eqn.attrs["axes"])
         return operands - axes if invariant else operands | axes
     # Where the operands and inner results were marked, the notes still hold.
-    noted = eqn.blocks() or (output.type.varying and not _is_lenient(eqn))
+    noted = (
+        eqn.blocks()
+        or eqn.op in ("psend", "precv")
+        or (output.type.varying and not _is_lenient(eqn))
+    )
     return frozenset(output.type.varying) if noted else operands

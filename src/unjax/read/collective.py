@@ -125,6 +125,13 @@ def _axis_index(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
     return emit_as("axis_index", builder, raw)
 
 
+def _one_sided(builder: Builder, raw: RawEqn, _: Reading) -> Sequence[Atom]:
+    raw.params["axes"] = as_names(_take_axes(raw))
+    if raw.primitive == "precv":
+        raw.params["type"] = raw.declared[0] if raw.declared else None
+    return emit_as(raw.primitive, builder, raw, ["out_shape"])
+
+
 TRANSLATIONS: dict[str, Translation] = {
     **named_maps.TRANSLATIONS,
     # Which of these a call of `lax.psum` makes follows from the type of its operand.
@@ -146,4 +153,5 @@ TRANSLATIONS: dict[str, Translation] = {
     "unreduced_reduce_scatter": _reduce_scatter,
     "all_to_all": _all_to_all,
     "axis_index": _axis_index,
+    **dict.fromkeys(("psend", "precv"), _one_sided),
 }

@@ -28,6 +28,15 @@ class Source(NamedTuple):
 
 
 @dataclass
+class Errors:
+    """Where the jaxprs of a live program keep the error that `set_error_if` sets."""
+
+    variables: set[Any] = field(default_factory=set)  # Those for its reference.
+    codes: dict[Any, list[int]] = field(default_factory=dict)  # By the result of each write.
+    is_needless: dict[int, bool] = field(default_factory=dict)  # By the `id` of a code's literal.
+
+
+@dataclass
 class Reading:
     # Whether derivative and batching rules are wanted. Only the JAX target can use them.
     keep_rules: bool = False
@@ -38,6 +47,7 @@ class Reading:
     handlers: Mapping[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     sources: dict[Block, Source] = field(default_factory=dict)  # Of a live program's blocks.
+    errors: Errors = field(default_factory=Errors)
 
     def warn(self, message: str) -> None:
         message = message.removeprefix(": ")  # The place that it starts with may be unknown.

@@ -3,6 +3,13 @@
 from unjax.errors import CannotExpress
 
 _REGISTER = "Give its meaning in JAX with `unjax.register({name!r}, function)`."
+_TRACE = "Use `unjax.trace` on the function instead."
+ASYNCHRONOUS = """
+    all_gather_start all_gather_reduced_start all_gather_done all_to_all_start all_to_all_done
+    pbroadcast_start pbroadcast_done ppermute_start ppermute_done psum_start psum_invariant_start
+    unreduced_psum_start psum_done reduce_scatter_start unreduced_reduce_scatter_start
+    reduce_scatter_done
+"""
 
 _GROUPS = {
     ("it is a cuDNN kernel, which needs a GPU", "Trace with `implementation='xla'`."): """
@@ -18,19 +25,14 @@ _GROUPS = {
     ("it is a host callback, whose function is not in the text", "Leave the call out."): """
         id_tap infeed outfeed outside_call
     """,
-    ("it holds StableHLO, not a jaxpr", "Trace the function that was exported."): "call_exported",
+    ("in a text, it is only the name of an exported function", _TRACE): "call_exported",
     ("JAX makes it only while it lowers another primitive", "Trace the public call instead."): """
         geqp3 philox2x32 philox4x32 raw_bits select_and_scatter threefry4x32
     """,
     ("it works on an extended dtype that is not a PRNG key", "Trace on the stored array."): """
         from_edtype to_edtype
     """,
-    ("it is one half of an asynchronous collective", "Use the ordinary collective."): """
-        all_gather_start all_gather_reduced_start all_gather_done all_to_all_start all_to_all_done
-        pbroadcast_start pbroadcast_done ppermute_start ppermute_done precv psend psum_start
-        psum_invariant_start unreduced_psum_start psum_done reduce_scatter_start
-        unreduced_reduce_scatter_start reduce_scatter_done
-    """,
+    ("in a text, it is one half of an asynchronous collective", _TRACE): ASYNCHRONOUS,
     ("it is one half of an asynchronous TPU operation", "Use the ordinary call."): """
         compute_on_done dynamic_update_slice_async_start dynamic_update_slice_async_done
     """,
@@ -40,10 +42,7 @@ _GROUPS = {
     ("it is a rare collective that is not supported", "Use `lax.all_gather` and select."): """
         pbroadcast_dynamic pmax_scatter pmin_scatter pxor ragged_all_to_all
     """,
-    (
-        "its partitioning rule is Python code",
-        "Trace the function inside it.",
-    ): "custom_partitioning",
+    ("in a text, it lacks its partitioning rule", _TRACE): "custom_partitioning",
     ("it belongs to Pallas's fuser for device kernels", "Call the plain function."): """
         custom_fusion fusible pack_dtype unpack_dtype
     """,

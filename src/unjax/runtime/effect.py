@@ -1,9 +1,13 @@
 """Checks the results of callbacks, and raises a program's run-time errors, in eager code."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+
+ERRORS_SO_FAR: ContextVar[list[str]] = ContextVar("errors")
 
 
 def returned_leaves(tree: Any) -> list[Any]:
@@ -25,3 +29,24 @@ def promised_leaves(results: Any, promised: Sequence[tuple[int, ...]]) -> list[A
 
 def stop_with(messages: Sequence[str], which: Any = 0) -> Any:
     raise RuntimeError(messages[min(max(int(which), 0), len(messages) - 1)])
+
+
+@contextmanager
+def raising_afterwards() -> Iterator[None]:
+    """The first error that is set meanwhile is raised at the end."""
+    errors: list[str] = []
+    token = ERRORS_SO_FAR.set(errors)
+    try:
+        yield
+    finally:
+        ERRORS_SO_FAR.reset(token)
+    if errors:
+        raise ValueError(errors[0])
+
+
+def set_error_if(failed: Any, message: str) -> None:
+    errors = ERRORS_SO_FAR.get(None)
+    if not errors and failed.any():
+        if errors is None:  # No call is running here, as in a backward pass.
+            raise ValueError(message)
+        errors.append(message)

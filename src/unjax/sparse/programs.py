@@ -88,6 +88,11 @@ def _require_suitable(kind: str, live: LiveProgram, xs: Sequence[Any]) -> None:
     def refuse(cause: str, remedy: str) -> UnjaxError:
         return UnjaxError(f"`sparse_{kind}` cannot take {live.name}: {cause}. {remedy}")
 
+    if live.references:
+        cause = f"it closes over the mutable reference {live.references[0].name}"
+        raise refuse(cause, "Pass what that holds as an argument.")
+    if live.sets_errors:
+        raise refuse("JAX cannot map `set_error_if` over the passes", "Check the arguments apart.")
     if not xs:
         raise refuse("its first argument has no array", "Pass the unknowns first, by position.")
     labels = (x.name + label for x in live.parameters for label in x.tree.labels())

@@ -145,6 +145,7 @@ class Fail:
     """Ends the whole program with a status that is not zero."""
 
     status: Expr
+    afterwards: bool = False  # The program runs to its end first. The earliest status wins.
 
 
 Statement = Union[Let, Assign, Store, Accumulate, Loop, Copy, Call, Repeat, Leave, Switch, Fail]  # noqa: UP007

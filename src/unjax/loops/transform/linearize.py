@@ -92,7 +92,7 @@ class _Linearizer:
             case Leave():
                 return [Leave(self._value(s.unless))]
             case Fail():
-                return [Fail(self._value(s.status))]
+                return [Fail(self._value(s.status), s.afterwards)]
         return [s]
 
     def _store(self, s: Store) -> Store:

@@ -31,6 +31,7 @@ from unjax.read.live.definitions import (
     require_untraced,
     scope_of,
 )
+from unjax.read.live.exported import exported_in, read_call
 from unjax.read.live.reader import LiveRule, Reader
 from unjax.read.raw import RawEqn
 
@@ -131,6 +132,8 @@ def _custom_jvp(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequ
 
 
 def _custom_vjp(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
+    if (inner := exported_in(eqn)) is not None:
+        return read_call(reader, builder, inner, raw)
     call = _Call(reader, builder, eqn, raw)
     outputs = tuple(x is not None and x.dtype.is_inexact for x in raw.declared)
 

@@ -47,6 +47,10 @@ def _module_of(function: Any) -> str | None:
     return module if findable and getattr(loaded, name, None) is function else None
 
 
+def callback_of(function: Any) -> Callback:
+    return Callback(name_of(function), _module_of(function), LiveFunction(function))
+
+
 def _is_plain(tree: Tree) -> bool:
     """Whether source can build these containers, with the types that the function gets."""
     named_tuple = tree.kind == "tuple" and tree.keys
@@ -64,9 +68,7 @@ def _describe(raw: RawEqn, function: Any, arguments: Arguments | None, flat: Any
     if arguments is None:
         raw.params["callback"] = Callback(name_of(function), None, LiveFunction(flat))
     else:
-        raw.params["callback"] = Callback(
-            name_of(function), _module_of(function), LiveFunction(function)
-        )
+        raw.params["callback"] = callback_of(function)
     raw.params["arguments"] = arguments or Arguments.flat(len(raw.inputs))
 
 

@@ -4,8 +4,10 @@ JAX may change these in any release, so look here first when a new one breaks th
 `tests/read/live/test_internals.py` fails if such a use appears in another file.
 """
 
+import dataclasses
 import functools
 import inspect
+import itertools
 import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,9 +16,13 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
+from jax._src import error_check
 from jax.interpreters import mlir
 
 _KERNEL_MODULES = ("jax._src.pallas", "jax.experimental.mosaic")
+ERROR_MODULE = error_check.__name__  # JAX has no public name for `set_error_if` yet.
+NO_ERROR = np.uint32(error_check._NO_ERROR)
 
 
 def _closure(function: Any) -> dict[str, Any]:
@@ -145,6 +151,39 @@ def checkify_failures(error_tree: Any, operand_count: int) -> Iterator[Failure]:
                 yield Failure(
                     found, error._pred[kind], error._code[kind], code if several else None
                 )
+
+
+def error_state(create: bool = False) -> Any:
+    """The reference in which `set_error_if` keeps this thread's error, or None before its use."""
+    if create and error_check._error_storage.ref is None:
+        with jax.ensure_compile_time_eval():
+            error_check._initialize_error_code_ref()
+    return error_check._error_storage.ref
+
+
+def is_of_error_check(eqn: Any) -> bool:
+    """Whether `set_error_if` or `unwrap_from_import` made the equation."""
+    traceback = eqn.source_info.traceback
+    return any(
+        x.co_filename == error_check.__file__ and x.co_qualname.startswith(("set_", "unwrap_"))
+        for x in (traceback.raw_frames()[0] if traceback else ())
+    )
+
+
+def error_message(code: int) -> str:
+    return str(error_check._error_list[code][0])
+
+
+def imported_codes(first: int) -> range:
+    """Those that `unwrap_from_import` has added from there on. Their tracebacks are text."""
+    entries = itertools.takewhile(lambda x: isinstance(x[1], str), error_check._error_list[first:])
+    return range(first, first + len(list(entries)))
+
+
+def with_vjp_of(exported: Any, original: Any) -> Any:
+    """JAX would derive a `jax.export.Exported` with other containers as if they were the same."""
+    vjp = (lambda _: original.vjp()) if original.has_vjp() else None
+    return dataclasses.replace(exported, _get_vjp=vjp)
 
 
 def explicit_constraints(scope: Any) -> list[str]:

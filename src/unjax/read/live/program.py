@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,15 +16,18 @@ from unjax.errors import CannotExpress, UnjaxError
 from unjax.ir import Function, Original, Parameter, Shape, Sparsity, Tree
 from unjax.read.live import internals
 from unjax.read.live.docstrings import docstring_of
+from unjax.read.live.error_check import error_variables, errors_set_aside, stand_in
 from unjax.read.live.frames import place_of
 from unjax.read.live.held import Holdings, changed_outside, tracers_held_by
 from unjax.read.live.meshes import as_typed, mesh_around
 from unjax.read.live.names import identity_of, name_constants
 from unjax.read.live.original import bind, bind_unnamed
 from unjax.read.live.reader import Reader, argument_names
+from unjax.read.live.references import Reference, is_concrete, references_of
 from unjax.read.live.rules import LIVE_RULES, read_unknown
 from unjax.read.live.sharding import ambient_mesh
 from unjax.read.live.sizes import require_one_scope
+from unjax.read.live.slots import reference_paths
 from unjax.read.live.statics import trace_with_statics
 from unjax.read.live.traced import with_jit_settings
 from unjax.read.live.trees import Dissection
@@ -55,6 +58,7 @@ class LiveProgram:
     doc: str = ""
     examples: Sequence[Any] = ()  # Each traced argument, or None if it was large or only a type.
     sparsity: Sparsity | None = None
+    references: tuple[Reference, ...] = ()  # Those that it closes over.
 
     @contextmanager
     def as_traced(self) -> Iterator[None]:
@@ -72,16 +76,26 @@ class LiveProgram:
             with self.as_traced():
                 require_one_scope([getattr(x.aval, "shape", ()) for x in self.jaxpr.invars])
                 reader = Reader(reading, LIVE_RULES, read_unknown)
-                reader.naming.describe(self.jaxpr, self.parameters, self._outputs())
-                body = reader.block(self.jaxpr, self.consts)
+                parameters = (*self.parameters, *(Parameter(x.name) for x in self.references))
+                reader.naming.describe(self.jaxpr, parameters, self._outputs())
+                body = reader.block(self.jaxpr, self.consts, [x.ref for x in self.references])
+                contents = tuple(x.as_constant() for x in self.references)
                 held = list(self.holdings.arrays.values()) if self.holdings else []
                 name_constants(reading.sources.values(), held, self.originals)
                 body = with_jit_settings(body, self.jit, reading)
         except CannotExpress as reason:
             raise UnjaxError(f"cannot read {self.name}: {reason}") from None
         notes = tuple(reading.warnings)
-        signature = self.parameters, self.result, notes, self.original, self.state
-        return Function(self.name, body, *signature, sparsity=self.sparsity)
+        signature = parameters, self.result, notes, self.original, self.state
+        return Function(self.name, body, *signature, sparsity=self.sparsity, references=contents)
+
+    @property
+    def sets_errors(self) -> bool:
+        return bool(error_variables(self.jaxpr, self.consts))
+
+    def apart_from_errors(self) -> AbstractContextManager[None]:
+        """For running it, or its JAX output, without a change to the user's error."""
+        return errors_set_aside() if self.sets_errors else nullcontext()
 
     def example_values(self) -> list[Any]:
         """The `examples` as NumPy arrays. One that has been donated since is None too."""
@@ -91,7 +105,7 @@ class LiveProgram:
                 values.append(None if value is None else read_const(value, variable.aval).value)
             except (RuntimeError, CannotExpress):
                 values.append(None)
-        return values
+        return [*values, *(x.as_constant().value for x in self.references)]
 
     def _outputs(self) -> Tree:
         return Tree("tuple", (self.result, *(x.tree for x in self.state)))
@@ -112,13 +126,21 @@ class LiveProgram:
             raise _trace_failure(self.name, error) from error
         return dataclasses.replace(self, jaxpr=closed.jaxpr, consts=closed.consts, originals={})
 
-    def run(self, *leaves: Any) -> list[Any]:
-        """Evaluates the original equations with JAX, from flat arguments to flat results."""
+    def run(self, *leaves: Any, sets_errors: bool = False) -> list[Any]:
+        """Evaluates the original equations with JAX, from flat arguments to flat results.
+
+        The last arguments stand in for its `references`. Unless it `sets_errors`, those are lost.
+        """
         missing = len(self.jaxpr.constvars) - len(self.consts)
+        count, errors = missing + len(self.jaxpr.invars), error_variables(self.jaxpr, self.consts)
+        given = {id(x.ref): y for x, y in zip(self.references, leaves[count:], strict=True)}
         with self.as_traced():
-            args = as_typed(leaves[missing:], self.jaxpr.invars, self.mesh)
-            consts = [*self.consts, *leaves[:missing]]
-            return list(jax.core.eval_jaxpr(self.jaxpr, consts, *args))
+            args = as_typed(leaves[missing:count], self.jaxpr.invars, self.mesh)
+            consts = [
+                stand_in(x, sets_errors) if var in errors else given.get(id(x), x)
+                for var, x in zip(self.jaxpr.constvars, self.consts)
+            ]
+            return list(jax.core.eval_jaxpr(self.jaxpr, [*consts, *leaves[:missing]], *args))
 
 
 def trace(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> LiveProgram:
@@ -143,6 +165,7 @@ def trace(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
     holdings = Holdings(fn)
     holdings.require_no_leak(before)
     consts = _snapshot(traced.closed.consts)
+    paths = reference_paths(fn) if any(map(is_concrete, consts)) else {}
     return LiveProgram(
         name_of(fn),
         traced.closed.jaxpr,
@@ -157,6 +180,7 @@ def trace(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
         originals={id(x): identity_of(y) for x, y in zip(consts, traced.closed.consts)},
         doc=docstring_of(fn),
         examples=_snapshot([x if _is_small_array(x) else None for x in traced.arrays]),
+        references=references_of(traced.closed.jaxpr, consts, traced.parameters, paths),
     )
 
 
@@ -224,12 +248,14 @@ def from_jaxpr(source: Any, name: str | None = None) -> LiveProgram:
         results = source.out_info
         result, arguments = outputs.tree(results), inputs.skeleton([x for _, x in given])
         trees = parameters, result, Containers(arguments, outputs.skeleton(results))
-        return LiveProgram(name, jaxpr, consts, *trees, x64, jit=internals.jit_parameters(source))
+        jit, held = internals.jit_parameters(source), references_of(jaxpr, consts, parameters, {})
+        return LiveProgram(name, jaxpr, consts, *trees, x64, jit=jit, references=held)
     namer = Namer()
     hints = [f"const{index}" for index in range(len(jaxpr.constvars) - len(consts))]
     hints += [label or f"arg{index}" for index, label in enumerate(labels)]
     parameters = tuple(Parameter(namer.fresh(hint)) for hint in hints)
-    return LiveProgram(name, jaxpr, consts, parameters, Tree.flat(len(jaxpr.outvars)), x64=x64)
+    result, held = Tree.flat(len(jaxpr.outvars)), references_of(jaxpr, consts, parameters, {})
+    return LiveProgram(name, jaxpr, consts, parameters, result, x64=x64, references=held)
 
 
 def _has_wide_values(jaxpr: Any) -> bool:

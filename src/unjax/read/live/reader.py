@@ -11,6 +11,7 @@ from unjax.ir import Atom, Block, Const, Eqn, Opaque, Type, Var
 from unjax.ops.builder import Builder
 from unjax.ops.elementwise import POINTWISE
 from unjax.read.arrays import DRAWS
+from unjax.read.live.error_check import error_variables, no_error, note_codes, read_access
 from unjax.read.live.names import Naming
 from unjax.read.live.origins import origin_of
 from unjax.read.live.values import read_const, read_param, read_type
@@ -36,14 +37,19 @@ class Reader:
         self._models: dict[tuple[Any, ...], tuple[Any, Eqn]] = {}
         self._literals: dict[tuple[int, int], tuple[Any, Const]] = {}
 
-    def block(self, jaxpr: Any, consts: Sequence[Any] | None = None) -> Block:
-        """Reads an open or closed jaxpr. Constants without values become leading parameters."""
+    def block(
+        self, jaxpr: Any, consts: Sequence[Any] | None = None, references: Sequence[Any] = ()
+    ) -> Block:
+        """Reads an open or closed jaxpr. Constants without values become leading parameters.
+
+        The `references` among its constants become the last ones.
+        """
         if consts is None:
             consts = getattr(jaxpr, "consts", ())
         jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
         key = (id(jaxpr), *map(id, consts))
         if key not in self._blocks:
-            self._blocks[key] = (jaxpr, consts), self._read(jaxpr, consts)
+            self._blocks[key] = (jaxpr, consts), self._read(jaxpr, consts, references)
         return self._blocks[key][1]
 
     def body(self, jaxpr: Any) -> Body:
@@ -61,13 +67,22 @@ class Reader:
             raw.params["splits_for_streams"] = jax.__version_info__ < (0, 12, 2)
         return translate(builder, raw, self.reading)
 
-    def _read(self, jaxpr: Any, consts: Sequence[Any]) -> Block:
+    def _read(self, jaxpr: Any, consts: Sequence[Any], references: Sequence[Any]) -> Block:
+        errors = self.reading.errors.variables
+        if found := error_variables(jaxpr, consts):
+            errors.update(found)
+            note_codes(jaxpr, self.reading.errors)
+        held = {id(x): Var(read_type(jax.typeof(x))) for x in references}
         values: dict[Any, Atom] = {
-            var: read_const(const, var.aval) for var, const in zip(jaxpr.constvars, consts)
+            var: no_error(read_type(var.aval))
+            if var in errors
+            else held.get(id(const)) or read_const(const, var.aval)
+            for var, const in zip(jaxpr.constvars, consts)
         }
         unbound = [*jaxpr.constvars[len(consts) :], *jaxpr.invars]
         names = [""] * (len(unbound) - len(jaxpr.invars)) + list(argument_names(jaxpr))
-        params = [Var(read_type(var.aval), name or None) for var, name in zip(unbound, names)]
+        types = (read_type(x.aval).plain() if x in errors else read_type(x.aval) for x in unbound)
+        params = [*(Var(type, name or None) for type, name in zip(types, names)), *held.values()]
         values.update(zip(unbound, params))
 
         def atoms(variables: Sequence[Any]) -> list[Atom]:
@@ -82,6 +97,8 @@ class Reader:
         return block
 
     def _literal(self, literal: Any) -> Const:
+        if self.reading.errors.is_needless.get(id(literal)):
+            return read_const(0, literal.aval)
         key = id(literal.val), id(literal.aval)
         if key not in self._literals:
             self._literals[key] = literal, read_const(literal.val, literal.aval)
@@ -114,6 +131,8 @@ class Reader:
             raise UnsupportedPrimitiveError([problem]) from None
         handler = None
         try:
+            if name in ("get", "swap") and eqn.invars[0] in self.reading.errors.variables:
+                return read_access(builder, inputs, self.reading.errors.codes.get(eqn.outvars[0]))
             if name in self.reading.handlers:
                 handler = Opaque((self.reading.handlers[name], eqn), name)
                 raise CannotExpress("its handler writes JAX source only", "Use `unjax.register`.")

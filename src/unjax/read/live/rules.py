@@ -7,9 +7,11 @@ from unjax.read.live import (
     control,
     derivative,
     effect,
+    exported,
     foreign,
     hijax,
     pallas,
+    partitioning,
     random,
     state,
 )
@@ -30,6 +32,8 @@ _FAMILIES = (
     state,
     pallas,
     effect,
+    exported,
+    partitioning,
 )
 LIVE_RULES: dict[str, LiveRule] = {
     primitive: rule for family in _FAMILIES for primitive, rule in family.LIVE_RULES.items()

@@ -6,6 +6,7 @@ pytree, and can be read and set.
 
 import functools
 import inspect
+import itertools
 import operator
 import sys
 from collections import OrderedDict, defaultdict, deque
@@ -41,6 +42,11 @@ class Slot(NamedTuple):
 
 def find_slots(fn: Any) -> list[Slot]:
     return _Search(fn).slots
+
+
+def reference_paths(fn: Any) -> dict[int, Path]:
+    """The way to each mutable reference that the function holds, by its `id`."""
+    return _Search(fn).references
 
 
 @contextmanager
@@ -79,6 +85,7 @@ class _Search:
         self.slots: list[Slot] = []
         self.objects: list[Any] = []
         self.containers: list[Any] = []
+        self.references: dict[int, Path] = {}
         self._owners: dict[Path, dict[int, tuple[int, Any]]] = {}
         self._seen: dict[Any, Any] = {}
         self._waiting: deque[tuple[Any, Path, int]] = deque([(fn, (), 0)])
@@ -178,6 +185,9 @@ class _Search:
         for place, part, opened in parts:
             if type(part) in _CONTAINERS:
                 self.containers.append(part)
+            elif isinstance(part, jax.Ref):
+                steps = itertools.takewhile(lambda x: x is not INTO_FUNCTION, place.path[::-1])
+                self.references.setdefault(id(part), tuple(steps)[::-1])
             elif opened is None and not isinstance(part, (*_SCALARS, *ARRAYS)):
                 self._follow(part, place.path, depth)
             elif opened is not None and opened.tree.kind == "object":

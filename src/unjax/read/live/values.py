@@ -30,7 +30,8 @@ def read_type(aval: Any) -> Type:
     if isinstance(aval, core.AbstractToken):
         return Type(dtypes.TOKEN)
     if hasattr(aval, "inner_aval"):
-        return read_type(aval.inner_aval)._replace(ref=True)
+        is_pending = type(aval).__name__ == "AbstractFuture"  # It stands for its result.
+        return read_type(aval.inner_aval)._replace(ref=not is_pending)
     if not isinstance(aval, jax.core.ShapedArray):
         raise CannotExpress(f"a value of type {aval} is not an array", "Pass arrays instead.")
     shape = tuple(map(read_size, aval.shape))

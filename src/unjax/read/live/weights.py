@@ -37,7 +37,7 @@ def lift_weights(live: LiveProgram, read: Callable[[], Function]) -> tuple[LiveP
     jaxpr, is_used = _without_unused(closed.jaxpr, len(chosen))
     used = [held[at] for at in itertools.compress(chosen, is_used)]
     path_of, roots = naming(used), {x.root for x in used}
-    parameter, order = weights_parameter(list(map(path_of, used)), live.parameters)
+    parameter, order = weights_parameter(list(map(path_of, used)), read().parameters)
     variables = [jaxpr.invars[at] for at in order]
     arrays = {path_of(used[at]): read_const(used[at].value, jaxpr.invars[at].aval) for at in order}
 

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental import compute_on as offloading
+from jax.experimental.custom_partitioning import custom_partitioning
 
 
 def find_devices(count: int) -> list[Any]:
@@ -69,3 +70,24 @@ def offloaded(**settings: Any) -> Any:
 def as_sharded(x: Any, sharding: jax.sharding.NamedSharding) -> Any:
     """Gives a value the sharding that it had in the original's types, if it lacks it."""
     return x if jax.typeof(x).sharding.spec == sharding.spec else jax.sharding.reshard(x, sharding)
+
+
+def partitioned(partition: Any, static: Sequence[Any] = (), **settings: Any) -> Callable[..., Any]:
+    """`custom_partitioning` as one decorator. Each rule gets the `static` arguments first."""
+
+    def bound(value: Any) -> Any:
+        return functools.partial(value, *static) if callable(value) else value
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        jitted = jax.jit(function)  # It keeps the constants, which JAX would refuse here.
+
+        def on_whole_arrays(mesh: Any, arguments: Any, results: Any) -> Any:
+            whole = jax.NamedSharding(mesh, jax.P())
+            return mesh, jitted, *jax.tree.map(lambda _: whole, (results, arguments))
+
+        wrapped: Any = custom_partitioning(jitted)
+        rules = {key: bound(value) for key, value in settings.items()}
+        wrapped.def_partition(bound(partition) or on_whole_arrays, **rules)
+        return wrapped
+
+    return decorate

@@ -16,6 +16,7 @@ from unjax.loops.explain import FusionGroup, StoredBuffer, fusion_groups, stored
 from unjax.loops.lower.context import Backend
 from unjax.loops.lower.rules.table import has_rule
 from unjax.loops.schedule import Schedule, schedule
+from unjax.ops.effect import error_messages
 from unjax.ops.elementwise import POINTWISE
 from unjax.passes.pipelines import for_c
 from unjax.targets.c.build import build_library
@@ -97,7 +98,13 @@ def load(function: Function, options: Options) -> Callable[..., Sequence[Any]]:
         given[:0] = [Type(dtypes.I64, x.shape) for x in leading]
         workspace, names = value_at(plan.memory.workspace_bytes, values), ["sizes"] * bool(values)
         kernel = load_kernel(
-            library, given, outputs, workspace, names + labels, interface.failures()
+            library,
+            given,
+            outputs,
+            workspace,
+            names + labels,
+            interface.failures(),
+            error_messages(function.body),
         )
         return partial(kernel, *leading, *arrays) if leading or arrays else kernel
 
@@ -118,4 +125,6 @@ def planned(function: Function) -> Schedule:
 def _can_write(eqn: Eqn) -> bool:
     if eqn.op in ELEMENTWISE or eqn.op in POINTWISE:
         return can_spell(eqn)
+    if eqn.op == "set_error":
+        return not eqn.inputs[0].type.shape
     return has_rule(eqn) or routine_call(eqn) is not None

@@ -14,6 +14,7 @@ from unjax.loops.ir.walks import everything
 from unjax.loops.schedule import Schedule
 from unjax.targets.c.macros import Macros, Numbered, layers_among
 from unjax.targets.c.naming import Names, commentary, function_name, is_cut
+from unjax.targets.c.references import first_contents
 from unjax.targets.c.runtime import c_type, typedefs
 from unjax.targets.c.sizes import BROKEN_CONSTRAINT, TOO_LARGE
 from unjax.targets.c.sparsity import pattern_declarations
@@ -84,6 +85,7 @@ class Interface:
         labels = [b.name for b in passed] + function.leaf_labels() + function.result_labels("out")
         pairs = list(zip(labels, [*passed, *schedule.inputs, *schedule.outputs], strict=True))
         given = pairs[function.weight_count :]
+        self._input_count = len(given) - len(schedule.outputs)
         # The first release cut long names short. Its macros stay, beside those with whole names.
         self._released = [self.names.fresh(label) for label, _ in given]
         self.arguments = [
@@ -178,7 +180,12 @@ class Interface:
             prototype[:0] = [WORKSPACE_NOTE, f"{self.workspace_signature()};", ""]
         sparsity = self.function.sparsity
         pattern = [pattern_declarations(self.name, sparsity)] if sparsity else []
-        return "\n".join([*macros, "", *pattern, *struct, *prototype, ""])
+        state = first_contents(
+            self.name,
+            [x.name for x in self.arguments[: self._input_count]],
+            self.function.references,
+        )
+        return "\n".join([*macros, "", *pattern, *state, *struct, *prototype, ""])
 
     def _documentation(self, prefix: str) -> str:
         lines = ["Arrays are dense, in C order, and must not overlap an output.", ""]

@@ -1,7 +1,7 @@
 """Makes a Python function of compiled C. The call itself is in `runtime/c/caller.c`."""
 
 import ctypes
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from ctypes import POINTER, c_ssize_t, c_void_p, py_object
 from functools import cache, partial
 from typing import Any, NoReturn, cast
@@ -50,6 +50,7 @@ def load_kernel(
     workspace_bytes: int,
     labels: Sequence[str] = (),
     failures: Mapping[int, str] | None = None,
+    value_errors: Container[str] = (),
 ) -> Kernel:
     """Gives a function from the inputs to the tuple of the outputs.
 
@@ -68,7 +69,7 @@ def load_kernel(
         (py_object * (len(outputs) + 1))(*allocators),
         "dtype",
         partial(_refuse_count, labels),
-        partial(_refuse_status, failures or {}),
+        partial(_refuse_status, failures or {}, value_errors),
     )
     return cast(Kernel, _callable_maker()((ctypes.addressof(plan), plan, library)))
 
@@ -111,10 +112,12 @@ def _refuse_count(labels: Sequence[str], count: int) -> NoReturn:
     raise ArgumentError(f"it takes {len(labels)} arrays ({', '.join(labels)}), not {count}")
 
 
-def _refuse_status(failures: Mapping[int, str], status: int) -> NoReturn:
+def _refuse_status(
+    failures: Mapping[int, str], value_errors: Container[str], status: int
+) -> NoReturn:
     if status < 0:
         raise ArgumentError(f"the C function refuses {failures[status]}.")
-    raise RuntimeError(failures[status])
+    raise (ValueError if failures[status] in value_errors else RuntimeError)(failures[status])
 
 
 @cache

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from unjax.ir import DType, Origin, Var
 from unjax.loops.explain import computed_by, stored_buffers
 from unjax.loops.ir.expr import Buffer, Expr, walk
-from unjax.loops.ir.statements import Let, Loop, Repeat
+from unjax.loops.ir.statements import Fail, Let, Loop, Repeat
 from unjax.loops.ir.uses import all_written, declared_in, expressions, touched
 from unjax.loops.ir.walks import everything, local_buffers
 from unjax.loops.schedule import Schedule
@@ -172,10 +172,13 @@ class Printer(Writer):
             self.line(f"char *const {self.shared_name('spare')} = UJ_SPARE({place});")
         for line in self._interface.unpacking(homes.keys() - self._only_listed):
             self.line(line)
+        fails = (s.afterwards for s in everything(self._schedule.body) if isinstance(s, Fail))
+        if status := any(fails) and self.shared_name("error"):
+            self.line(f"int {status} = 0;")
         with self.flushing_subnormals("mode"):
             temporaries = (b for b in homes if b.role == "temporary" and b not in local)
             self.statements(self._schedule.body, temporaries)
-        self.line("return 0;")
+        self.line(f"return {status or 0};")
         self._define_sizes()
         helpers = [
             "\n".join([f"{wrapped_call(f'UJ_APART void {name}', parameters)} {{", *body, "}\n"])

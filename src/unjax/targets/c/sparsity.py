@@ -27,10 +27,10 @@ def pattern_declarations(name: str, sparsity: Sparsity) -> str:
         rows=sparsity.shape[0],
         columns=sparsity.shape[1],
         count=len(sparsity.indices),
-        starts=_initializer(sparsity.indptr),
-        indices=_initializer(sparsity.indices.tolist() or [0]),  # C has no empty array.
+        starts=initializer(sparsity.indptr),
+        indices=initializer(sparsity.indices.tolist() or [0]),  # C has no empty array.
     )
 
 
-def _initializer(numbers: Iterable[int]) -> str:
+def initializer(numbers: Iterable[object]) -> str:
     return " \\\n".join(["{", *wrapped_items(map(str, numbers), "    "), "}"])

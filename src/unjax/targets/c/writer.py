@@ -236,6 +236,9 @@ class Writer:
                 self._copy(s)
             case Call():
                 self._call(s)
+            case Fail(afterwards=True):
+                error = self.shared_name("error")
+                self.line(f"if ({error} == 0) {error} = {text(s.status)};")
             case Fail():
                 self.line(f"uj_restore_subnormals({self.shared_name('mode')});")
                 self.line(f"return {text(s.status)};")

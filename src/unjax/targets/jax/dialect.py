@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from unjax.analysis.modes import needs_x64
 from unjax.ir import Block, Const, DType, Type
+from unjax.ops.effect import has_error_under_rule
 from unjax.passes import eliminate_dead_code
 from unjax.passes.pipelines import for_jax
 from unjax.source.expr import TRUE, Expr
@@ -54,7 +55,7 @@ class JaxModule(Module):
         outer = [*sharding.outer_decorators(self), *modes.x64_decorator(self)]
         settings = modes.tracing_decorators(self, block)
         stays_plain = sharding.jits_itself(block) or effect.has_bare_check(block)
-        if stays_plain or returns_literals(self.function):
+        if stays_plain or has_error_under_rule(block) or returns_literals(self.function):
             self.features.add("no jit")
             return Decorators([*outer, *settings])
         return Decorators(outer, [self.lib("jax.jit"), *settings])

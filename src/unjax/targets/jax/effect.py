@@ -2,11 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from unjax.ir import Block, Const, Eqn, Type
 from unjax.ops.effect import Mapping
-from unjax.source.expr import Constant, Expr, Prefixed, packed, unary
+from unjax.source.expr import TRUE, Constant, Expr, Prefixed, lambda_of, packed, unary
 from unjax.source.link import Import
-from unjax.source.statements import evaluate
+from unjax.source.names import identifier
+from unjax.source.statements import Comment, assign, evaluate
+from unjax.targets.jax.meshes import spell_sharding
 from unjax.targets.python.callbacks import (
     callback_name,
     field_count,
@@ -14,6 +18,7 @@ from unjax.targets.python.callbacks import (
     messages_of,
     passed,
 )
+from unjax.targets.python.references import variable_for
 from unjax.targets.python.writer import Rule, Writer
 
 _FFI_DEFAULTS = {
@@ -83,6 +88,25 @@ def _raise_error(writer: Writer, eqn: Eqn) -> Expr:
     return writer.module.helper("raise_error")(messages, which, result_shapes(writer, eqn))
 
 
+def _set_error(writer: Writer, eqn: Eqn) -> Expr:
+    function = writer.module.imported(Import(eqn.attrs["module"], "set_error_if"))
+    return writer.call(function, *eqn.inputs, eqn.attrs["message"])
+
+
+def _held_reference(writer: Writer, eqn: Eqn) -> Expr:
+    module = writer.module
+
+    def new_ref(array: Expr, _: bool) -> Expr:
+        if (placed := eqn.attrs["contents"].type.sharding) is not None:
+            array = writer.call("jax.device_put", array, spell_sharding(writer, placed))
+        ref = module.lib("jax.new_ref")(array)
+        if eqn.output.type.dtype.needs_x64:
+            return module.lib("jax.enable_x64")(TRUE)(lambda_of([], ref))()
+        return ref
+
+    return variable_for(module, eqn, new_ref)
+
+
 def _ffi_value(writer: Writer, value: Any) -> Expr:
     """XLA types an attribute by its Python type, so a NumPy scalar must stay one."""
     if isinstance(value, Mapping):
@@ -108,12 +132,40 @@ def _ffi_call(writer: Writer, eqn: Eqn) -> Expr:
     return function(*writer.values(eqn.inputs), *named)
 
 
+def _call_exported(writer: Writer, eqn: Eqn) -> Expr:
+    module, held = writer.module, eqn.attrs["exported"]
+    hint = identifier(held.label, "exported").rstrip("_").upper()
+
+    def deserialised(data: bytes) -> Expr:
+        name = module.global_name(hint)
+        stored = module.constants.stored(Const(np.frombuffer(data, np.uint8), name=f"{hint}_DATA"))
+        value = module.lib("jax.export.deserialize")(module.lib("bytearray")(stored))
+        module.preamble += [
+            Comment("Reading it needs the package flatbuffers."),
+            assign(name, value),
+        ]
+        return name
+
+    def define() -> Expr:
+        if not module.in_memory:
+            data = held.value.serialised
+            return module.once(("exported", data), lambda: deserialised(data))
+        name = module.global_name(hint)
+        module.live[name.text] = held.value.flat
+        return name
+
+    return writer.call(module.once(held, define).attr("call"), *eqn.inputs)
+
+
 RULES: dict[str, Rule] = {
     "debug_print": _debug_print,
     **dict.fromkeys(("debug_callback", "pure_callback", "io_callback"), _callback),
     "check": _check,
     "raise_error": _raise_error,
+    "set_error": _set_error,
+    "held_reference": _held_reference,
     "ffi_call": _ffi_call,
+    "call_exported": _call_exported,
     "create_token": lambda writer, eqn: writer.call("lax.create_token"),
     "after_all": lambda writer, eqn: writer.call("lax.after_all", *eqn.inputs),
 }

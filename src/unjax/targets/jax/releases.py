@@ -9,7 +9,7 @@ from unjax.read.installed import has_jax
 _RECENT = frozenset(
     (
         *("sinpi", "cospi", "tanpi", "asinpi", "acospi", "atanpi", "atan2pi", "exp2m1", "log2"),
-        *("log2p1", "fma", "fmuladd", "one_minus_square", "polynomial"),
+        *("log2p1", "fma", "fmuladd", "one_minus_square", "polynomial", "psum_scatter_start"),
     )
 )
 

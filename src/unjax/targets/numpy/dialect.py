@@ -12,6 +12,7 @@ from unjax.targets.numpy import control, effect
 from unjax.targets.numpy.freeing import EarlyResults, free_dead_arrays
 from unjax.targets.numpy.spelling import array_rule
 from unjax.targets.python import shards
+from unjax.targets.python.effect import error_decorators
 from unjax.targets.python.writer import Decorators, Module, Rule, Writer
 
 RULES: dict[str, Rule] = {
@@ -71,7 +72,8 @@ class NumpyModule(Module):
             ]
 
     def decorators(self, block: Block) -> Decorators:
-        return Decorators([self.lib("np.errstate")(all=Constant("ignore"))])
+        quietly = self.lib("np.errstate")(all=Constant("ignore"))
+        return Decorators([*error_decorators(self, block), quietly])
 
     def checks_with(self, features: Container[str]) -> str:
         return "checked" if "containers" in features or "dictionaries" in features else "converted"

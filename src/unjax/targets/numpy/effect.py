@@ -4,6 +4,7 @@ from unjax.ir import Eqn
 from unjax.source.expr import ELLIPSIS, Expr
 from unjax.source.statements import assign
 from unjax.targets.python import effect
+from unjax.targets.python.references import variable_for
 from unjax.targets.python.writer import Rule, Writer
 
 
@@ -26,9 +27,15 @@ def _swap(writer: Writer, eqn: Eqn) -> list[Expr] | None:
     return [old]
 
 
+def _held_reference(writer: Writer, eqn: Eqn) -> Expr:
+    module = writer.module
+    return variable_for(module, eqn, lambda x, is_held: module.lib("np.array")(x) if is_held else x)
+
+
 RULES: dict[str, Rule] = {
     **effect.RULES,
     **dict.fromkeys(effect.CALLBACKS, _callback),
     "get": _get,
     "swap": _swap,
+    "held_reference": _held_reference,
 }

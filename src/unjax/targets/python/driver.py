@@ -12,6 +12,7 @@ from unjax.source.names import parameter_names
 from unjax.targets.arguments import refusing
 from unjax.targets.python.boundary import publish_function
 from unjax.targets.python.entry import write_entry
+from unjax.targets.python.references import with_held_references
 from unjax.targets.python.signature import with_named_arguments
 from unjax.targets.python.writer import Module
 from unjax.targets.record import Options, Output
@@ -31,7 +32,7 @@ def generate(
 
 
 def _write(module: Module, publish: Callable[[Module], None] | None = None) -> Output:
-    write_entry(module, module.prepare())
+    write_entry(module, with_held_references(module, module.prepare()))
     if publish:
         publish(module)
     if module.problems:

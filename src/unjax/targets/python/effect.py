@@ -1,10 +1,11 @@
 """Writes prints, callbacks and errors, for the targets that run eagerly."""
 
-from unjax.ir import Eqn
+from unjax.ir import Block, Eqn
+from unjax.ops.effect import error_messages
 from unjax.source.expr import Constant, Expr
 from unjax.source.statements import Compound, raising
 from unjax.targets.python.callbacks import callback_name, field_count, messages_of, passed
-from unjax.targets.python.writer import Rule, Writer
+from unjax.targets.python.writer import Module, Rule, Writer
 
 CALLBACKS = ("debug_callback", "pure_callback", "io_callback")
 
@@ -42,8 +43,18 @@ def _raise_error(writer: Writer, eqn: Eqn) -> Expr:
     return writer.call(writer.module.helper("stop_with"), messages, *eqn.inputs)
 
 
+def _set_error(writer: Writer, eqn: Eqn) -> Expr:
+    return writer.call(writer.module.helper("set_error_if"), *eqn.inputs, eqn.attrs["message"])
+
+
+def error_decorators(module: Module, block: Block) -> list[Expr]:
+    """For the main function."""
+    return [module.helper("raising_afterwards")()] if error_messages(block) else []
+
+
 RULES: dict[str, Rule] = {
     "debug_print": _debug_print,
     "check": _check,
     "raise_error": _raise_error,
+    "set_error": _set_error,
 }

@@ -8,6 +8,7 @@ from unjax.source.expr import Conditional, Constant, Expr, Slice, list_of
 from unjax.source.statements import assign, evaluate
 from unjax.targets.python import control, effect, shards
 from unjax.targets.python.collective import collective_call
+from unjax.targets.python.references import variable_for
 from unjax.targets.python.writer import Rule, Writer
 from unjax.targets.torch.indexing import is_plain_index
 from unjax.targets.torch.making import device, made, plain_counters
@@ -68,6 +69,12 @@ def _swap(writer: Writer, eqn: Eqn) -> list[Expr]:
     return [old]
 
 
+def _held_reference(writer: Writer, eqn: Eqn) -> Expr:
+    """Detached, so that autograd's graph does not reach from one call into the next."""
+    name = variable_for(writer.module, eqn, lambda x, is_held: x.attr("clone")() if is_held else x)
+    return name.attr("detach")()
+
+
 def _axis_index(writer: Writer, eqn: Eqn) -> Expr:
     return collective_call(writer, eqn, writer.module.helper(eqn.op), device=device(writer))
 
@@ -79,6 +86,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(effect.CALLBACKS, _callback),
     **dict.fromkeys(("get", "finish"), _cloned),
     "swap": _swap,
+    "held_reference": _held_reference,
     "axis_index": _axis_index,
 }
 del RULES["platform_dependent"]

@@ -11,6 +11,7 @@ from unjax.source.expr import Expr, Name
 from unjax.source.link import Import
 from unjax.targets.arguments import Special, long_form, numpy_leaf
 from unjax.targets.python import shards
+from unjax.targets.python.effect import error_decorators
 from unjax.targets.python.writer import Decorators, Module, Rule, Writer
 from unjax.targets.torch import (
     control,
@@ -105,7 +106,7 @@ class TorchModule(Module):
         )
 
     def decorators(self, block: Block) -> Decorators:
-        return Decorators([])
+        return Decorators(error_decorators(self, block))
 
     def unfinished(self, block: Block) -> Container[int]:
         producers = block.producers()

@@ -152,6 +152,15 @@ def _raise_error(context: Context, eqn: Eqn) -> list[View]:
     return [context.zeros(var.type) for var in eqn.outputs]
 
 
+def _set_error(context: Context, eqn: Eqn) -> list[View]:
+    message, failed = eqn.attrs["message"], context.view(eqn.inputs[0]).element
+    context.messages += [message] * (message not in context.messages)
+    fail = Fail(context.pool.const(context.messages.index(message) + 1, dtypes.I32), True)
+    if failed.known != 0:
+        context.body.append(fail if failed.known else Switch(failed, [[], [fail]]))
+    return []
+
+
 def _get(context: Context, eqn: Eqn) -> list[View]:
     """What a reference that the caller passed holds now."""
     x = context.view(eqn.inputs[0])
@@ -171,6 +180,7 @@ RULES: dict[str, Rule] = {
     "while": _while,
     "cond": _cond,
     "raise_error": _raise_error,
+    "set_error": _set_error,
     "get": _get,
     "swap": _swap,
 }

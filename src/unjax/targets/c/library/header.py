@@ -10,6 +10,7 @@ from unjax.targets.c.interface import WORKSPACE_NOTE
 from unjax.targets.c.library.layouts import Array
 from unjax.targets.c.library.wrapper import ALIGNMENT, Wrapper
 from unjax.targets.c.naming import commentary
+from unjax.targets.c.references import first_contents
 from unjax.targets.c.runtime import typedefs
 from unjax.targets.c.sparsity import pattern_declarations
 from unjax.targets.c.wrapping import WIDTH
@@ -98,6 +99,8 @@ def _function(wrapper: Wrapper, doc: str, counts: Mapping[str, int]) -> str:
     macros = [f"#define {x} {size}" for x, size in _size_macros(wrapper).items() if counts[x] == 1]
     sparsity = member.function.sparsity
     parts = [pattern_declarations(member.symbol, sparsity)] if sparsity else []
+    names = [x.name for x in wrapper.signature.arguments]
+    parts += first_contents(member.symbol, names, member.function.references)
     if wrapper.signature.sizes:
         parts.append(f"{WORKSPACE_NOTE}\n{wrapper.size_prototype()};\n")
     paragraphs = (_docstring(doc), list(_remarks(wrapper)))

@@ -46,7 +46,9 @@ class Member:
     ) -> None:
         """`fields` has the place of each of its weights, if those come from a file."""
         self.symbol, self.function, self._fields = symbol, function, fields
-        flat = dataclasses.replace(function, name=f"{symbol}_flat", weights=None, sparsity=None)
+        flat = dataclasses.replace(
+            function, name=f"{symbol}_flat", weights=None, sparsity=None, references=()
+        )
         self._flat, lifted = with_parameters_for(flat, shared)
         with TARGETS["c"].writing(function):
             self.schedule = planned(self._flat)
