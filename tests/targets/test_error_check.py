@@ -16,6 +16,7 @@ from safetensors.numpy import load_file
 import unjax
 from tests.support import assert_lint_free, assert_same, every_target, saved_function
 from unjax.check import MismatchError
+from unjax.cli import cli
 
 GOOD = np.float32([1, 2, 3])
 
@@ -159,6 +160,11 @@ def test_checks_and_tools_leave_the_users_error_alone():
     with pytest.raises(unjax.UnjaxError, match="cannot map `set_error_if`"):
         unjax.sparse_jacobian(guarded_log, GOOD)
     raise_if_error()
+
+
+def test_the_command_line_reports_the_error_of_jax_output():
+    with pytest.raises(unjax.UnjaxError, match='ValueError: not "positive"'):
+        cli(["run", f"{__name__}:guarded_log", "--arg", "f32[9]"])
 
 
 def test_check_notices_another_error(monkeypatch):

@@ -16,6 +16,7 @@ from unjax.check import MismatchError
 from unjax.cli import archives
 from unjax.cli.inputs import Input, takes_program
 from unjax.errors import UnjaxError
+from unjax.ops.effect import error_messages
 from unjax.program import leaves_of, loaded_of
 from unjax.read.installed import has_jax
 from unjax.targets.arguments import as_result
@@ -91,6 +92,11 @@ def run(input: Input, target: str, output: Path | None) -> None:
     leaves = as_arguments(function, leaves_of(input.program, input.args))
     with running(function.name):
         results = list(map(as_result, flat(*chosen.arguments(leaves, function.body.param_types))))
+        if chosen.uses_jax and error_messages(function.body):
+            from unjax.read.live.error_check import take_error
+
+            if (message := take_error()) is not None:
+                raise ValueError(message)
     if output is not None:
         archives.save(output, results)
         return

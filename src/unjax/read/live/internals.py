@@ -17,12 +17,13 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax._src import error_check
 from jax.interpreters import mlir
 
 _KERNEL_MODULES = ("jax._src.pallas", "jax.experimental.mosaic")
-ERROR_MODULE = error_check.__name__  # JAX has no public name for `set_error_if` yet.
-NO_ERROR = np.uint32(error_check._NO_ERROR)
+ERROR_MODULE = "jax._src.error_check"  # JAX has no public name for `set_error_if` yet.
+NO_ERROR = np.uint32(np.iinfo(np.uint32).max)
+# `jax.numpy` imports it. If a release moves it, programs without references must still be read.
+error_check: Any = sys.modules.get(ERROR_MODULE)
 
 
 def _closure(function: Any) -> dict[str, Any]:
