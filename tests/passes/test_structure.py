@@ -21,11 +21,8 @@ from tests.support import (
     python_targets,
     saved_function,
 )
+from tests.tools.explain.pages import data_of, rows_in
 from unjax.passes.structure.periods import Stretch, periodic_stretches
-from unjax.program import loaded_of
-from unjax.targets.record import find_target
-from unjax.tools.explain.numbering import Numbering
-from unjax.tools.explain.panes import generated_code
 
 
 def functions_of(source):
@@ -250,14 +247,13 @@ def test_a_nan_is_found_in_a_late_layer():
     assert "deep_models.py" in report and "dot_general" in report
 
 
-@every_target
-def test_explain_links_the_products_of_every_layer(target):
+def test_explain_links_the_products_of_every_layer():
     fn, variables = MODELS["linen"](4)
-    loaded = loaded_of(unjax.trace(fn, variables, X))
-    listed = Numbering(loaded.function())
-    lines = generated_code(loaded, listed, find_target(target))["lines"]
-    products = {at for at, eqn in enumerate(listed.eqns) if eqn.op == "dot_general"}
-    assert len(products) == 33 and products <= {at for _, links in lines for at in links}
+    data = data_of(unjax.explain(unjax.trace(fn, variables, X)))
+    products = {at for at, row in enumerate(data["rows"]) if row["op"] == "dot_general"}
+    for code in data["code"].values():
+        linked = set().union(*(rows_in(own) for _, _, own, _ in code["lines"]))
+        assert len(products) == 33 and products <= linked
 
 
 def test_a_nan_in_a_late_layer_is_minimized():

@@ -15,7 +15,7 @@ from unjax.cli.inputs import Input, takes_program
 def explain(input: Input, output: Path | None) -> None:
     """Shows INPUT as one HTML page, or on a terminal as a short summary.
 
-    With --args, it also shows the path of a NaN.
+    With --args, it also times the C output and shows the path of a NaN.
     """
     explanation = unjax.explain(input.program, *(input.given or ()))
     if str(output) == "-" or (output is None and not sys.stdout.isatty()):

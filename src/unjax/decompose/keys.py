@@ -12,6 +12,7 @@ from unjax.decompose import arrays as xp
 from unjax.decompose.lowering import why_not
 from unjax.decompose.value import Value, apply, building, constant, emit
 from unjax.ir import Atom, Attrs, Block, Const, Eqn, Type, Var, dtypes
+from unjax.ir.links import Removal, note_removal
 from unjax.ops.builder import Builder
 from unjax.ops.rewrite import map_blocks
 from unjax.ops.table import OPS
@@ -52,6 +53,7 @@ def _convert(block: Block, inner: Callable[[Block], Block]) -> Block:
         key = next((x for x in eqn.inputs if x.type.dtype.kind == "k"), None)
         if eqn.op in ("random_wrap", "random_unwrap"):
             replaced[eqn.output] = inputs[0]
+            note_removal(eqn.origin.links, Removal.NEEDLESS)
         elif key is not None and (eqn.op in _MOVES or eqn.op in _OTHERS):
             with building(builder):
                 replaced[eqn.output] = _redo(eqn, key.type, list(map(Value, inputs))).atom

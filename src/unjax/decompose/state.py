@@ -14,6 +14,7 @@ from unjax.decompose import views
 from unjax.decompose.blocks import scan, trace, while_loop
 from unjax.decompose.value import Value, building, current_scope, emit, emit_all
 from unjax.ir import Atom, Block, Eqn, Var
+from unjax.ir.links import Removal, note_removal
 from unjax.ops.builder import Builder
 from unjax.ops.control import cpu_choice, split_at
 from unjax.ops.rewrite import map_blocks
@@ -51,6 +52,8 @@ class Replay:
 
         for eqn in block.eqns:
             builder.origin = eqn.origin
+            if eqn.op in ("new_ref", *_ACCESSES):
+                note_removal(eqn.origin.links, Removal.REFERENCE)
             slots.update(zip(eqn.outputs, self._equation(eqn, find(eqn.inputs)), strict=True))
         builder.origin = outer
         return find(block.results)

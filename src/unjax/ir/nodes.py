@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from unjax.errors import CannotExpress
 from unjax.ir import dtypes
 from unjax.ir.dtypes import DType
+from unjax.ir.links import NO_LINKS, Links
 from unjax.ir.sizes import Size
 from unjax.ir.types import Type
 
@@ -126,10 +127,13 @@ class Origin(NamedTuple):
     bodies: tuple[str, ...] = ()  # What the user called the functions of a loop or a branch.
     frames: tuple[Frame, ...] = ()  # The Python calls around it in its block, from the outside in.
     subscripts: str = ""  # Those of the `einsum` that made it.
-    absorbed: tuple["Origin", ...] = ()  # Those of other equations whose work it has taken over.
+    links: Links = NO_LINKS  # For `explain`: the listed equations whose work it does.
     # For showing: all its calls in its block. `frames` lacks those that all equations share, and
     # may be a neighbour's.
     stack: tuple[Frame, ...] = ()
+
+    def linked(self, links: Links) -> "Origin":
+        return self if links == self.links else self._replace(links=links)
 
     @property
     def tagged(self) -> bool:

@@ -1,24 +1,31 @@
 """Describes a schedule for people: what each nest computes, and why each array is stored."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Literal, NamedTuple
 
 from unjax.ir import Eqn, Origin, Type, Var
+from unjax.ir.links import NO_LINKS, Links
 from unjax.ir.sizes import likely
 from unjax.loops import tuning
-from unjax.loops.ir.expr import Buffer
-from unjax.loops.ir.statements import Loop
-from unjax.loops.ir.walks import blocks, loops_in
+from unjax.loops.ir.expr import Buffer, walk
+from unjax.loops.ir.statements import Call, Copy, Loop, Repeat, Statement
+from unjax.loops.ir.uses import operands, written
+from unjax.loops.ir.walks import bodies, everything, loops_in
 from unjax.loops.schedule import Schedule
 
 
-class FusionGroup(NamedTuple):
-    """One loop nest."""
+class Nest(NamedTuple):
+    """Statements that run as one piece: a loop nest, the call of a routine, a copy, or the rest."""
 
-    eqns: tuple[Eqn, ...]  # All that it computes. One that is recomputed is in several groups.
-    extents: tuple[int, ...]  # The trip counts of its heaviest chain of loops.
+    kind: Literal["loops", "routine", "copy", "scalars"]
+    statements: Sequence[Statement]
+    links: Links  # Of all that it computes. What is computed again is in several nests.
+    extents: tuple[int, ...]  # The trip counts of its heaviest chain of loops; a routine's result.
     threaded: bool
     vectorised: bool
+    tiles: Repeat | None  # The loop around it, if threads take that one's iterations.
 
 
 class StoredBuffer(NamedTuple):
@@ -28,16 +35,47 @@ class StoredBuffer(NamedTuple):
     origin: Origin
 
 
-def fusion_groups(schedule: Schedule) -> list[FusionGroup]:
-    groups: dict[tuple[Var, ...], FusionGroup] = {}
-    for statements, around in blocks(schedule.body):
-        for loop in statements:
-            if isinstance(loop, Loop) and loop.values and loop.values not in groups:
-                simd = any(inner.simd for inner in loops_in([loop]))
-                eqns = computed_by(schedule, loop)
-                threaded = loop.threads or any(x.threads for x in around)
-                groups[loop.values] = FusionGroup(eqns, _extents(loop), threaded, simd)
-    return list(groups.values())
+def nests_in(body: Sequence[Statement], tiles: Repeat | None = None) -> list[Nest]:
+    """Every statement is in one, but for the loops and branches around them."""
+    nests: list[Nest] = []
+    scalars: list[Statement] = []
+    # A loop that was cut, or that has partial results, is several statements with the same values.
+    for _, group in groupby(body, lambda s: (isinstance(s, Loop) and s.values) or s):
+        first, *_ = statements = list(group)
+        if isinstance(first, Loop | Call | Copy):
+            nests.append(_nest(statements, tiles))
+        elif any(isinstance(s, Loop | Call) for s in everything(statements)):
+            around = first if isinstance(first, Repeat) and first.threads else tiles
+            nests += [nest for inner in bodies(first) for nest in nests_in(inner, around)]
+        else:
+            scalars.append(first)
+    if links := links_of(scalars):
+        nests.append(Nest("scalars", scalars, links, (), bool(tiles), False, tiles))
+    return nests
+
+
+def _nest(statements: Sequence[Statement], tiles: Repeat | None) -> Nest:
+    first, links, threaded = statements[0], links_of(statements), bool(tiles)
+    if isinstance(first, Copy):
+        return Nest("copy", statements, links, first.target.shape, threaded, False, tiles)
+    if isinstance(first, Call):
+        shape = first.outputs[0].shape if first.outputs else ()
+        threaded |= first.routine.threads
+        return Nest("routine", statements, links, shape, threaded, False, tiles)
+    loops = loops_in(statements)
+    extents = max((_extents(s) for s in statements if isinstance(s, Loop)), key=_trips)
+    threaded |= any(loop.threads for loop in loops)
+    return Nest(
+        "loops", statements, links, extents, threaded, any(loop.simd for loop in loops), tiles
+    )
+
+
+def links_of(body: Iterable[Statement]) -> Links:
+    """Those of the operations in these statements, and of the buffers that they write."""
+    statements = list(everything(body))
+    stored = (x.origin.links for s in statements for x in written(s) if isinstance(x, Buffer))
+    nodes = walk(x for s in statements for x in operands(s))
+    return NO_LINKS.union(*stored, *(node.links for node in nodes))
 
 
 def computed_by(schedule: Schedule, loop: Loop) -> tuple[Eqn, ...]:
@@ -60,7 +98,11 @@ def computed_by(schedule: Schedule, loop: Loop) -> tuple[Eqn, ...]:
 def _extents(loop: Loop) -> tuple[int, ...]:
     inner = [_extents(s) for s in loop.body if isinstance(s, Loop)]
     own = () if loop.threads else (loop.variable.extent,)
-    return own + max(inner, key=lambda x: likely(math.prod(x)), default=())
+    return own + max(inner, key=_trips, default=())
+
+
+def _trips(extents: tuple[int, ...]) -> int:
+    return likely(math.prod(extents))
 
 
 def stored_buffers(schedule: Schedule) -> dict[Buffer, StoredBuffer]:

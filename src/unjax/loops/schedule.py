@@ -54,6 +54,7 @@ class Schedule:
     limits: Limits
     producers: dict[Var, Eqn]
     stored: set[Var]  # The values that a loop or a routine writes.
+    has_links: bool
 
 
 def schedule(block: Block, backend: Backend) -> Schedule:
@@ -101,6 +102,5 @@ def _schedule(block: Block, backend: Backend, reshapes: bool) -> Schedule:
     wide = bool(symbolic) or max(context.pool.magnitude, *counts, 0) >= (1 << 31) - 1
     limits = Limits(symbolic, tuple(context.narrow_sizes))
     messages = tuple(context.messages)
-    return Schedule(
-        inputs, outputs, body, memory, messages, wide, limits, context.producers, context.stored
-    )
+    about = context.producers, context.stored, context.tagger is not None
+    return Schedule(inputs, outputs, body, memory, messages, wide, limits, *about)

@@ -18,6 +18,7 @@ from unjax.ir import (
     Var,
     dtypes,
 )
+from unjax.ir.links import within
 from unjax.ir.sizes import Size
 from unjax.ops.shape import SIZE_TYPES
 from unjax.ops.table import OPS, result_types
@@ -141,6 +142,6 @@ def _seen_from(site: Origin, inner: Origin) -> Origin:
         inner.bodies,
         inner.frames or site.frames,
         inner.subscripts,
-        inner.absorbed,
+        within(inner.links, site.links),
         site.stack + inner.stack,
     )

@@ -10,6 +10,7 @@ from typing import Any
 
 from unjax.ir import Atom, Attrs, Block, Eqn, Type, Var
 from unjax.ops.builder import Builder
+from unjax.ops.handover import Handover
 
 # Gets an equation whose operands and blocks are already rewritten. Returns what stands for its
 # results, after emitting whatever computes them, or None to keep it.
@@ -30,7 +31,7 @@ def rewrite(block: Block, rule: Rule, nested: bool = True) -> Block:
 
 def _sweep(block: Block, rule: Rule, inner: Callable[[Block], Block] | None) -> Block:
     builder = Builder()
-    replaced: dict[Atom, Atom] = {}
+    handover, replaced = Handover(builder), dict[Atom, Atom]()
     for eqn in block.eqns:
         inputs, attrs = eqn.inputs, eqn.attrs
         if replaced:
@@ -45,10 +46,11 @@ def _sweep(block: Block, rule: Rule, inner: Callable[[Block], Block] | None) -> 
             builder.append(eqn)
         else:
             replaced.update(zip(eqn.outputs, results, strict=True))
-            pass_on_names(eqn, results, builder.eqns[start:])
-    return builder.finish(
-        block.params, [replaced.get(x, x) if type(x) is Var else x for x in block.results]
-    )
+            added = builder.eqns[start:]
+            pass_on_names(eqn, results, added)
+            handover.replaced(eqn, results, added)
+    results = [replaced.get(x, x) if type(x) is Var else x for x in block.results]
+    return handover.finish(builder.finish(block.params, results))
 
 
 def with_blocks(eqn: Eqn, change: Callable[[Block], Block]) -> Eqn:

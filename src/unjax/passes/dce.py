@@ -8,7 +8,9 @@ from itertools import compress
 from typing import TypeVar
 
 from unjax.ir import Atom, Block, Eqn, Var
+from unjax.ir.links import Removal, note_removal
 from unjax.ops.control import split_at
+from unjax.ops.handover import all_links
 from unjax.ops.rewrite import map_blocks
 from unjax.ops.table import ARRAY_OPS, has_effects
 
@@ -48,6 +50,8 @@ class _Pruner:
             eqns = []
             for eqn in reversed(block.eqns):
                 if live.isdisjoint(eqn.outputs) and not has_effects(eqn):
+                    if eqn.origin.links or eqn.op == "call":
+                        note_removal(all_links([eqn]), Removal.UNUSED)
                     continue
                 if eqn.op not in ARRAY_OPS:
                     eqn = self._inside(eqn, tuple(output in live for output in eqn.outputs))

@@ -12,6 +12,7 @@ from unjax.ir.compare import Fingerprints
 from unjax.ops.builder import Builder
 from unjax.ops.collective import NEVER_MERGED
 from unjax.ops.control import cpu_choice, split_at, taken_branch
+from unjax.ops.handover import Handover, credit_twin
 from unjax.ops.rewrite import map_blocks, pass_on_names
 from unjax.ops.table import ARRAY_OPS, has_effects
 from unjax.passes.algebra import apply_identities, is_plain
@@ -90,7 +91,8 @@ class _Sweep(Builder):
         self.builder: Builder = self
         self.ranges = ranges
         self._simplifier = simplifier
-        self._seen: dict[tuple[Any, ...], tuple[Var, ...]] = {}
+        self._seen: dict[tuple[Any, ...], Eqn] = {}
+        self._handover = Handover(self)
 
     def over(self, block: Block, replaced: dict[Var, Atom]) -> Block:
         def current(atoms: Sequence[Atom]) -> tuple[Atom, ...]:
@@ -102,7 +104,8 @@ class _Sweep(Builder):
             results = self.add(eqn)
             if results is not eqn.outputs:
                 replaced.update(zip(eqn.outputs, results, strict=True))
-        return with_inherited_names(self.finish(block.params, current(block.results)), replaced)
+        swept = self._handover.finish(self.finish(block.params, current(block.results)))
+        return with_inherited_names(swept, replaced)
 
     def emit(self, op: str, /, *inputs: Atom, **attrs: Any) -> Atom:
         scratch = Builder(self.origin)
@@ -123,7 +126,9 @@ class _Sweep(Builder):
             results = fold(eqn, self._simplifier.fold_limit) or apply_identities(self, eqn)
         if results is None:
             return self._merged(eqn)
-        pass_on_names(eqn, results, self.eqns[start:])
+        added = self.eqns[start:]
+        pass_on_names(eqn, results, added)
+        self._handover.replaced(eqn, results, added)
         return results
 
     def _merged(self, eqn: Eqn) -> Sequence[Atom]:
@@ -133,9 +138,10 @@ class _Sweep(Builder):
             if not is_array_op:
                 attrs = self._simplifier.fingerprints.of_attr(attrs)
             key = eqn.op, eqn.inputs, attrs, eqn.origin.context
-            outputs = self._seen.setdefault(key, eqn.outputs)
-            if outputs is not eqn.outputs:
-                return outputs
+            first = self._seen.setdefault(key, eqn)
+            if first.outputs is not eqn.outputs:
+                credit_twin(first, eqn)
+                return first.outputs
         self.append(eqn)
         self.ranges.visit(eqn)
         return eqn.outputs

@@ -14,6 +14,7 @@ from functools import cache, partial
 from typing import Any
 
 from unjax.ir import Atom, Block, Eqn, Var
+from unjax.ir.links import Removal, note_removal
 from unjax.ops.builder import Builder
 from unjax.ops.collective import COLLECTIVES
 from unjax.ops.elementwise import POINTWISE
@@ -75,7 +76,9 @@ def _mark(block: Block, exact_results: bool) -> Block:
         return builder.emit_all("pcast", [sources.get(atom, atom)], attrs, [atom.type])[0]
 
     for eqn in block.eqns:
-        if not (_is_cast(eqn) and eqn.output in sources):
+        if _is_cast(eqn) and eqn.output in sources:
+            note_removal(eqn.origin.links, Removal.NEEDLESS)
+        else:
             builder.origin = eqn.origin
             inputs = [sources.get(x, x) if _is_lenient(eqn) else marked(x) for x in eqn.inputs]
             builder.append(Eqn(eqn.op, tuple(inputs), eqn.outputs, eqn.attrs, eqn.origin))

@@ -24,6 +24,7 @@ from unjax.source.statements import (
     ClassDef,
     Comment,
     Compound,
+    Computing,
     Docstring,
     FunctionDef,
     Simple,
@@ -41,7 +42,7 @@ class Page:
 
     def __init__(self, locations: bool = False) -> None:
         self.lines: list[str] = []
-        self.sources: dict[int, Sequence[Eqn]] = {}  # By position in `lines`.
+        self.computes: dict[int, Sequence[Eqn]] = {}  # By position in `lines`.
         self._locations = locations
 
     def write(self, statements: Sequence[Statement], indent: str = "") -> None:
@@ -57,15 +58,15 @@ class Page:
     def _statement(self, statement: Statement, indent: str) -> None:
         match statement:
             case Simple():
-                self._add(_simple(statement, indent), statement.sources, indent)
+                self._add(_simple(statement, indent), statement, indent)
             case Compound():
-                self._add(_header(statement, indent), statement.sources, indent)
+                self._add(_header(statement, indent), statement, indent)
                 self.write(statement.body, indent + INDENT)
             case FunctionDef():
                 for decorator in statement.decorators:
                     self.lines += wrap(decorator, indent, "@")
                 signature = statement.name(*statement.params)
-                self._add(wrap(signature, indent, "def ", ":"), statement.sources, indent)
+                self._add(wrap(signature, indent, "def ", ":"), statement, indent)
                 self.write(statement.body, indent + INDENT)
             case ClassDef():
                 self.lines += wrap(statement.name(statement.base), indent, "class ", ":")
@@ -76,18 +77,18 @@ class Page:
                 self.lines += _docstring(statement.lines, indent)
             case UserCode():
                 code = ast.unparse(ast.fix_missing_locations(statement.node))
-                self._add([indent + line for line in code.split("\n")], statement.sources, indent)
+                self._add([indent + line for line in code.split("\n")], statement, indent)
 
-    def _add(self, lines: list[str], sources: Sequence[Eqn], indent: str) -> None:
-        if sources and self._locations and (place := _place(sources)):
+    def _add(self, lines: list[str], statement: Computing, indent: str) -> None:
+        if self._locations and (place := _place(statement.sources)):
             remark = _comment(place, "")
             if len(lines[0]) + len(remark[0]) + 2 <= WIDTH:
                 lines[0] += "  " + remark[0]
             else:
                 self.lines += _comment(place, indent)
-        if sources:
+        if statement.computes:
             for offset in range(len(lines)):
-                self.sources[len(self.lines) + offset] = sources
+                self.computes[len(self.lines) + offset] = statement.computes
         self.lines += lines
 
 

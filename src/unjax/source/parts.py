@@ -148,7 +148,7 @@ def rewritten(statement: Statement, change: Callable[[Expr], Expr]) -> Statement
     """A copy with each expression changed, in the order of `flattened` and `expressions_of`."""
     if isinstance(statement, Simple):
         target, value = (x and change(x) for x in (statement.target, statement.value))
-        return Simple(statement.keyword, target, value, statement.sources)
+        return Simple(statement.keyword, target, value, statement.sources, statement.computes)
     if not isinstance(statement, Compound | FunctionDef):
         return statement
     own = list(map(change, expressions_of(statement)))
@@ -157,4 +157,4 @@ def rewritten(statement: Statement, change: Callable[[Expr], Expr]) -> Statement
         return dataclasses.replace(statement, heads=own, body=body)
     count = len(statement.decorators)
     name, params = Name(own[count].text), own[count + 1 :]
-    return FunctionDef(name, params, body, own[:count], statement.sources)
+    return FunctionDef(name, params, body, own[:count], statement.sources, statement.computes)

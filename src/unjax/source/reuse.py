@@ -6,6 +6,7 @@ x2 = f(x); x3 = g(x2); return x3   ->   x = f(x); x = g(x); return x
 from bisect import bisect_left, bisect_right
 from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import replace
 from functools import partial
 from itertools import starmap
 
@@ -172,7 +173,7 @@ class _Sweep:
         if isinstance(statement, Compound):
             is_spare = partial(self._is_idle, position=position)
             body = _Sweep(statement.body, self._stems, self._totals, is_spare).run()
-            return Compound(statement.keyword, statement.heads, body, statement.sources)
+            return replace(statement, body=body)
         pairs = _pairs(statement)
         changes = [(target, value) for target, value in pairs if target.text != value.text]
         if len(changes) == len(pairs) or not isinstance(statement, Simple):
@@ -180,4 +181,4 @@ class _Sweep:
         if not changes:
             return None
         targets, values = zip(*changes)
-        return Simple("=", packed(targets), packed(values), statement.sources)
+        return replace(statement, target=packed(targets), value=packed(values))

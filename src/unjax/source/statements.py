@@ -15,7 +15,9 @@ class Simple:
     keyword: str = ""
     target: Expr | None = None
     value: Expr | None = None
-    sources: Sequence[Eqn] = ()  # The equations that it computes.
+    sources: Sequence[Eqn] = ()  # The equations that give it its section and its place.
+    # All that it computes, if they have links. Its rewritten copies share the list.
+    computes: list[Eqn] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -26,6 +28,7 @@ class Compound:
     heads: Sequence[Expr]
     body: Sequence["Statement"]
     sources: Sequence[Eqn] = ()
+    computes: list[Eqn] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if self.keyword not in ("if", "elif", "else", "for", "while", "with"):
@@ -39,6 +42,7 @@ class FunctionDef:
     body: Sequence["Statement"]
     decorators: Sequence[Expr] = ()
     sources: Sequence[Eqn] = ()
+    computes: list[Eqn] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -71,8 +75,10 @@ class UserCode:
 
     node: ast.stmt
     sources: Sequence[Eqn] = field(default=())
+    computes: list[Eqn] = field(default_factory=list)
 
 
+Computing = Simple | Compound | FunctionDef | UserCode
 Statement = Simple | Compound | FunctionDef | ClassDef | Comment | Docstring | UserCode
 
 
@@ -98,9 +104,8 @@ def comprehended(before: Statement, loop: Compound) -> Simple | None:
         return None
     if call.owner.text != f"{before.target.text}.append":
         return None
-    return Simple(
-        "=", before.target, list_of([Comprehension(call.items[0], *loop.heads)]), step.sources
-    )
+    value = list_of([Comprehension(call.items[0], *loop.heads)])
+    return Simple("=", before.target, value, step.sources, step.computes)
 
 
 def evaluate(value: Expr) -> Simple:

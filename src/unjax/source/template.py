@@ -123,6 +123,9 @@ def merged(versions: Sequence[Template], explain: Callable[[Column], Expr]) -> l
         if isinstance(statement, Simple | Compound | FunctionDef):
             sources = (eqn for twin in twins for eqn in getattr(twin, "sources", ()))
             statement.sources = [*sources, *statement.sources]
+            statement.computes = [
+                x for y in (statement, *twins) for x in getattr(y, "computes", ())
+            ]
     return statements
 
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from unjax.errors import Problem, UnjaxError, UnsupportedPrimitiveError
-from unjax.ir import Function, Origin, Type, Var
+from unjax.ir import Function, Type
 from unjax.ir.bulk_work import bulk_work
+from unjax.ir.links import Line
 from unjax.ir.sizes import Undecided
 from unjax.progress import working
 from unjax.targets.arguments import for_jax, for_numpy
@@ -33,8 +34,7 @@ class Output:
     # Files that belong beside the text when `Options.stem` is given, by suffix: ".npz", ".h".
     companions: Mapping[str, str | bytes] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
-    # For a line of the text, counted from 1, where its equations come from and what they define.
-    lines: Mapping[int, Sequence[tuple[Origin, Sequence[Var]]]] = field(default_factory=dict)
+    lines: Mapping[int, Line] = field(default_factory=dict)  # Those with links, counted from 0.
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,10 @@ def explained(fn, *args, tolerance=2e-4):
     return explain(loaded_of(assert_matches(fn, *args, target="c", tolerance=tolerance)).function())
 
 
+def loop_nests(found):
+    return [nest for nest in found.nests if nest.kind == "loops"]
+
+
 def squared_distances(x, y):
     return ((x[:, None] - y[None]) ** 2).sum(-1)
 
@@ -87,13 +91,13 @@ def test_a_select_lets_no_nan_through_from_the_diagonal():
 def test_the_printed_nbody_step_is_one_threaded_nest():
     found = explain(loaded_of(unjax.parse((SHARED / "examples/nbody.txt").read_text())).function())
     assert found.workspace_bytes < 100_000
-    assert [(group.threaded, group.vectorised) for group in found.groups[1:]] == [(True, True)]
+    assert [(x.threaded, x.vectorised) for x in loop_nests(found)[1:]] == [(True, True)]
 
 
 def test_softmax_and_its_gradient_keep_one_row():
     fn = jax.grad(lambda x: (jax.nn.softmax(x) ** 2).sum())
     found = explained(fn, normal32(RNG, 300, 700))
-    assert found.workspace_bytes == 0 and len(found.groups) == 1
+    assert found.workspace_bytes == 0 and len(loop_nests(found)) == 1
 
 
 def test_a_stencil_swaps_two_buffers():
@@ -123,7 +127,7 @@ def test_an_array_that_is_needed_later_is_not_overwritten():
         y = jnp.sin(x)
         return y.at[i].set(5.0), y.at[i + 1].add(y[i]), y
 
-    assert len(explained(fn, normal32(RNG, 50, 40), 3).groups) >= 3
+    assert len(loop_nests(explained(fn, normal32(RNG, 50, 40), 3))) >= 3
 
 
 def test_carries_that_trade_places():
@@ -140,7 +144,7 @@ def test_tiny_matrices_in_a_loop_need_no_memory():
         return cov - 0.1 * gain, gain @ z
 
     found = explained(lambda *args: lax.scan(step, *args), POINTS[:3] / 8, POINTS[:20])
-    assert found.buffers == [] and found.groups == []
+    assert found.buffers == [] and loop_nests(found) == []
 
 
 def test_work_that_no_iteration_changes_is_done_once():

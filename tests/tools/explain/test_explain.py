@@ -1,35 +1,22 @@
-import json
 import os
 import pty
 import re
-import shutil
 import subprocess
 import sys
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from jax import lax
-from jax.experimental.xla_metadata import set_xla_metadata
 
 import unjax
 from tests.programs import PROGRAMS
-
-HOSTILE = "</script><img/src=x/onerror=window.hacked=1><!--$style&amp;"
-OFFLINE = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
+from tests.tools.explain.pages import ARGS, data_of, model, rows_in, text_of
 
 
-def model(w, x):
-    hidden = jax.nn.relu(x @ w)
-    total, _ = lax.scan(lambda total, row: (total + jnp.cos(row), None), hidden[0], hidden)
-    return jnp.linalg.norm(x) + jnp.sum(total)
-
-
-ARGS = jnp.ones((3, 4)), jnp.zeros((5, 3))
-
-
-def data_of(explanation):
-    return json.loads(re.search(r'id="data">(.*?)</script>', explanation.html())[1])
+def labels(data, runs):
+    return [data["rows"][at]["label"] for at in sorted(rows_in(runs))]
 
 
 def test_counts_flops_bytes_and_memory():
@@ -45,22 +32,107 @@ def test_counts_flops_bytes_and_memory():
 @pytest.mark.parametrize(
     ("name", "table", "entry"),
     [
-        ("sharded_collectives", "collectives", "ppermute"),
-        ("xla_metadata_tags", "collectives", "stage=encode"),
+        ("sharded_collectives", "metadata", "ppermute"),
+        ("xla_metadata_tags", "metadata", "stage=encode"),
         ("pallas_blocked_kernel", "primitives", "program_id"),
         ("nested_control_flow", "primitives", "cond"),
-        ("gaussian_process_gradient", "fusion", "exp"),
     ],
 )
-def test_shows_the_real_code_and_fills_its_tables(name, table, entry):
+def test_fills_its_tables(name, table, entry):
     fn, args = PROGRAMS[name]()
-    program = unjax.trace(fn, *args)
-    data = data_of(unjax.explain(program, *args))
-    assert any(entry in " ".join(cells) for cells, _ in data["tables"][table]["entries"])
-    for target, code in data["code"].items():
-        if not code["error"]:
-            shown = ["".join(spans[1::2]) for spans, _ in code["lines"]]
-            assert shown == program.source(target).splitlines()
+    data = data_of(unjax.explain(unjax.trace(fn, *args), *args))
+    assert any(entry in str(cells) for cells, _ in data["tables"][table]["entries"])
+
+
+def test_each_call_of_a_shared_function_has_its_own_lines():
+    inner = jax.jit(lambda x: x * 3)
+    data = data_of(unjax.explain(unjax.trace(lambda x, y: (inner(x), inner(y)), 1.0, 2.0)))
+    products = [at for at, row in enumerate(data["rows"]) if row["op"] == "mul"]
+    for at, operand in zip(products, "xy", strict=True):
+        (line,) = (text_of(x) for x in data["code"]["c"]["lines"] if at in rows_in(x[2]))
+        assert f"{operand} * 3" in line
+
+
+def test_the_time_goes_to_the_nest_that_takes_it_and_the_saved_c_has_no_clock():
+    def fn(x):
+        # Some thousand times the work of the other result, on any machine.
+        heavy = lax.fori_loop(0, 20, lambda _, y: jnp.sin(y), x)
+        return heavy, jnp.exp(x[0, :40])
+
+    x = np.ones((500, 200), np.float32)
+    program = unjax.trace(fn, x)
+    source, data = program.source("c"), data_of(unjax.explain(program, x))
+    for table in ("nests", "equations"):
+        _, runs = max(data["tables"][table]["entries"], key=lambda entry: entry[0][-1][1])
+        assert "sin" in labels(data, runs) and "exp" not in labels(data, runs)
+    assert program.source("c") == source and "unjax_lap" not in source
+    assert list(map(text_of, data["code"]["c"]["lines"])) == source.splitlines()
+    assert "Time" not in data_of(unjax.explain(program))["tables"]["nests"]["columns"]
+
+
+def test_a_page_without_a_compiler_says_why_it_has_no_times(monkeypatch):
+    monkeypatch.setenv("CC", "/no/such/compiler")
+    data = data_of(unjax.explain(unjax.trace(jnp.sin, 1.0), 1.0))
+    assert "not timed" in data["tables"]["nests"]["note"] and data["code"]["c"]["lines"]
+
+
+def test_a_jitted_function_has_the_memory_chart_of_its_equations():
+    plain, jitted = (data_of(unjax.explain(unjax.trace(x, *ARGS))) for x in (model, jax.jit(model)))
+    assert [size for *_, size in plain["memory"]] == [size for *_, size in jitted["memory"]]
+    assert len(jitted["memory"]) > 8 and max(height for _, height, _ in jitted["memory"]) == 1
+
+
+def test_symbolic_sizes_are_linked_and_timed():
+    (spec,) = jax.export.symbolic_args_specs((np.ones((2, 3), np.float32),), "n, _")
+    program = unjax.trace(lambda x: jnp.exp(x).mean(0), spec)
+    data = data_of(unjax.explain(program, np.ones((50, 3), np.float32)))
+    assert "Time" in data["tables"]["nests"]["columns"]
+    assert any(
+        "exp" in text_of(x) and "exp" in labels(data, x[2]) for x in data["code"]["c"]["lines"]
+    )
+
+
+def _two_ways(x):
+    root = jnp.sqrt(x)
+    return root + 1, jnp.cos(root), jnp.exp(x), jnp.where(x < 0, 0.0, jnp.tanh(root))
+
+
+def _two_births(x):
+    return jnp.log(x), jnp.abs(x), jnp.sqrt(x)
+
+
+def _one_of_two_calls(x):
+    root = jax.jit(lambda y: jnp.sqrt(y) * 2)
+    return root(-x), root(x)
+
+
+def _in_a_loop(x):
+    return lax.scan(lambda c, _: ((jnp.log(c[0]), jnp.sin(c[1])), None), (x, x), length=2)[0]
+
+
+@pytest.mark.parametrize("wrap", [lambda fn: fn, jax.jit], ids=["plain", "jitted"])
+@pytest.mark.parametrize(
+    ("fn", "on_path"),
+    [
+        (_two_ways, ["sqrt", "add", "cos"]),
+        (_two_births, ["log", "sqrt"]),
+        (_one_of_two_calls, ["sqrt", "mul"]),
+        (_in_a_loop, ["log"]),
+    ],
+)
+def test_the_path_of_a_nan_has_just_the_results_with_one(fn, on_path, wrap):
+    data = data_of(unjax.explain(unjax.trace(wrap(fn), -1.0), -1.0))
+    path, rows = rows_in(data["nan"]["path"]), list(enumerate(data["rows"]))
+    marked = [at in path for at, row in rows if row["op"] == "result"]
+    assert marked == [bool(jnp.isnan(x)) for x in fn(-1.0)]
+    steps = [(at, row) for at, row in rows if "isEquation" in row and row["end"] == at + 1]
+    assert [row["op"] for at, row in steps if at in path] == on_path
+
+
+def test_a_text_with_places_in_comments_is_linked_to_its_own_lines():
+    text = "{ lambda ; a:f32[]. let\n b:f32[] = log a # model.py:70:0 (f)\n in (b,) }"
+    data = data_of(unjax.explain(unjax.parse(text)))
+    assert [labels(data, x[2]) for x in data["files"][0]["lines"]] == [[], ["log"], []]
 
 
 def test_a_text_cannot_have_a_file_read(tmp_path):
@@ -82,124 +154,3 @@ def test_a_terminal_gets_the_summary_and_a_pipe_the_page_without_jax():
     assert b"1 equation, 3 FLOPs" in os.read(ours, 4096)
     os.close(ours)
     os.close(theirs)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("there is no chromium on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens a page, which must then raise no error and load nothing else."""
-    page, trouble = browser.new_page(viewport={"width": 1440, "height": 820}), []
-    page.set_default_timeout(120_000)
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("request", lambda sent: sent.is_navigation_request() or trouble.append(sent.url))
-
-    def open_page(program, *args):
-        unjax.explain(program, *args).save(tmp_path / "page.html")
-        page.goto((tmp_path / "page.html").as_uri())
-        return page
-
-    yield open_page
-    page.close()
-    assert trouble == []
-
-
-def chosen(page, pane):
-    return "\n".join(page.locator(f"#{pane} .chosen").all_text_contents())
-
-
-def test_the_panes_highlight_each_other(show):
-    page = show(unjax.trace(model, *ARGS))
-    page.locator("#source .line", has_text="x @ w").click()
-    assert "dot_general" in chosen(page, "equations") and "cos" not in chosen(page, "equations")
-    assert "x @ w" in chosen(page, "code") and "dot_general" in chosen(page, "graph")
-
-    page.locator("#equations .line", has_text="= cos").click()
-    assert "lax.scan" in chosen(page, "source") and "jnp.cos" in chosen(page, "code")
-    page.keyboard.press("ArrowDown")
-    assert "= add" in chosen(page, "equations")
-
-    page.click("#targets >> text=NumPy")
-    page.locator("#code .line", has_text="x @ w").click()
-    assert "hidden = " in chosen(page, "source")
-
-    page.locator("#table tr", has_text="sqrt").click()
-    assert "linalg.norm" in chosen(page, "source")
-    assert page.locator("#equations .chosen").is_visible()  # Its call was closed.
-    page.click("text=C fusion")
-    page.locator("#table tr", has_text="max").first.click()
-    assert "relu" in chosen(page, "source")
-    page.click("#tabs >> text=Memory")
-    page.locator("#table rect.peak").click()
-    assert chosen(page, "equations")
-
-
-def test_calls_open_and_close_in_the_graph(show):
-    page = show(unjax.trace(model, *ARGS))
-    for count in (1, 0):
-        page.locator("#graph text", has_text="norm()").click(force=True)
-        assert page.locator("#graph text", has_text="sqrt").count() == count
-
-
-def test_shows_the_path_of_a_nan(show):
-    page = show(unjax.trace(jax.grad(model, 1), *ARGS), *ARGS)
-    assert "norm of zero" in page.text_content("#table")
-    assert "linalg.norm" in chosen(page, "source") and "mul" in chosen(page, "equations")
-    assert "mul" in page.locator("#graph .birth:not(.open)").text_content()
-    assert "cos" not in "".join(page.locator("#equations .on-path").all_text_contents())
-
-
-def test_works_inside_a_notebook(browser):
-    page = browser.new_page()
-    page.set_content(unjax.explain(unjax.trace(model, *ARGS))._repr_html_())
-    frame = page.frame_locator("iframe[sandbox=allow-scripts]")
-    frame.locator("#source .line", has_text="x @ w").click()
-    assert "dot_general" in chosen(frame, "equations")
-    page.close()
-
-
-def test_follows_the_colour_scheme(show):
-    page = show(unjax.trace(jnp.sin, 1.0))
-
-    def is_dark():
-        colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
-        return int(re.search(r"\d+", colour)[0]) < 128
-
-    assert not is_dark()
-    page.emulate_media(color_scheme="dark")
-    assert is_dark()
-    page.click("#theme")
-    assert not is_dark()
-
-
-def test_hostile_names_stay_text(show):
-    def inner(x):
-        return jnp.log(x)  # </script><img src=x onerror=window.hacked=1>
-
-    def fn(params):
-        with jax.named_scope(HOSTILE), set_xla_metadata(note=HOSTILE):
-            return {HOSTILE: jax.jit(inner)(params[HOSTILE])}
-
-    inner.__name__ = fn.__name__ = HOSTILE
-    page = show(unjax.trace(fn, {HOSTILE: -1.0}), {HOSTILE: -1.0})
-    assert HOSTILE in page.text_content("#equations") and HOSTILE in page.text_content("#table")
-    page.click("text=Collectives, metadata")
-    assert HOSTILE in page.text_content("#table")
-    assert page.locator("img").count() == 0 and page.evaluate("window.hacked") is None
-
-
-def test_five_thousand_equations(show):
-    lines = [f"v{at + 1}:f32[8] = {('sin', 'cos')[at % 2]} v{at}" for at in range(5000)]
-    page = show(unjax.parse("\n".join(["{ lambda ; v0:f32[8]. let", *lines, "in (v5000,) }"])))
-    assert page.locator("#graph .node").count() < 100
-    page.locator("#source .line[data-number='4001']").click()
-    assert "cos" in chosen(page, "equations") and "cos" in chosen(page, "code")
-    assert "cos" in chosen(page, "graph") and page.locator("#graph .node").count() < 200

@@ -21,6 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unjax.ir import NO_ORIGIN, DType, Origin, Shape
+from unjax.ir.links import NO_LINKS, Links
 from unjax.ir.sizes import Size, is_fixed, likely, scaled_range
 from unjax.ir.sizes.terms import Terms
 
@@ -86,6 +87,7 @@ class Expr:
     needs: frozenset[Leaf]  # The symbols and buffers that it reads.
     low: int  # For an index, its least and greatest value.
     high: int
+    links: Links = NO_LINKS  # Of the equations that this operation is the work of.
 
     @property
     def extent(self) -> int:
@@ -111,6 +113,12 @@ class Expr:
     def buffer(self) -> Buffer:
         assert isinstance(self.attr, Buffer)
         return self.attr
+
+    def in_place_of(self, old: "Expr") -> "Expr":
+        """Itself, with the links of the expression that it was rebuilt from."""
+        if old.links and self.args and self.op != "load":
+            self.links |= old.links
+        return self
 
     def terms(self) -> tuple[list[tuple[int, "Expr"]], int]:
         """An index as multiples of other indices, and a constant."""

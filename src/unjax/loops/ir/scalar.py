@@ -245,9 +245,9 @@ def _known_in_range(x: Expr, high: int) -> Expr:
 
 
 def _rebuilt(node: Expr, args: Sequence[Expr]) -> Expr:
-    if node.op in _REBUILD:
-        return _REBUILD[node.op](node, *args)
-    return operation(node.op, node.dtype, args, node.attr)
+    rule = _REBUILD.get(node.op)
+    new = rule(node, *args) if rule else operation(node.op, node.dtype, args, node.attr)
+    return new.in_place_of(node) if node.links and new not in args else new
 
 
 class Substitution:
@@ -283,10 +283,11 @@ def with_explicit_fusing(root: Expr, variables: Sequence[Expr]) -> Expr:
             if node.op == "sub":
                 negated = 0 if products[-1] else 2
                 parts[negated] = apply("neg", parts[negated])
-            done[node] = apply("fma", *parts)
+            done[node] = apply("fma", *parts).in_place_of(node).in_place_of(args[products[-1]])
         elif args:
             done[node] = _rebuilt(node, args)
     result = done.get(root, root)
     if result.op in _PRODUCTS and result.dtype in _FUSED:  # Or a user's sum might absorb it.
-        return apply("fma", result.args[0], result.args[-1], root.pool.const(-0.0, root.dtype))
+        zero = root.pool.const(-0.0, root.dtype)
+        return apply("fma", result.args[0], result.args[-1], zero).in_place_of(result)
     return result

@@ -27,6 +27,7 @@ from unjax.loops.ir.statements import Copy, Let, Order, Pointer, Routine, Statem
 from unjax.loops.lower.invariants import OpenLoop, outermost_unchanging
 from unjax.loops.lower.labels import describe
 from unjax.loops.lower.layout import steps_of, strides_like
+from unjax.loops.lower.links import Tagger
 from unjax.loops.lower.sharing import Sharing, find_sharing
 from unjax.loops.lower.view import View, constant_view, is_tiny, points
 from unjax.ops.table import has_effects
@@ -65,6 +66,7 @@ class Context:
     ) -> None:
         self.backend = backend
         self.pool = Pool()
+        self.tagger: Tagger | None = None  # Only for a program with links.
         self.body: list[Statement] = []
         self.messages: list[str] = []  # For each status of failure, counted from 1.
         self.expanded: set[Buffer] = set()  # Buffers that `recompute` would do without.
@@ -99,7 +101,11 @@ class Context:
         for eqn in block.eqns:
             self.eqn = eqn
             self.producers.update(dict.fromkeys(eqn.outputs, eqn))
-            self._views.update(zip(eqn.outputs, self._lowered(eqn), strict=True))
+            start, views = len(self.body), self._lowered(eqn)
+            if self.tagger:
+                given, is_plain = list(map(self.view, eqn.inputs)), self.backend.is_elementwise(eqn)
+                self.tagger.lowered(eqn, given, views, self.body[start:], is_plain)
+            self._views.update(zip(eqn.outputs, views, strict=True))
             for var in eqn.outputs:
                 self._limit_work(var, eqn)
                 self._share(var, sharing)
@@ -365,7 +371,10 @@ class Context:
             var = self.eqn.outputs[0]
         name, origin = describe(var, self.producers)
         strides = preferred_strides(shape) if strides is None else strides
-        return Buffer(dtype, shape, strides, "temporary", name, reason, origin)
+        buffer = Buffer(dtype, shape, strides, "temporary", name, reason, origin)
+        if self.tagger:
+            self.tagger.made(buffer, self.eqn, self._views.get(var) if type(var) is Var else None)
+        return buffer
 
     def dense_buffer(self, var: Var, reason: str) -> Buffer:
         """Memory for a value, in C order."""
@@ -376,6 +385,8 @@ class Context:
         source = view.whole_buffer(buffer.strides)
         if source is not None and not self.is_tiny(view.shape):
             self.body.append(Copy(buffer, source))
+            if self.tagger:
+                self.tagger.written(buffer, view)
         else:
             self.write(buffer, view.axes, view, var)
 
@@ -383,6 +394,8 @@ class Context:
         """Stores each element of a view at `at`, an index in terms of the view's axes."""
         if 0 in view.shape:
             return
+        if self.tagger:
+            self.tagger.written(buffer, view)
         target = scalar.load(self.pool, buffer, at)
         if self.is_tiny(view.shape):
             for point in points(self.pool, view.shape):

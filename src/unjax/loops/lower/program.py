@@ -10,6 +10,7 @@ from unjax.ir import Atom, Block, Type
 from unjax.loops.ir.expr import Buffer, Role, strides_of
 from unjax.loops.ir.statements import Copy
 from unjax.loops.lower.context import Backend, Context
+from unjax.loops.lower.links import Tagger
 from unjax.loops.lower.rules.table import find_rule
 from unjax.loops.lower.view import View, tiny_limit
 
@@ -26,6 +27,7 @@ def lower_program(
         return Buffer(type.dtype, type.shape, strides_of(type.shape), role)
 
     context = Context(backend, partial(find_rule, backend), recompute, tiny_limit(block))
+    context.tagger = Tagger() if any(x.origin.links for x in block.walk()) else None
     inputs = tuple(
         argument(type, "reference" if type.ref else "input") for type in block.param_types
     )

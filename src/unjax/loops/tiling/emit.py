@@ -6,6 +6,7 @@ from unjax.decompose.arrays import where
 from unjax.decompose.precision import accumulator_type
 from unjax.decompose.value import Value, building
 from unjax.ir import Atom, Block, Const, DType, Eqn, Type, Var, dtypes
+from unjax.ir.links import NO_LINKS
 from unjax.loops.lower.rules import reducers
 from unjax.loops.tiling.regions import Members
 from unjax.loops.tiling.resize import emit_part, shortened
@@ -50,12 +51,14 @@ class TiledRegion:
             "combines": tuple(self._combine(x) for x in self._totals),
             "types": tuple(types),
         }
-        builder.origin = next(iter(self._members)).origin
+        origin = builder.origin = next(iter(self._members)).origin.linked(NO_LINKS)
         results: list[Atom] = []
         for x, y in zip(self._results, builder.emit_all("tiled", inputs, attrs)):
             y.name, y.chosen = x.name, x.chosen
             combine = self._members[self._totals[x]].combine if x in self._totals else None
+            builder.origin = origin.linked(self._totals[x].origin.links) if combine else origin
             results.append(builder.emit(combine, y, axes=(0,)) if combine else y)
+        builder.origin = origin
         if tiling.units % tiling.length:
             results = self._with_rest(builder, inputs, results)
         return {x: self._finished(builder, x, y, values) for x, y in zip(self._results, results)}

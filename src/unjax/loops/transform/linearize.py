@@ -155,6 +155,7 @@ class _Linearizer:
             op, level = "read", max(level, self._level_of(node.buffer))
         atoms = [atom for atom, _ in args]
         flat = self._pool.node(op, node.dtype, atoms, node.attr, (node.low, node.high))
+        flat.in_place_of(node)
         free = op == "affine" or (op == "read" and node.buffer.is_scalar_input)
         self._remember(node, flat if free else self._define(flat, level, name), level)
 

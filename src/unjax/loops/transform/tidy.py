@@ -100,7 +100,8 @@ def _nested(body: list[Statement], uses: Counter[Expr]) -> list[Statement]:
     def expand(node: Expr) -> Expr:
         if node.op == "symbol" or not node.args:
             return waiting.pop(node, node)
-        return node.pool.node(node.op, node.dtype, [expand(x) for x in node.args], node.attr)
+        args = [expand(x) for x in node.args]
+        return node.pool.node(node.op, node.dtype, args, node.attr).in_place_of(node)
 
     for s in body:
         if isinstance(s, Let):

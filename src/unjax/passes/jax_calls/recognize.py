@@ -12,6 +12,7 @@ from unjax.analysis.modes import needs_x64, threefry_modes
 from unjax.ir import Block, Const, Eqn, Type
 from unjax.ir.compare import Fingerprints
 from unjax.ir.sizes import Undecided
+from unjax.ops.handover import all_links
 from unjax.ops.jax_call import JaxCall, Operand
 from unjax.ops.rewrite import with_blocks
 from unjax.ops.table import ARRAY_OPS
@@ -146,4 +147,4 @@ def _replacement(site: Site, call: JaxCall) -> Eqn:
         "types": tuple(x.type.plain() for x in last.outputs),
     }
     inputs = tuple(site.operands[at] for at in used)
-    return Eqn("jax_call", inputs, last.outputs, attrs, last.origin)
+    return Eqn("jax_call", inputs, last.outputs, attrs, last.origin.linked(all_links(site.eqns)))

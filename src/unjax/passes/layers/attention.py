@@ -14,7 +14,7 @@ from unjax.ir.sizes import is_fixed
 from unjax.ops.subscripts import Labels, product_labels
 from unjax.passes.idioms.matcher import Matcher
 from unjax.passes.layers.causal import Fact, Masks
-from unjax.passes.layers.matching import absorb, is_float, number_of, sole_source, transposed
+from unjax.passes.layers.matching import is_float, number_of, sole_source, transposed
 
 _HIDING = -1e9  # After a softmax, no real score can be told from minus infinity beside this.
 
@@ -91,7 +91,6 @@ def _attention(
     step = 1 if queries[0] in terms[0] else -1
     if list(map(sorted, terms[::step])) != list(map(sorted, wanted)):
         return None
-    absorb(matcher, product)
     operands = []
     for x, term, order in zip(product.inputs[::step], terms[::step], wanted):
         x, factor = _unscaled(matcher, x)

@@ -7,7 +7,7 @@ import math
 
 from unjax.ir import Atom, Eqn
 from unjax.passes.idioms.matcher import Matcher
-from unjax.passes.layers.matching import absorb, along, is_float, number_of, sole_source, transposed
+from unjax.passes.layers.matching import along, is_float, number_of, sole_source, transposed
 
 
 def with_bias(matcher: Matcher, eqn: Eqn) -> Atom | None:
@@ -33,7 +33,6 @@ def _linear(matcher: Matcher, total: Atom, bias: Atom) -> Atom | None:
         return None
     if (vector := along(matcher, bias, result, [result.ndim - 1])) is None:
         return None
-    absorb(matcher, product)
     rows = transposed(matcher, weight, (1 - inputs, inputs))
     return matcher.builder.emit("linear", x, rows, vector, type=result)
 
@@ -51,7 +50,6 @@ def _convolution(matcher: Matcher, total: Atom, bias: Atom) -> Atom | None:
         return None
     if (vector := along(matcher, bias, total.type, [order.index(1)])) is None:
         return None
-    absorb(matcher, layer)
     result = matcher.builder.emit(layer.op, *layer.inputs, vector, **layer.attrs)
     return transposed(matcher, result, order)
 

@@ -13,6 +13,7 @@ from unjax.ir import Atom, Block, Const, Eqn, Var, dtypes
 from unjax.ir.sizes import is_fixed, may_be_empty
 from unjax.ops.builder import Builder
 from unjax.ops.control import split_at
+from unjax.ops.handover import all_links, credit
 from unjax.ops.rewrite import rewrite
 from unjax.ops.table import has_effects
 from unjax.passes.hoist import hoist_invariants
@@ -58,6 +59,7 @@ def _lstm(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
                 results = _Cell(scan, *order).as_layer()
         except _MismatchError:
             continue
+        credit(next(x for x in inner.eqns if x.op == "lstm"), all_links([scan]))
         return builder.inline(inner.finish(params, [x.atom for x in results]), eqn.inputs)
     return None
 

@@ -17,13 +17,6 @@ def sole_source(matcher: Matcher, atom: Atom, *ops: str) -> Eqn | None:
     return eqn if is_sole and matcher.uses(atom) == 1 else None
 
 
-def absorb(matcher: Matcher, eqn: Eqn) -> None:
-    """What is emitted from here on stands for this equation too."""
-    origin = matcher.builder.origin
-    absorbed = (*origin.absorbed, eqn.origin._replace(absorbed=()), *eqn.origin.absorbed)
-    matcher.builder.origin = origin._replace(absorbed=absorbed)
-
-
 def number_of(atom: Atom) -> float | None:
     is_number = isinstance(atom, Const) and not atom.type.shape and atom.type.dtype.kind == "f"
     return float(atom.value) if isinstance(atom, Const) and is_number else None

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from unjax.ir import Atom, Block, Const, Eqn, Var
+from unjax.ir.links import NO_LINKS
 from unjax.ops.idioms import Span
 from unjax.ops.rewrite import substituted
 from unjax.ops.table import OPS
@@ -239,5 +240,5 @@ class _Handing:
             "num_carry": len(run.initial),
             "types": tuple(x.type for x in outputs),
         }
-        origin = run.iterations[0][0].origin._replace(context=None, scope=())
+        origin = run.iterations[0][0].origin._replace(context=None, scope=(), links=NO_LINKS)
         return Eqn("repeat", inputs, outputs, attrs, origin)  # type: ignore[arg-type]

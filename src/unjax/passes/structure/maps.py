@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from unjax.ir import Atom, Block, Eqn, Tree, Var
 from unjax.ops.elementwise import POINTWISE
+from unjax.ops.handover import credit_twin
 from unjax.ops.structure import CONTAINER, operands_of, results_of
 from unjax.passes.structure.goals import Demand
 from unjax.passes.structure.scope import Home, Scope, common_home
@@ -70,6 +71,9 @@ def as_map(scope: Scope, eqn: Eqn, found: Map) -> None:
         containers.append(scope.assemble(form, leaves, "grads"))
         scope.remember(containers[-1], form, leaves)
         param.name = _initial(scope, scope.find(form, leaves), containers[-1])
+    for other in eqn.attrs["bodies"][1:]:
+        for own, twin in zip(body.eqns, other.eqns):
+            credit_twin(own, twin)
     (result,) = body.results
     output = Var(CONTAINER, _result_name(result, containers), chosen=True)
     scope.emit(

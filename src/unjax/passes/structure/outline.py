@@ -108,8 +108,7 @@ class _Bodies:
             origin = eqn.origin
             made = [(x.type, x.name, x.chosen) for x in eqn.outputs]
             operands = tuple([numbers.get(x, x) for x in eqn.inputs])
-            # `explain` gives each equation a line of its own, and must find them all again.
-            place = id(origin.line), origin.frames[-1].place, origin._replace(frames=(), stack=())
+            place = origin.frames[-1].place, origin._replace(frames=(), stack=())
             key.append((eqn.op, operands, *eqn.attrs.values(), place, *made))
             numbers.update([(x, len(numbers) + at) for at, x in enumerate(eqn.outputs)])
         whole = *key, *[numbers[x] for x in outputs]

@@ -69,7 +69,7 @@ def _repeated(builder: Builder, atom: Atom) -> Atom:
         atom = source.inputs[0]
     for eqn in reversed(chain):
         operands, atom = (atom,) * len(eqn.inputs), Var(eqn.output.type)
-        builder.append(Eqn(eqn.op, operands, (atom,), eqn.attrs, builder.origin))
+        builder.append(Eqn(eqn.op, operands, (atom,), eqn.attrs, _at_reader(builder, eqn)))
     return atom
 
 
@@ -89,8 +89,12 @@ def _rebuilt(builder: Builder, atom: Atom) -> Atom | None:
     copies = {eqn.output: Var(eqn.output.type) for eqn in steps}
     for eqn in reversed(steps):
         copy = substituted(eqn, copies)
-        builder.append(Eqn(eqn.op, copy.inputs, copy.outputs, eqn.attrs, builder.origin))
+        builder.append(Eqn(eqn.op, copy.inputs, copy.outputs, eqn.attrs, _at_reader(builder, eqn)))
     return copies[next(iter(steps)).output]
+
+
+def _at_reader(builder: Builder, copied: Eqn) -> Origin:
+    return builder.origin.linked(copied.origin.links)
 
 
 def _site(origin: Origin) -> int | None:

@@ -16,6 +16,7 @@ from unjax.ir import Atom, Block, Const, Eqn, Type, Var, dtypes, shared_length
 from unjax.ir.compare import Fingerprints
 from unjax.ir.sizes import likely
 from unjax.ops.builder import Builder
+from unjax.ops.handover import credit_twin
 from unjax.ops.rewrite import rewrite
 from unjax.ops.structure import operands_of, results_of
 from unjax.passes.idioms import apply_idioms
@@ -130,6 +131,8 @@ def _merged(bodies: Sequence[Block], const_count: int) -> tuple[Block, list[Atom
     values: dict[Atom, Atom] = {}
     for versions in zip(*(body.eqns for body in bodies)):
         eqn, inputs = versions[0], []
+        for twin in versions[1:]:
+            credit_twin(eqn, twin)
         builder.origin = eqn.origin
         for column in zip(*(x.inputs for x in versions)):
             if isinstance(column[0], Var) or len(set(column)) == 1:

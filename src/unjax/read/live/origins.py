@@ -59,5 +59,5 @@ def origin_of(eqn: Any, frames: tuple[Frame, ...] = (), stack: tuple[Frame, ...]
     code, offset = frame
     line, bodies = _line_table(code, code.co_filename)[offset // 2], _body_names(eqn)
     return Origin(
-        code.co_filename, line, scope, backward, context, bodies, frames, subscripts, (), stack
+        code.co_filename, line, scope, backward, context, bodies, frames, subscripts, stack=stack
     )

@@ -12,7 +12,7 @@ from unjax.decompose.effect import losses
 from unjax.errors import UnjaxError, warn
 from unjax.ir import Eqn, Function, Type, dtypes
 from unjax.ir.sizes import value_at
-from unjax.loops.explain import FusionGroup, StoredBuffer, fusion_groups, stored_buffers
+from unjax.loops.explain import Nest, StoredBuffer, nests_in, stored_buffers
 from unjax.loops.lower.context import Backend
 from unjax.loops.lower.rules.table import has_rule
 from unjax.loops.schedule import Schedule, schedule
@@ -36,7 +36,8 @@ _LARGEST_COMPILED_CONSTANT = 1024  # Larger ones are handed over in memory, to c
 
 
 class Explanation(NamedTuple):
-    groups: list[FusionGroup]
+    schedule: Schedule
+    nests: list[Nest]
     buffers: list[StoredBuffer]
     workspace_bytes: int
 
@@ -49,7 +50,11 @@ class Built(NamedTuple):
 
 
 def generate(function: Function, options: Options) -> Output:
-    interface = Interface(function, planned(function))
+    return written(function, planned(function), options)
+
+
+def written(function: Function, plan: Schedule, options: Options) -> Output:
+    interface = Interface(function, plan)
     printer = Printer(interface, options)
     definition = printer.definitions()
     if interface.struct:
@@ -66,18 +71,22 @@ def generate(function: Function, options: Options) -> Output:
             {".h": interface.header(options.stem)},
         )
     preamble = "\n".join([BANNER, link(definition, interface.name), declarations, ""])
-    first = preamble.count("\n") + 1
-    lines = {first + line: sources for line, sources in printer.sources.items()}
+    first = preamble.count("\n")
+    lines = {first + at: line for at, line in printer.linked.items()}
     return Output(preamble + definition, companions, tuple(losses(function.body)), lines)
 
 
-def build_function(function: Function) -> Built:
+def build_function(
+    function: Function,
+    plan: Schedule | None = None,
+    printer: Callable[[Interface, Options], Printer] = Printer,
+) -> Built:
     """Compiles the function for this process, with the entry point of `Interface.entry`."""
-    plan = planned(function)
+    plan = plan or planned(function)
     constants = [b for b in plan.memory.home if b.role == "constant"]
     passed = [b for b in constants if b.size > _LARGEST_COMPILED_CONSTANT]
     interface = Interface(function, plan, passed)
-    text = Printer(interface, Options()).definitions("static ") + interface.entry()
+    text = printer(interface, Options()).definitions("static ") + interface.entry()
     with brief_spinning():
         library = build_library(link(text) + text)
     arrays = [b.data.copy() for b in passed if b.data is not None]  # Dense, whatever they were.
@@ -85,9 +94,14 @@ def build_function(function: Function) -> Built:
 
 
 def load(function: Function, options: Options) -> Callable[..., Sequence[Any]]:
-    library, _, interface, arrays = build_function(function)
+    built = build_function(function)
     for message in losses(function.body):
         warn(message)
+    return callable_of(function, built)
+
+
+def callable_of(function: Function, built: Built) -> Callable[..., Sequence[Any]]:
+    library, _, interface, arrays = built
     plan, passed = interface.schedule, [x.buffer for x in interface.arguments[: len(arrays)]]
     inputs = [*(Type(b.dtype, b.shape) for b in passed), *function.body.param_types]
     labels = [argument.label for argument in interface.arguments[: len(inputs)]]
@@ -115,7 +129,7 @@ def explain(function: Function) -> Explanation:
     """The loop nests of the C output, and the arrays that it stores between them."""
     plan = planned(function)
     buffers = list(stored_buffers(plan).values())
-    return Explanation(fusion_groups(plan), buffers, plan.memory.workspace_bytes)
+    return Explanation(plan, nests_in(plan.body), buffers, plan.memory.workspace_bytes)
 
 
 def planned(function: Function) -> Schedule:

@@ -3,13 +3,14 @@
 In a large program each loop nest becomes a helper function, to keep the build short.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Mapping
+from itertools import accumulate, pairwise
 from typing import Any
 
 from numpy.typing import NDArray
 
-from unjax.ir import DType, Origin, Var
+from unjax.ir import DType
+from unjax.ir.links import Line
 from unjax.loops.explain import computed_by, stored_buffers
 from unjax.loops.ir.expr import Buffer, Expr, walk
 from unjax.loops.ir.statements import Fail, Let, Loop, Repeat
@@ -29,7 +30,7 @@ from unjax.targets.c.size_functions import entry_test, size_functions
 from unjax.targets.c.sizes import SizeVariables
 from unjax.targets.c.wide import only_borrows_double
 from unjax.targets.c.wrapping import wrapped_call, wrapped_items
-from unjax.targets.c.writer import INDENT, Writer
+from unjax.targets.c.writer import INDENT, LinkedText, Writer
 from unjax.targets.record import Options
 
 # Each inlined `sin` takes some 30 ms to compile. Past this total cost nests call it instead.
@@ -55,17 +56,16 @@ class Printer(Writer):
         lets = (s for s in everything(self._schedule.body) if isinstance(s, Let))
         self._tables = {s.symbol for s in lets if s.value.op == "table"}
         self._inlined_math = 0
-        self._helpers: dict[tuple[tuple[str, ...], tuple[str, ...]], str] = {}
+        self._helpers: dict[tuple[tuple[str, ...], tuple[str, ...]], tuple[str, list[str]]] = {}
         self._layers = {} if self._outlines else as_layers(self._schedule)
-        self._functions: list[tuple[list[str], dict[int, Any]]] = []  # Lines, and their sources.
+        self._functions: list[str] = []  # The lines of those for layers.
         self._mentioned: dict[Expr | Buffer, None] = {}
         homes = self.memory.home.values()
         self._static = dict.fromkeys(b for b in homes if b.data is not None and b not in self.named)
         self.named |= {x: self._at_file_scope(x.name or "constant") for x in self._static}
         self._macros = Macros(interface.name)
         self._name_choices()
-        # For a line of the text, counted from 0, the equations that its loop computes.
-        self.sources: dict[int, list[tuple[Origin, Sequence[Var]]]] = {}
+        self.linked: dict[int, Line] = {}  # By the line of `definitions`, counted from 0.
 
     def _at_file_scope(self, hint: str) -> str:
         """With the function's name, so that several functions can share a translation unit."""
@@ -125,11 +125,11 @@ class Printer(Writer):
     def _call_layer(self, loop: Repeat, chosen: Mapping[Buffer, str]) -> None:
         """Writes the function. Whatever it mentions from outside becomes a parameter."""
         work, _, own = self._layers[loop]
-        outer = self.lines, self.sources, self.depth
-        self.lines, self.sources, self.depth, self._mentioned = [], {}, 1, {}
+        outer = self.lines, self.depth
+        self.lines, self.depth, self._mentioned = [], 1, {}
         local = set(local_buffers(work))
         self.statements(work, [x for x in own if x not in local])
-        (body, sources), (self.lines, self.sources, self.depth) = (self.lines, self.sources), outer
+        body, (self.lines, self.depth) = self.lines, outer
         inner = {*own, *local, *declared_in(work)}
         given = [x for x in self._mentioned if x not in inner and x not in self._static]
         parameters = list(map(self._parameter, given))
@@ -143,10 +143,8 @@ class Printer(Writer):
             parameters.append(f"char *{self.shared_name('spare')}")
             values.append(self.shared_name("spare"))
         name = self._at_file_scope(loop.function)
-        head = f"{wrapped_call(f'static void {name}', parameters or ['void'])} {{".split("\n")
-        self._functions.append(
-            ([*head, *body, "}\n"], {len(head) + at: x for at, x in sources.items()})
-        )
+        head = f"{wrapped_call(f'static void {name}', parameters or ['void'])} {{"
+        self._functions += [head, *body, "}\n"]
         self.line(f"{name}({', '.join(values)});")
 
     def _parameter(self, thing: Expr | Buffer) -> str:
@@ -180,21 +178,15 @@ class Printer(Writer):
             self.statements(self._schedule.body, temporaries)
         self.line(f"return {status or 0};")
         self._define_sizes()
-        helpers = [
-            "\n".join([f"{wrapped_call(f'UJ_APART void {name}', parameters)} {{", *body, "}\n"])
-            for (parameters, body), name in self._helpers.items()
-        ]
+        parts = [*constants, *size_functions(self._interface, prefix)]
+        for (parameters, _), (name, body) in self._helpers.items():
+            parts += [f"{wrapped_call(f'UJ_APART void {name}', parameters)} {{", *body, "}\n"]
         signature = self._interface.signature(prefix, self._macros)
-        parts = [*constants, *size_functions(self._interface, prefix), *helpers]
-        head = "\n".join([*self._macros.definitions(), f"{signature} {{"])
-        main = [*head.split("\n"), *self.lines, "}\n"]
-        first = len(main) - len(self.lines) - 1
-        pieces = [*self._functions, (main, {first + at: x for at, x in self.sources.items()})]
-        self.sources = {}
-        for lines, sources in pieces:
-            start = sum(part.count("\n") + 1 for part in parts)
-            self.sources |= {start + at: found for at, found in sources.items()}
-            parts += lines
+        parts += [*self._functions, *self._macros.definitions(), f"{signature} {{"]
+        parts += [*self.lines, "}\n"]
+        if self._schedule.has_links:
+            starts = accumulate((part.count("\n") + 1 for part in parts), initial=0)
+            self.linked = {at: x.line for at, x in zip(starts, parts) if isinstance(x, LinkedText)}
         return "\n".join(parts)
 
     def _define_sizes(self) -> None:
@@ -206,7 +198,6 @@ class Printer(Writer):
             self.line(line)
         for line in self.text.definitions():
             self.line(line)
-        self.sources = {len(self.lines) + at: x for at, x in self.sources.items()}
         self.lines += body
 
     def _constant(self, buffer: Buffer) -> str:
@@ -220,11 +211,10 @@ class Printer(Writer):
         super().declare(buffer)
 
     def nest(self, loop: Loop) -> None:
-        eqns = computed_by(self._schedule, loop)
+        eqns = computed_by(self._schedule, loop) if self._locations else ()
         places = dict.fromkeys(eqn.origin.place for eqn in eqns if eqn.origin.place)
-        if self._locations and places:
+        if places:
             self.comment(", ".join(places))
-        self.sources[len(self.lines)] = [(eqn.origin, eqn.outputs) for eqn in eqns]
         explained = any(buffer in self._notes for buffer in local_buffers([loop]))
         math = _math_in(loop)
         self.text.inlines_math = self._inlined_math + math <= _MOST_INLINED_MATH
@@ -240,20 +230,25 @@ class Printer(Writer):
         if helper.key not in self._helpers and not self.text.inlines_math and math:
             helper = self._written_apart(loop, inlines_math=False)
         if helper.key not in self._helpers:
-            self._helpers[helper.key] = self._at_file_scope(f"nest{len(self._helpers) + 1}")
+            name = self._at_file_scope(f"nest{len(self._helpers) + 1}")
+            self._helpers[helper.key] = name, helper.lines
             self._inlined_math += math * self.text.inlines_math
+        name, lines = self._helpers[helper.key]
+        for kept, twin in zip(lines, helper.lines) if self._schedule.has_links else ():
+            if isinstance(kept, LinkedText) and isinstance(twin, LinkedText):
+                kept.line = Line(*map(frozenset.union, kept.line, twin.line))
         values = [
             self.address(x) if isinstance(x, Buffer) else self.name(x) for x in helper.parameters
         ]
         values += [self.workspace()] if "workspace" in helper.named else []
         values += [self.shared_name("spare")] if "spare" in helper.named else []
-        self.line(f"{self._helpers[helper.key]}({', '.join(values)});")
+        self.line(f"{name}({', '.join(values)});")
 
     def _written_apart(self, loop: Loop, inlines_math: bool) -> "_Helper":
         helper = _Helper(self._schedule, loop, self._tables, self.sizes)
         helper.in_time_loop, helper.text.inlines_math = self.in_time_loop, inlines_math
         helper.text.borrows_double = self.text.borrows_double
-        helper.nest(loop)
+        helper.statements([loop])
         return helper
 
 

@@ -7,8 +7,10 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from unjax.ir import dtypes
+from unjax.ir.links import Line
 from unjax.ir.sizes import Size, is_fixed
 from unjax.loops import tuning
+from unjax.loops.explain import links_of
 from unjax.loops.ir.expr import Buffer, Expr
 from unjax.loops.ir.statements import (
     Assign,
@@ -24,6 +26,7 @@ from unjax.loops.ir.statements import (
     Switch,
 )
 from unjax.loops.ir.uses import touched
+from unjax.loops.ir.walks import bodies
 from unjax.loops.memory.plan import padded_bytes
 from unjax.loops.schedule import Schedule
 from unjax.targets.c.expressions import Expressions
@@ -37,10 +40,16 @@ _PLAIN = ("read", "symbol", "const")
 _UNBROKEN = "\0"  # Stands for a space at which a line is not wrapped.
 
 
+class LinkedText(str):
+    """A line that knows its equations, wherever it is put."""
+
+    line: Line
+
+
 class Writer:
     def __init__(self, schedule: Schedule, names: Names, sizes: SizeVariables) -> None:
         self.sizes = sizes
-        self.memory = schedule.memory
+        self.memory, self._has_links = schedule.memory, schedule.has_links
         self.names = names
         self.named: dict[Expr | Buffer | str, str] = {}
         self.lines: list[str] = []
@@ -145,9 +154,9 @@ class Writer:
     def statements(self, body: Sequence[Statement], buffers: Iterable[Buffer] = ()) -> None:
         """Declares each of the buffers just before the first statement that uses it."""
         waiting = {buffer: position for position, buffer in enumerate(buffers)}
-        for s in body:
+        for s in self.in_turn(body):
             used = {self.memory.home[b] for b in touched(s)} if waiting else set()
-            initialised = None
+            initialised, start = None, len(self.lines)
             for buffer in sorted(used & waiting.keys(), key=waiting.__getitem__):
                 del waiting[buffer]
                 if isinstance(s, Store) and s.target.buffer is buffer and self.is_scalar(buffer):
@@ -155,12 +164,27 @@ class Writer:
                     initialised = f"{declared} = {self.text(s.value)};"
                 else:
                     self.declare(buffer)
+            declared_to = len(self.lines)
             if initialised:
                 self.line(initialised)
             elif isinstance(s, Loop) and not self.text.in_loop:
                 self.nest(s)
             else:
                 self._statement(s)
+            if self._has_links and (links := links_of([s])):
+                self._link(declared_to, Line(calls=links) if bodies(s) else Line(links))
+                self._link(start, Line(calls=links))
+
+    def in_turn(self, body: Sequence[Statement]) -> Iterable[Statement]:
+        """A subclass may write something between the statements."""
+        return body
+
+    def _link(self, start: int, line: Line) -> None:
+        """Each line from `start` on belongs to the innermost statement that has links."""
+        for at, text in enumerate(self.lines[start:], start):
+            if not isinstance(text, LinkedText):
+                self.lines[at] = linked = LinkedText(text)
+                linked.line = line
 
     def nest(self, loop: Loop) -> None:
         """Writes a loop that is inside no other."""

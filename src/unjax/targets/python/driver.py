@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from unjax.errors import UnsupportedPrimitiveError, warn
-from unjax.ir import Block, Eqn, Function, Origin, Parameter, Tree, Var
+from unjax.ir import Function, Parameter, Tree
 from unjax.read.weights import with_embedded_weights
 from unjax.source.names import parameter_names
 from unjax.targets.arguments import refusing
@@ -38,27 +38,12 @@ def _write(module: Module, publish: Callable[[Module], None] | None = None) -> O
     if module.problems:
         raise UnsupportedPrimitiveError(module.problems, module.target)
     page = module.render()
-    twins = _twins(module)
-    lines = {
-        position + 1: [y for eqn in eqns for x in twins.get(eqn, [eqn]) for y in _sources(x)]
-        for position, eqns in page.sources.items()
-    }
+    lines = {}
+    if module.tracker:
+        found = module.tracker.lines(module.main, page.computes.values(), module.fingerprints)
+        lines = dict(zip(page.computes, found))
     companions = module.constants.companions
     return Output("\n".join(page.lines) + "\n", companions, tuple(module.warnings), lines)
-
-
-def _sources(eqn: Eqn) -> list[tuple[Origin, Sequence[Var]]]:
-    return [(eqn.origin, eqn.outputs), *((x, ()) for x in eqn.origin.absorbed)]
-
-
-def _twins(module: Module) -> dict[Eqn, Sequence[Eqn]]:
-    """Equal functions and iterations are written once. What each equation stands for."""
-    shared = (x for eqn in module.main.walk() if eqn.op in ("call", "repeat") for x in eqn.blocks())
-    equal: dict[int, list[Block]] = {}
-    for block in dict.fromkeys(shared):
-        equal.setdefault(module.fingerprints.of(block), []).append(block)
-    rows = (row for blocks in equal.values() for row in zip(*(x.eqns for x in blocks)))
-    return {eqn: row for row in rows for eqn in row}
 
 
 def load(

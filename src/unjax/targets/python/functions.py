@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 from unjax.ir import Atom, Block, Var
 from unjax.source.expr import UNUSED, Expr, Name, lambda_of, packed, tuple_of
-from unjax.source.statements import FunctionDef, Statement, assign, returning
+from unjax.source.parts import flattened
+from unjax.source.statements import Computing, FunctionDef, Statement, assign, returning
 from unjax.source.template import Template
 from unjax.targets.python.writer import Module, Writer
 
@@ -80,13 +81,18 @@ def add_function(writer: Writer, hint: str, definition: FunctionDef) -> Name:
     """Names a function and adds it to the module, unless one has the same text already."""
     module, template = writer.module, Template([definition], writer.namer.stems)
 
-    def add() -> Name:
+    def add() -> tuple[Name, FunctionDef]:
         name = module.function_name(hint.strip("_<>"))
         body = writer.tidied(definition.body, writer.namer.stems)
         module.definitions.append(FunctionDef(name, definition.params, body))
-        return name
+        return name, definition
 
-    return module.once((template.key, *(hole.literal.text for hole in template.holes)), add)
+    name, first = module.once((template.key, *(hole.literal.text for hole in template.holes)), add)
+    if module.tracker and first is not definition:
+        for kept, twin in zip(flattened([first]), flattened([definition])):
+            if isinstance(kept, Computing) and isinstance(twin, Computing):
+                kept.computes += twin.computes
+    return name
 
 
 def define_function(

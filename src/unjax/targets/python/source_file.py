@@ -13,6 +13,7 @@ from unjax.source.layout import Page
 from unjax.source.link import Import, runtime
 from unjax.source.statements import Docstring, Statement
 from unjax.targets.python.constants import Constants, NumpyConstants
+from unjax.targets.python.links import Tracker
 from unjax.targets.python.namespace import Namespace
 from unjax.targets.record import Options
 
@@ -25,6 +26,7 @@ class SourceFile(Namespace):
         self.live: dict[str, Any] = {}  # Set in the module after it has run, if it is in memory.
         self.problems: list[Problem] = []
         self.fingerprints = Fingerprints()
+        self.tracker = Tracker() if any(x.origin.links for x in function.body.eqns) else None
         self.constants = self.keeps_constants(self)
         self.preamble: list[Statement] = []  # Constants and hooks, above the functions.
         self.definitions: list[Statement] = []
@@ -64,7 +66,7 @@ class SourceFile(Namespace):
             page.lines += ["", *helper_lines, "", ""]
         elif code.lines[0].startswith(("def ", "@")):
             page.lines.append("")
-        page.sources = {len(page.lines) + at: eqns for at, eqns in code.sources.items()}
+        page.computes = {len(page.lines) + at: eqns for at, eqns in code.computes.items()}
         page.lines += code.lines + (["", "", *helper_lines] if sources and not early else [])
         page.lines += ["", "", *end.lines] if self.epilogue else []
         return page

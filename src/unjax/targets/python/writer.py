@@ -267,6 +267,11 @@ class Writer:
             statement.sources = [*frame.absorbed, *filter(None, [frame.eqn])]
             frame.absorbed = []
             self._mark_section(statement.sources)
+        self._append(statement, frame.eqn)
+
+    def _append(self, statement: Statement, eqn: Eqn | None) -> None:
+        if self.module.tracker:
+            self.module.tracker.stated(statement, eqn)
         self.statements.append(statement)
 
     def open_section(self) -> None:
@@ -345,11 +350,11 @@ class Writer:
         frame = self.frame
         if frame.pending and eqn.op not in ("finish", "pack"):
             self._make_room(eqn.inputs, _columns_around(eqn, frame))
-        frame.eqn = eqn
+        frame.eqn, start = eqn, len(self.statements)
         try:
             rule = self.module.rules.get(eqn.op)
             spelled = rule(self, eqn) if rule else None
-            self._bind(eqn, self._decomposed(eqn) if spelled is None else spelled)
+            self._bind(eqn, self._decomposed(eqn) if spelled is None else spelled, start)
         except CannotExpress as reason:
             name = eqn.attrs["primitive"] if eqn.op == "foreign" else eqn.op
             self.module.problems.append(
@@ -364,12 +369,18 @@ class Writer:
         expansion = decompose(eqn)
         if expansion is None:
             raise why_not(eqn)
+        if self.module.tracker:
+            self.module.tracker.decomposed(eqn, expansion)
         return self.block(expansion, [self.variable(atom) for atom in eqn.inputs])
 
-    def _bind(self, eqn: Eqn, spelled: Expr | Sequence[Expr]) -> None:
+    def _bind(self, eqn: Eqn, spelled: Expr | Sequence[Expr], start: int) -> None:
+        """The statements from `start` on were written for the equation."""
         frame = self.frame
         if isinstance(spelled, Expr):
             spelled = (spelled,) if len(eqn.outputs) == 1 else self.unpack(eqn.outputs, spelled)
+        if self.module.tracker:
+            operands = [frame.values[x] for x in eqn.inputs if type(x) is Var and x in frame.values]
+            self.module.tracker.spelled(eqn, operands, spelled, self.statements[start:])
         may_wait = (self.module.options.optimize or eqn.op in _WRAPPINGS) and not has_effects(eqn)
         for var, expr in zip(eqn.outputs, spelled, strict=True):
             frame.values[var] = expr
@@ -407,7 +418,7 @@ class Writer:
         statement = assign(name, frame.values[var])
         statement.sources = sources
         self._mark_section(sources)
-        self.statements.append(statement)
+        self._append(statement, None)
         frame.values[var] = name
 
     def _mark_section(self, sources: Sequence[Eqn]) -> None:

@@ -83,14 +83,14 @@ class Costs:
         return total(self._of(eqn).values())
 
     def _of(self, eqn: Eqn) -> dict[str, Cost]:
-        bodies, times = self._bodies(eqn)
+        bodies, times = self.running(eqn)
         own = Cost(1) if bodies else Cost(1, flops(eqn), _bytes((*eqn.inputs, *eqn.outputs)))
         table = {eqn.op: own}
         for body in bodies:
             _add(table, self.by_primitive(body), times)
         return table
 
-    def _bodies(self, eqn: Eqn) -> tuple[Sequence[Block], int]:
+    def running(self, eqn: Eqn) -> tuple[Sequence[Block], int]:
         """The blocks that run, and how often: a `while` once, and a `cond`'s dearest branch."""
         attrs = eqn.attrs
         if "branches" in attrs:
@@ -107,6 +107,9 @@ class Costs:
     def _weight(self, block: Block) -> tuple[int, ...]:
         return total(self.by_primitive(block).values())[1:]
 
+    def peak_inside(self, eqn: Eqn) -> int:
+        return max((x for body in self.running(eqn)[0] for x in self.live_bytes(body)), default=0)
+
     def live_bytes(self, block: Block) -> list[int]:
         """While each equation runs, the size of the values that are still needed, bar arguments."""
         if block not in self._profiles:
@@ -116,9 +119,7 @@ class Costs:
             last |= {x: len(block.eqns) for x in block.results if type(x) is Var}
             freed, live, profile = [0] * (len(block.eqns) + 1), 0, []
             for at, eqn in enumerate(block.eqns):
-                bodies, _ = self._bodies(eqn)
-                inside = max((peak for x in bodies for peak in self.live_bytes(x)), default=0)
-                made = _bytes(eqn.outputs)
+                made, inside = _bytes(eqn.outputs), self.peak_inside(eqn)
                 # A call's results are among its own values, but a loop stacks its results apart.
                 profile.append(live + (made + inside if eqn.op == "scan" else max(made, inside)))
                 for var in eqn.outputs:
@@ -141,3 +142,10 @@ def amount(value: int, unit: str = "") -> str:
         return f"over 1e21 {unit}".strip()
     step = next(step for step in range(8) if value < 999.5 * 1000**step)
     return f"{value / 1000**step:.3g} {' kMGTPEZ'[step].strip()}{unit}".strip()
+
+
+def duration(seconds: float) -> str:
+    """As in "1.25 ms"."""
+    units = (("s", 1), ("ms", 1e-3), ("\N{MICRO SIGN}s", 1e-6), ("ns", 1e-9))
+    unit, size = next((x for x in units if seconds >= 0.9995 * x[1]), units[-1])
+    return f"{seconds / size:.3g} {unit}" if 1e-9 <= seconds < 999 else f"{seconds:.0f} s"

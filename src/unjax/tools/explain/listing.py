@@ -2,18 +2,19 @@
 
 import itertools
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from unjax.ir import NO_ORIGIN, Atom, Block, Const, Eqn, Origin, Var
+from unjax.analysis.places import Layers, Route, is_library
+from unjax.ir import NO_ORIGIN, Atom, Block, Const, Eqn, Function, Origin, Var
 from unjax.ir.printer import format_eqn
 from unjax.source.names import Namer
-from unjax.tools.explain.numbering import Numbering, bodies_of
-from unjax.tools.nan.marks import is_library
 
 # Beyond this many rows, a function that is called again is not listed again.
 _MOST_REPEATED_ROWS = 20_000
 _LONGEST_SETTINGS = 160
+
+Runs = list[int]  # A set of rows, as the start and the end of each run of neighbours.
 
 
 @dataclass(slots=True)
@@ -21,13 +22,40 @@ class Row:
     parent: int | None
     head: str  # What it defines.
     op: str  # A primitive, or a word such as "argument" for a row that is no equation.
+    label: str  # In the graph.
     settings: str = ""
     operands: str = ""
-    label: str = ""  # In the graph.
     origin: Origin = NO_ORIGIN  # Its own, or that of the user's call around it.
-    eqn: Eqn | None = None
+    route: Route = ()  # Of an equation: those around it, and then itself.
+    layer: tuple[str, ...] = ()
     needs: list[int] = field(default_factory=list)  # Rows of the same block.
+    bodies: list[list[int]] = field(default_factory=list)  # The equations of each listed block.
     end: int = 0  # The first row after those inside it.
+
+    @property
+    def eqn(self) -> Eqn | None:
+        return self.route[-1] if self.route else None
+
+
+def bodies_of(eqn: Eqn) -> list[tuple[str, Block]]:
+    """The blocks of an equation by name, without its derivative rules."""
+    named = [(key, value) for key, value in eqn.attrs.items() if isinstance(value, Block)]
+    return named + [(f"branch {at}", x) for at, x in enumerate(eqn.attrs.get("branches", ()))]
+
+
+def as_runs(rows: Iterable[int]) -> Runs:
+    runs: Runs = []
+    for at in sorted(set(rows)):
+        runs[-1:] = [at + 1] if runs and runs[-1] == at else [*runs[-1:], at, at + 1]
+    return runs
+
+
+def siblings(rows: Sequence[Row], parent: int | None) -> Iterator[int]:
+    """The rows directly inside one, or the outermost."""
+    at, end = (0, len(rows)) if parent is None else (parent + 1, rows[parent].end)
+    while at < end:
+        yield at
+        at = rows[at].end
 
 
 def _letters() -> Iterator[str]:
@@ -36,22 +64,37 @@ def _letters() -> Iterator[str]:
 
 
 class Listing:
-    def __init__(self, numbering: Numbering) -> None:
-        function = numbering.function
+    def __init__(self, function: Function, is_text: bool) -> None:
+        """The variables of a text keep the names that it has."""
+        body, labels = function.body, function.leaf_labels()
         self.rows: list[Row] = []
-        self._names = dict(zip(function.body.params, function.leaf_labels()))
+        self._layers, self._listed = Layers(body), set[Block]()
+        self._names = dict(zip(body.params, labels))
+        if is_text:
+            params = (x for block in body.nested() for x in block.params)
+            every = (*params, *(x for eqn in body.walk() for x in eqn.outputs))
+            self._names |= {x: x.name for x in every if x.name}
         self._namer, self._letters = Namer(self._names.values()), _letters()
-        self._listed: set[Block] = set()
         made = {
-            var: self._add(Row(None, self._declared([var]), "argument", label=self._name(var)))
-            for var in function.body.params
+            var: self._add(Row(None, self._declared([var]), "argument", self._name(var)))
+            for var in body.params
         }
-        self._equations(function.body, None, made)
+        self.outermost = self._equations(body, None, (), made)
+        titles = itertools.chain(function.result_labels(), itertools.repeat("state"))
+        self.results = [
+            self._using(Row(None, label, "result", label), [atom], made)
+            for atom, label in zip(body.results, titles)
+        ]
 
     def _add(self, row: Row) -> int:
         self.rows.append(row)
         row.end = len(self.rows)
         return row.end - 1
+
+    def _using(self, row: Row, atoms: Sequence[Atom], made: dict[Var, int]) -> int:
+        row.operands = " ".join(map(self._name, atoms))
+        row.needs = list(dict.fromkeys(made[x] for x in atoms if isinstance(x, Var)))
+        return self._add(row)
 
     def _name(self, atom: Atom) -> str:
         if isinstance(atom, Const):
@@ -64,36 +107,33 @@ class Listing:
     def _declared(self, variables: Sequence[Var]) -> str:
         return " ".join(f"{self._name(var)}:{var.type}" for var in variables)
 
-    def _equations(self, block: Block, parent: int | None, made: dict[Var, int]) -> None:
-        outer = NO_ORIGIN if parent is None else self.rows[parent].origin
-
-        def using(row: Row, atoms: Sequence[Atom]) -> int:
-            row.operands = " ".join(map(self._name, atoms))
-            row.needs = list(dict.fromkeys(made[x] for x in atoms if isinstance(x, Var)))
-            return self._add(row)
-
+    def _equations(
+        self, block: Block, parent: int | None, around: Route, made: dict[Var, int]
+    ) -> list[int]:
+        outer, added = NO_ORIGIN if parent is None else self.rows[parent].origin, []
         for eqn in block.eqns:
             op = eqn.attrs["primitive"] if eqn.op == "foreign" else eqn.op
             label = f"{eqn.attrs['name']}()" if eqn.attrs.get("name") and eqn.blocks() else op
-            head, origin = self._declared(eqn.outputs), _placed(eqn.origin, outer)
-            at = using(Row(parent, head, op, _settings(eqn), "", label, origin, eqn), eqn.inputs)
-            made.update(dict.fromkeys(eqn.outputs, at))
-            self._inside(eqn, at)
-        using(Row(parent, "", "return", label="return"), block.results)
+            row = Row(parent, self._declared(eqn.outputs), op, label, _settings(eqn))
+            row.origin, row.route = _placed(eqn.origin, outer), (*around, eqn)
+            row.layer = self._layers.of(row.route)
+            added.append(self._using(row, eqn.inputs, made))
+            made.update(dict.fromkeys(eqn.outputs, added[-1]))
+            self._inside(eqn, added[-1])
+        return added
 
     def _inside(self, eqn: Eqn, at: int) -> None:
         bodies, row = bodies_of(eqn), self.rows[at]
+        if len(self.rows) > _MOST_REPEATED_ROWS and all(x in self._listed for _, x in bodies):
+            return
         for name, body in bodies:
-            if body in self._listed and len(self.rows) > _MOST_REPEATED_ROWS:
-                continue
             self._listed.add(body)
-            parent = (
-                at
-                if len(bodies) == 1
-                else self._add(Row(at, "", name, label=name, origin=row.origin))
-            )
-            takes = self._add(Row(parent, "", "takes", "", self._declared(body.params), "takes"))
-            self._equations(body, parent, dict.fromkeys(body.params, takes))
+            heading = Row(at, "", name, name, origin=row.origin, layer=row.layer)
+            parent = at if len(bodies) == 1 else self._add(heading)
+            takes = Row(parent, "", "takes", "takes", operands=self._declared(body.params))
+            made = dict.fromkeys(body.params, self._add(takes))
+            row.bodies.append(self._equations(body, parent, row.route, made))
+            self._using(Row(parent, "", "return", "return"), body.results, made)
             self.rows[parent].end = row.end = len(self.rows)
 
 

@@ -8,7 +8,10 @@ from importlib import resources
 from string import Template
 from typing import Any
 
-_SCRIPTS = ("dom.js", "layout.js", "graph.js", "panes.js", "tables.js", "main.js")
+_SCRIPTS = (
+    *("dom.js", "selection.js", "keys.js", "listings.js", "equations.js", "layout.js"),
+    *("viewport.js", "graph.js", "tables.js", "search.js", "main.js"),
+)
 
 
 def _asset(name: str) -> str:

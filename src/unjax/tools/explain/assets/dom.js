@@ -3,8 +3,8 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const rows = data.rows;
-const onPath = new Set(data.nan.path);
 const range = (start, end) => Array.from({ length: end - start }, (_, at) => start + at);
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -28,24 +28,16 @@ function fill(parent, children) {
   return parent;
 }
 
-function push(map, key, value) {
-  if (!map.has(key)) map.set(key, []);
-  map.get(key).push(value);
-}
-
 // Scrolls one pane only, and only if it has to.
-function reveal(pane, target, sideways = false) {
+function reveal(pane, target) {
   if (!target) return;
   const [outer, inner] = [pane.getBoundingClientRect(), target.getBoundingClientRect()];
-  if (inner.top < outer.top || inner.bottom > outer.bottom - 12) {
-    pane.scrollTop += inner.top - outer.top - outer.height * 0.6;
-  }
-  const margin = inner.width < outer.width / 4 ? outer.width / 4 : 0;
-  if (sideways && (inner.left < outer.left || inner.right > outer.right - margin)) {
-    pane.scrollLeft += inner.left - outer.left - Math.max(outer.width - inner.width, 20) / 2;
+  if (inner.top < outer.top + 24 || inner.bottom > outer.bottom - 12) {
+    pane.scrollTop += inner.top - outer.top - outer.height * 0.45;
   }
 }
 
+// Buttons of which one is pressed. It starts with the first.
 function tabs(bar, labels, show) {
   const buttons = Object.entries(labels).map(([key, label]) => {
     const button = element("button", "", label);
@@ -57,14 +49,10 @@ function tabs(bar, labels, show) {
   });
   bar.append(...buttons);
   buttons[0].click();
+  return bar;
 }
 
-// The chosen rows. Each view listens, and is told which view made the choice.
-const selection = {
-  rows: new Set(),
-  listeners: [],
-  choose(chosen, from) {
-    this.rows = new Set(chosen);
-    for (const listener of this.listeners) listener(from);
-  },
-};
+// Puts a sentence under a pane, or takes it away.
+function tell(pane, text) {
+  pane.nextElementSibling.textContent = text;
+}

@@ -1,24 +1,35 @@
 // The header, and the start.
 
-function setUpHeader() {
-  for (const [value, label] of data.figures) {
-    byId("figures").append(element("dt", "", value), element("dd", "", label));
+const THEME_KEY = "unjax explain theme";
+
+// A notebook's frame has no storage, and throws when it is asked for.
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
   }
-  byId("search").oninput = ({ target: { value } }) => {
-    const matches = ({ head, op, label }) => `${head} ${op} ${label}`.includes(value);
-    selection.choose(value ? range(0, rows.length).filter((at) => matches(rows[at])) : [], "search");
-  };
+}
+
+function setUpTheme() {
+  const { style } = document.documentElement;
+  style.colorScheme = withStorage((storage) => storage.getItem(THEME_KEY)) ?? "";
   byId("theme").onclick = () => {
-    const { style } = document.documentElement;
     const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
     style.colorScheme = (style.colorScheme || preferred) === "dark" ? "light" : "dark";
+    withStorage((storage) => storage.setItem(THEME_KEY, style.colorScheme));
   };
 }
 
-setUpHeader();
-setUpSource();
+function setUpFigures() {
+  const figures = data.figures.map(([value, label]) => element("li", "", element("b", "", value), " " + label));
+  fill(byId("figures"), figures);
+}
+
+setUpTheme();
+setUpFigures();
+setUpSearch(setUpSource(), setUpCode());
 setUpEquations();
-setUpCode();
 setUpGraph();
 setUpTables();
-selection.choose(data.nan.birth, "start");
+selection.choose(nanBirth.members, null);
