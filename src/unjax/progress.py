@@ -3,23 +3,24 @@
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _PATIENCE = 2.0
+Step = str | Callable[[], str]  # A function is asked each time that the line is drawn.
 _display_lock = threading.Lock()  # A terminal has room for one display.
 
 
 class _Work(threading.local):
     def __init__(self) -> None:
-        self.steps: list[str] = []
+        self.steps: list[Step] = []
 
 
 _work = _Work()
 
 
 @contextmanager
-def working(step: str) -> Iterator[None]:
+def working(step: Step) -> Iterator[None]:
     """Steps nest. The clock runs from the start of the outermost, and the innermost is shown."""
     steps, done, display = _work.steps, threading.Event(), None
     steps.append(step)
@@ -35,7 +36,7 @@ def working(step: str) -> Iterator[None]:
         steps.pop()
 
 
-def _show(steps: list[str], done: threading.Event, start: float) -> None:
+def _show(steps: list[Step], done: threading.Event, start: float) -> None:
     if done.wait(_PATIENCE) or not _display_lock.acquire(blocking=False):
         return
     from rich.console import Console
@@ -48,7 +49,9 @@ def _show(steps: list[str], done: threading.Event, start: float) -> None:
         console = Console(stderr=True)
         with Live(spinner, console=console, transient=True, redirect_stdout=sys.stdout.isatty()):
             while not done.is_set():
-                spinner.text = Text(f"unjax: {steps[-1]} ({time.monotonic() - start:.0f} s)")
+                step = steps[-1]
+                text = step if isinstance(step, str) else step()
+                spinner.text = Text(f"unjax: {text} ({time.monotonic() - start:.0f} s)")
                 done.wait(0.1)
     finally:
         _display_lock.release()

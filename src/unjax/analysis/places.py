@@ -11,12 +11,12 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from unjax.ir import Block, Eqn, Invocation, Origin
+from unjax.ir import Block, Eqn, Frame, Invocation, Origin
 
 Route = tuple[Eqn, ...]
 
-# Callable objects of libraries that only transform a function.
-_PLUMBING = re.compile(r"^_|(Wrapper|Wrapped|Fn|Partial|Method|Meta|Manager|Function)$")
+# A library's callable objects are layers in these folders. Elsewhere they only wrap a function.
+_LAYERS = re.compile(r"[/\\](nn|linen|layers|models|modules)[/\\]")
 _WITH_OWN_BLOCKS = ("scan", "while", "cond")  # The further blocks of others are derivative rules.
 
 
@@ -26,6 +26,10 @@ class Call(NamedTuple):
     function: str  # Such as `Block.__call__`.
     file: str  # As Python knows it. `place` is for showing.
     line: int | None
+
+    @staticmethod
+    def of(frame: Frame) -> "Call":
+        return Call(_short_name(frame.call), frame.call.file, frame.line)
 
     @property
     def place(self) -> str:
@@ -51,8 +55,7 @@ def call_stack(route: Sequence[Eqn]) -> list[Call]:
     """The user's own calls, from the outside in. A printed jaxpr has at most a line."""
     frames = [x for eqn in route for x in eqn.origin.stack if x.call.owner == "user"]
     placed = [x.origin for x in route if x.origin.file and not is_library(x.origin.file)]
-    calls = [Call(_short_name(x.call), x.call.file, x.line) for x in frames]
-    return calls or [Call("", x.file or "", x.line) for x in placed[-1:]]
+    return list(map(Call.of, frames)) or [Call("", x.file or "", x.line) for x in placed[-1:]]
 
 
 def _short_name(call: Invocation) -> str:
@@ -135,13 +138,22 @@ def _run_lengths(found: Sequence[Sequence[_Level]]) -> list[dict[Hashable, list[
     return runs[1:]
 
 
+def layer_class(call: Invocation) -> str:
+    """The name of the class, if this is a call of the user's module or a library's layer."""
+    name = _short_name(call).rpartition(".")[0] if call.is_module else ""
+    is_layer = call.owner == "user" or (
+        name[:1].isupper() and _LAYERS.search(shown_path(call.file))
+    )
+    return name if is_layer else ""
+
+
 def _is_function(level: _Level) -> bool:
     return level.call is not None and not level.call.is_module
 
 
 def _library_scopes(eqn: Eqn) -> tuple[str, ...]:
-    """Equinox names its scopes after classes, which says less than the frames do."""
-    return tuple(name for name in eqn.origin.scope if not name.startswith("eqx."))
+    """Equinox names its scopes after classes, which the frames have, and after parts of loops."""
+    return tuple(name for name in eqn.origin.scope if not re.match(r"eqx\.|[a-z]+-[a-z]", name))
 
 
 def _levels(eqn: Eqn, visit: int, backward: bool, scoped: bool) -> list[_Level]:
@@ -156,8 +168,7 @@ def _levels(eqn: Eqn, visit: int, backward: bool, scoped: bool) -> list[_Level]:
         call = frame.call
         owner, _, name = _short_name(call).rpartition(".")
         if call.is_module:
-            is_layer = call.owner == "user" or not _PLUMBING.search(owner)
-            title = (call.attribute or owner) * is_layer
+            title = layer_class(call) and (call.attribute or owner)
         else:
             title = name * (call.owner == "user" and name.isidentifier())
         # A library's scopes have named its modules and their methods already.

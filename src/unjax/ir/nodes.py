@@ -114,6 +114,7 @@ class Frame(NamedTuple):
     line: int | None = None
     reads: tuple[str, ...] = ()  # The variables among the instruction's operands.
     tuples: tuple[tuple[str, ...], ...] = ()  # What the function unpacks into, as `w, b = layer`.
+    action: str = ""  # The instruction's operator, such as `/`, or the name that it calls.
 
 
 class Origin(NamedTuple):

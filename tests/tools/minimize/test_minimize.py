@@ -1,4 +1,6 @@
+import functools
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -15,6 +17,9 @@ from tests.cases.faults import calling, training_step
 from tests.harness import callbacks
 from tests.programs import PROGRAMS, normal
 from tests.support import ROOT, eager_targets
+from unjax.program import program_of
+from unjax.tools.minimize.case import Case
+from unjax.tools.minimize.chaos import amplified_rounding
 
 
 def shrink(fn, *args, **options):
@@ -55,6 +60,61 @@ def test_a_mismatch_in_a_training_step(tmp_path):
     result = shrink(step, *args, failure="mismatch")
     assert result.equations <= 3 and result.runs <= 200
     assert "Not equal to tolerance" in run_saved(result, tmp_path).stderr
+
+
+def chaotic(x, _=None):
+    return 1 - 1.9 * x * x, None
+
+
+def chaotic_scan(x):
+    return lax.scan(chaotic, x, length=60)[0]
+
+
+def chaotic_while(x):
+    return lax.while_loop(lambda s: s[0] < 60, lambda s: (s[0] + 1, chaotic(s[1])[0]), (0, x))[1]
+
+
+def chaotic_steps(x):
+    return functools.reduce(lambda x, _: chaotic(x)[0], range(40), x)
+
+
+def chaotic_and_wrong(x):
+    return lax.scan(
+        lambda x, _: chaotic(x + (faults.lost_rounding(x) - x) / 100), x / 2, length=60
+    )[0]
+
+
+@pytest.mark.parametrize(
+    ("fn", "words"),
+    [
+        (chaotic_scan, "loop at .*test_minimize.py"),
+        (chaotic_while, "loop at"),
+        (chaotic_steps, "steps up to"),
+        (chaotic_and_wrong, None),
+    ],
+)
+def test_tells_amplified_rounding_from_a_wrong_result(fn, words):
+    x = np.linspace(0.1, 0.9, 8, dtype=np.float32)
+    block = unjax.trace(fn, x)._loaded.function().body
+
+    def agree(case, tolerance):
+        run = program_of(case.function()).compile()
+        with jax.disable_jit():
+            eager = jax.tree.leaves(run(*case.args))
+        pairs = zip(jax.tree.leaves(run(*case.args)), eager)
+        return all(np.allclose(*pair, tolerance, tolerance) for pair in pairs)
+
+    said = amplified_rounding(Case(block, (x,)), 3e-4, 60, agree)
+    assert re.search(words, said) if words else said == ""
+
+
+def test_amplified_rounding_is_told_before_the_search():
+    def fn(x):  # Each side has its own sine.
+        return lax.scan(lambda x, _: (4 * jnp.sin(x), None), x, length=80)[0]
+
+    with pytest.warns(unjax.UnjaxWarning, match="rounding that the loop at"):
+        result = shrink(fn, normal(16), failure="mismatch:jit,numpy", max_runs=1)
+    assert "that was amplified" in result.source()
 
 
 def test_a_crash_in_a_training_step(tmp_path):
@@ -103,7 +163,7 @@ def test_unwraps_loops_and_branches(fn):
 def test_a_nan_that_is_born_inside_a_construct(name):
     fn, (x, *rest) = PROGRAMS[name]()
     result = shrink(lambda x: fn(jnp.exp(100 + x * x), *(0 * y for y in rest)) * 0, x)
-    assert result.equations <= 3
+    assert result.equations <= 5 and all(np.isfinite(x).all() for x in result.args)
     assert unjax.find_nan(result.program, *result.args).argument is None
 
 

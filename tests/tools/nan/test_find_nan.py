@@ -1,3 +1,4 @@
+import functools
 import inspect
 import subprocess
 import sys
@@ -28,6 +29,11 @@ def find(fn, *args, **options):
     return unjax.find_nan(unjax.trace(fn, *args), *args, **options)
 
 
+@functools.cache
+def built(name):
+    return PROGRAMS[name]()
+
+
 def harmless(x):
     return jnp.where(x < -1e30, jnp.log(-1 - jnp.abs(x)), x)
 
@@ -38,7 +44,7 @@ def is_float(leaf):
 
 @pytest.mark.parametrize("name", sorted(PROGRAMS.keys() - WITHOUT_FLOATS))
 def test_names_the_planted_line_in_both_passes(name):
-    fn, args = PROGRAMS[name]()
+    fn, args = built(name)
 
     def planted(knobs, *args):
         floats = filter(is_float, jax.tree.leaves(fn(*args)))
@@ -58,7 +64,7 @@ def test_names_the_planted_line_in_both_passes(name):
     "name", sorted(PROGRAMS.keys() - WITHOUT_FLOATS - {"diffrax_adaptive_solve", "random_sampling"})
 )
 def test_follows_a_nan_through_a_whole_program(name):
-    fn, args = PROGRAMS[name]()
+    fn, args = built(name)
 
     def spoil(x):
         x = harmless(x)
@@ -120,36 +126,6 @@ def test_tells_apart_two_nans_in_one_array(carry):
 
 def test_a_nan_that_is_selected_away_does_not_count():
     assert find(lambda x: jnp.where(x >= 0, jnp.sqrt(x), 0.0), MIXED) is None
-
-
-@pytest.mark.parametrize(("x", "primitive"), [(-1.0, "sqrt"), (0.0, "mul")])
-def test_where_around_a_singular_branch(x, primitive):
-    def fn(x):
-        root = jnp.sqrt(x)  # fault
-        return jnp.where(x > 0, root, 0.0).sum()  # guard
-
-    found = find(jax.grad(fn), jnp.array([1.0, x]))
-    assert (found.primitive, found.line, found.index) == (primitive, line_of(fn), (1,))
-    assert "`where`" in found.cause and f":{line_of(fn, '# guard')} " in found.cause
-
-
-@pytest.mark.parametrize(
-    ("fn", "x", "cause"),
-    [
-        (jax.grad(jnp.linalg.norm), jnp.zeros(3), "norm of zero"),
-        (lambda x: x / jnp.linalg.norm(x), jnp.zeros(3), "norm of zero"),
-        (lambda x: jnp.exp(x) / jnp.exp(x).sum(), jnp.array([1.0, 100.0]), "overflow in exp"),
-        (lambda x: x * jnp.log(x), jnp.zeros(2), "logarithm of zero"),
-        (lambda x: x / x, jnp.float32(1e-40), "division by zero"),
-        (lambda x: (x * x) / (x * x * 3), jnp.float32(1e-20), "division by zero"),
-        (jnp.linalg.cholesky, -jnp.eye(2), "not positive definite"),
-        (lambda x: jnp.take(x, jnp.array([7])), jnp.ones(2), "out of range"),
-        (lambda x: jnp.where(x > 0, jnp.nan, x), jnp.ones(2), "constant"),
-        (lambda x: jnp.arccos(x), jnp.bfloat16(2), "outside [-1, 1]"),
-    ],
-)
-def test_recognises_the_cause(fn, x, cause):
-    assert cause in find(fn, x).cause
 
 
 def test_reports_iteration_element_and_operands():

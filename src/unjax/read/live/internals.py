@@ -187,6 +187,21 @@ def with_vjp_of(exported: Any, original: Any) -> Any:
     return dataclasses.replace(exported, _get_vjp=vjp)
 
 
+@contextmanager
+def own_tracebacks() -> Iterator[None]:
+    """Equations get the line that makes them, also where JAX would give them an earlier call's.
+
+    Before 0.12.2 it does that throughout the backward rule of a `custom_vjp`.
+    """
+    state = vars(sys.modules["jax._src.source_info_util"])["_source_info_context"]
+    before = state.context
+    state.context = type(before)(None, before.name_stack)
+    try:
+        yield
+    finally:
+        state.context = before
+
+
 def explicit_constraints(scope: Any) -> list[str]:
     """Those of a `jax.export.SymbolicScope`, as the user wrote them."""
     return [x.debug_str for x in scope._explicit_constraints]

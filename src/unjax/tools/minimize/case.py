@@ -9,6 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unjax.ir import Atom, Block, Const, Eqn, Function, Parameter, Tree, Var
+from unjax.ops.builder import Builder
+from unjax.ops.control import CALLS
+from unjax.ops.rewrite import rewrite
 from unjax.ops.spec import require
 from unjax.passes import eliminate_dead_code
 from unjax.source.names import Namer
@@ -74,6 +77,13 @@ def substituted(eqns: Sequence[Eqn], new: Mapping[Any, Atom]) -> list[Eqn]:
         Eqn(eqn.op, tuple(new.get(x, x) for x in eqn.inputs), eqn.outputs, eqn.attrs, eqn.origin)
         for eqn in eqns
     ]
+
+
+def without_calls(block: Block) -> Block:
+    def inline(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
+        return builder.inline(eqn.attrs["body"], eqn.inputs) if eqn.op in CALLS else None
+
+    return rewrite(block, inline)
 
 
 def is_numeric(atom: Atom) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,12 @@ from typing import Any
 from rich.console import Console
 
 from unjax.calling import as_arguments
-from unjax.errors import UnjaxError
+from unjax.errors import UnjaxError, UnjaxWarning
 from unjax.files import is_stream, require_replaceable, write_files
 from unjax.ir import Atom, Function, Var
 from unjax.ops.builder import Builder
 from unjax.program import Program, program_of, sized_call
+from unjax.progress import working
 from unjax.read.loaded import Loaded
 from unjax.tools.minimize import cutting, failures, shapes, unwrapping
 from unjax.tools.minimize.case import Case, equation_count
@@ -37,6 +39,7 @@ _EDITS = (
     cutting.bypass,
     cutting.simplify_values,
 )
+_NO_BUG = "So neither need be wrong. Compare fewer steps, or use float64."
 
 
 class Minimized:
@@ -96,13 +99,19 @@ def minimize(
     arrays = as_arguments(function, leaves)
     first = _first_case(function, arrays)
     chosen = _failure(failure, loaded, arrays, tolerance, timeout)
-    with contextlib.closing(chosen), _progress(progress) as show:
-        chosen.start(first)
-        search, stopped = Search(first, chosen, max_runs, show), None
-        try:
-            _shrink(search)
-        except (KeyboardInterrupt, OutOfRuns) as stop:
-            stopped = "out of runs" if isinstance(stop, OutOfRuns) else "interrupted"
+    with contextlib.closing(chosen):
+        with contextlib.nullcontext() if progress is False else working("running the original"):
+            chosen.start(first)
+            caution = chosen.caution(first)
+        if caution:
+            chosen.summary += " In the original, that was amplified rounding."
+            warnings.warn(f"{caution} {_NO_BUG}", UnjaxWarning, stacklevel=2)
+        with _progress(progress) as show:
+            search, stopped = Search(first, chosen, max_runs, show), None
+            try:
+                _shrink(search)
+            except (KeyboardInterrupt, OutOfRuns) as stop:
+                stopped = "out of runs" if isinstance(stop, OutOfRuns) else "interrupted"
     return Minimized(search, equation_count(function.body), stopped)
 
 
@@ -189,5 +198,5 @@ def _progress(wanted: bool | None) -> Iterator[Callable[[Search], None]]:
     if wanted is False or not console.is_terminal:
         yield log
         return
-    with console.status("running the original") as line:
+    with console.status("starting the search") as line:
         yield lambda search: line.update(f"run {search.runs}: {status(search)} (Ctrl-C keeps this)")

@@ -11,7 +11,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from unjax.errors import UnjaxError, UnjaxWarning
+from unjax.check.closeness import coarse_tolerance
+from unjax.errors import CannotExpress, UnjaxError, UnjaxWarning
 from unjax.files import write_files
 from unjax.ir import Block
 from unjax.program import program_of
@@ -19,6 +20,7 @@ from unjax.read.installed import require_jax
 from unjax.targets.record import TARGETS
 from unjax.tools.minimize import script
 from unjax.tools.minimize.case import Case
+from unjax.tools.minimize.chaos import amplified_rounding
 from unjax.tools.minimize.processes import Outcome, Worker, run_command
 from unjax.tools.nan.arithmetic import Arithmetic, with_numpy
 
@@ -37,6 +39,10 @@ class Failure(ABC):
 
     @abstractmethod
     def holds(self, case: Case) -> bool: ...
+
+    def caution(self, case: Case) -> str:
+        """Why the original's failure may be no fault at all, if there is a reason."""
+        return ""
 
     def admits(self, value: NDArray[Any]) -> bool:
         """Whether a value that the program computes may become an argument."""
@@ -176,8 +182,24 @@ class Mismatch(Ends):
                 f"'mismatch:jit,c', and {sides!r} does not name two."
             )
         super().__init__("error", timeout, re.compile(r"^AssertionError: \s*Not equal to tol"))
+        self._names, self._tolerance = names, tolerance
         self.ending = script.comparing(names, tolerance)
         self.summary = "The {} and the {} results of f differ.".format(*map(_SIDES.get, names))
+
+    def _agree(self, case: Case, tolerance: float) -> bool:
+        usual, self.ending = self.ending, script.comparing(self._names, tolerance)
+        try:
+            return self._outcome(case).kind == "success"
+        finally:
+            self.ending = usual
+
+    def caution(self, case: Case) -> str:
+        usual = coarse_tolerance(x.dtype for x in case.block.result_types)
+        tolerance = usual if self._tolerance is None else self._tolerance
+        try:
+            return amplified_rounding(case, tolerance, self.timeout, self._agree)
+        except (CannotExpress, UnjaxError, NotImplementedError):  # NumPy cannot run it.
+            return ""
 
     def _instead(self) -> str:
         agree = self._first.kind == "success"

@@ -1,10 +1,10 @@
-"""The test that a candidate still makes the original's NaN or infinity, at the same place."""
+"""The test that a candidate still makes the original's NaN or infinity, for the same cause."""
 
 import contextlib
 import os
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,29 +19,32 @@ from unjax.tools.minimize import script
 from unjax.tools.minimize.case import Case
 from unjax.tools.minimize.failures import Failure, no_failure
 from unjax.tools.nan.arithmetic import WithJax
-from unjax.tools.nan.marks import POSITION_BITS, Fault, Marked, Site
+from unjax.tools.nan.causes import diagnose
+from unjax.tools.nan.marks import Fault, Site, faults_in
 from unjax.tools.nan.search import OnlyWhenCompiled, first_fault, search
+from unjax.tools.nan.selections import guilty_selection
 from unjax.tools.nan.tracer import Tracer, steppable
-
-# The infinity that a NaN is made from is born inside too, if the result stays within these.
-_MOST_EQUATIONS, _MOST_LINES = 3, 25
 
 
 class BornInside(Failure):
-    """The same primitive of the same line must still make it, and it must reach a result."""
+    """The same primitive of the same line must still make it, and it must reach a result.
+
+    So must the infinity that it is made from. Neither may be passed in, or become a constant.
+    """
 
     def __init__(self, loaded: Loaded, arrays: Sequence[Any], inf: bool, timeout: float) -> None:
         super().__init__(timeout)
         self.calls_back = True
         self._loaded, self._arrays, self._inf = loaded, arrays, inf
-        self._births: list[tuple[Any, ...]] = []  # Its own, and that of its infinity.
+        self._births: set[tuple[Any, ...]] = set()  # Its own, and that of its infinity.
+        self._cause, self._needs_selection = "", False
         self._asks_jax = False  # Whether each candidate is confirmed, or only the last.
-        self._admits_infinities = self._as_compiled = False
+        self._as_compiled = False
 
     def start(self, case: Case) -> None:
         what = "an infinity" if self._inf else "a NaN"
         try:
-            found = search(self._loaded, self._loaded.function(), self._arrays, self._inf)
+            found = search(self._loaded, self._loaded.function(), self._arrays, self._inf, False)
         except OnlyWhenCompiled:
             self.summary, self._asks_jax = f"f gives {what}, but only under jax.jit.", True
             if not self.holds(case):
@@ -56,24 +59,34 @@ class BornInside(Failure):
             )
         origin = site.origin._replace(file=site.origin.file and os.path.basename(site.origin.file))
         self.summary = f"f gives {what}, from {site.eqn.op} at {origin.place}."
+        self._cause, self._needs_selection = found.cause.kind, found.selection is not None
         self._births, self.arithmetic = _births(found.fault), found.arithmetic
         self._as_compiled = found.as_compiled
         if found.hidden_by_jit:
             self.ending = script.printing_eagerly
 
     def admits(self, value: NDArray[Any]) -> bool:
-        return not (np.isnan(value) if self._admits_infinities else ~np.isfinite(value)).any()
+        return bool(np.isfinite(value).all())
 
     def holds(self, case: Case) -> bool:
-        tracer = Tracer(self.arithmetic, time.monotonic() + self.timeout)
-        block = for_nan_search(case.block) if self._as_compiled else case.block
+        deadline = time.monotonic() + self.timeout
+        block = steppable(for_nan_search(case.block) if self._as_compiled else case.block)
         try:
-            results = tracer.follow(steppable(block), case.args, ["x"] * len(case.args))
+            results = Tracer(self.arithmetic, deadline).follow(
+                block, case.args, ["x"] * len(case.args)
+            )
         except UnjaxError:
             return False
         if not self._births:
             return first_fault(results, self._inf) is None and self._appears(case, eager=False)
-        same = any(set(self._births) <= set(_births(fault)) for fault in _faults(results))
+
+        def is_same(fault: Fault) -> bool:
+            if not self._births <= _births(fault) or diagnose(fault, block).kind != self._cause:
+                return False
+            run = fault, block, case.args, self.arithmetic, deadline
+            return not self._needs_selection or guilty_selection(*run) is not None
+
+        same = any(map(is_same, faults_in(results)))
         return same and (not self._asks_jax or self._confirm(case))
 
     def reconsider(self, first: Case, best: Case) -> Case | None:
@@ -81,14 +94,7 @@ class BornInside(Failure):
             # The search has relied on a difference between NumPy's rounding and XLA's.
             self._asks_jax, self.arithmetic = True, WithJax()
             return first
-        if len(self._births) > 1 and not self._is_short(best):
-            self._births, self._admits_infinities = self._births[:1], True
-            return best
         return None
-
-    def _is_short(self, case: Case) -> bool:
-        few = case.size.equations <= _MOST_EQUATIONS
-        return few and self.source(case).count("\n") <= _MOST_LINES
 
     def _confirm(self, case: Case) -> bool:
         """Whether JAX gives it too. The script is then made to run in the same way."""
@@ -112,19 +118,14 @@ class BornInside(Failure):
         return False
 
 
-def _faults(results: Sequence[Marked]) -> Iterator[Fault]:
-    for result in results:
-        for birth in result.trails:
-            marks = result.all_marks()
-            yield Fault.of(int(marks[marks >> POSITION_BITS == birth].min()), result.trails)
-
-
-def _births(fault: Fault) -> list[tuple[Any, ...]]:
-    return [
-        (bool(np.isnan(x.birth.value.flat[x.position])), *_identity(x.birth.site))
+def _births(fault: Fault) -> set[tuple[Any, ...]]:
+    """Each is there twice if it is computed from the arguments, which a candidate must keep up."""
+    return {
+        (x.is_nan, is_given, *_identity(x.birth.site))
         for x in (fault, fault.source())
         if x is not None and x.birth.site is not None
-    ]
+        for is_given in (False, any(operand.lineage.given for operand in x.birth.operands))
+    }
 
 
 def _identity(site: Site) -> tuple[Any, ...]:

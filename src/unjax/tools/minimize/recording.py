@@ -59,7 +59,7 @@ class Recorder:
     def run(self, eqn: Eqn, values: Sequence[Any]) -> Sequence[NDArray[Any]]:
         if eqn.op in ARRAY_OPS:
             with np.errstate(all="ignore"):
-                return self._compute(eqn, values)
+                return self.compute(eqn, values)
         if any(atom.type.ref for atom in (*eqn.inputs, *eqn.outputs)):
             raise UnjaxError("a reference has no single value")
         block = steppable(_alone(eqn))
@@ -75,9 +75,9 @@ class Recorder:
 
     def _tracing(self, task: Callable[[Tracer], T]) -> T:
         with np.errstate(all="ignore"):
-            return task(Tracer(self._compute, time.monotonic() + self._patience))
+            return task(Tracer(self.compute, time.monotonic() + self._patience))
 
-    def _compute(self, eqn: Eqn, values: Sequence[Any]) -> Sequence[NDArray[Any]]:
+    def compute(self, eqn: Eqn, values: Sequence[Any]) -> Sequence[NDArray[Any]]:
         if eqn.op in EFFECTS and not (self._calls_back and eqn.op == "pure_callback"):
             return [ones(var.type) for var in eqn.outputs]
         return self._arithmetic(eqn, values)

@@ -9,7 +9,7 @@ from unjax.ir import Atom, Block, Eqn, Var
 from unjax.ops.builder import Builder, build_block
 from unjax.ops.control import CALLS, split_at, taken_branch
 from unjax.ops.rewrite import rewrite
-from unjax.tools.minimize.case import Case, substituted
+from unjax.tools.minimize.case import Case, substituted, without_calls
 from unjax.tools.minimize.recording import Recording
 from unjax.tools.minimize.search import Search
 from unjax.tools.nan import shards
@@ -31,12 +31,9 @@ def flatten(search: Search) -> None:
 
 
 def _flattened(case: Case, prepare: Callable[[Block], Block]) -> Case | None:
-    def inline(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
-        return _inlined(builder, eqn, {}) if eqn.op in CALLS else None
-
-    block = rewrite(prepare(case.block), inline)
-    same = [eqn.op for eqn in block.walk()] == [eqn.op for eqn in case.block.walk()]
-    return None if same else case.with_block(block)
+    flat = case.with_block(without_calls(prepare(case.block)))
+    same = [eqn.op for eqn in flat.block.walk()] == [eqn.op for eqn in case.block.walk()]
+    return None if same else flat
 
 
 def unwrap(search: Search) -> None:

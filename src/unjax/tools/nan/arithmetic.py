@@ -29,7 +29,7 @@ def with_numpy(eqn: Eqn, values: Sequence[Any]) -> Sequence[NDArray[Any]]:
     if eqn.op in ARRAY_OPS and eqn.op not in _KEEP_BITS:
         flushed = [_flushed(value, atom.type.dtype) for atom, value in zip(eqn.inputs, values)]
         if any(new is not old for new, old in zip(flushed, values)):
-            return evaluate_eqn(_without_constants(eqn), flushed)
+            return evaluate_eqn(without_constants(eqn), flushed)
     return evaluate_eqn(eqn, values)
 
 
@@ -41,7 +41,7 @@ def _flushed(value: NDArray[Any], dtype: DType) -> NDArray[Any]:
     return np.where(subnormal, value * value.dtype.type(0), value) if subnormal.any() else value
 
 
-def _without_constants(eqn: Eqn) -> Eqn:
+def without_constants(eqn: Eqn) -> Eqn:
     inputs = tuple(Var(atom.type.plain()) for atom in eqn.inputs)
     outputs = tuple(Var(var.type.plain()) for var in eqn.outputs)
     return Eqn(eqn.op, inputs, outputs, eqn.attrs)
@@ -63,7 +63,7 @@ class WithJax:
         types = tuple(atom.type.plain() for atom in eqn.inputs)
         key = eqn.op, types, self._fingerprints.of_attr(tuple(eqn.attrs.values()))
         if key not in self._compiled:
-            alone = _without_constants(eqn)
+            alone = without_constants(eqn)
             params = tuple(x for x in alone.inputs if not isinstance(x, Const))
             function = Function.flat("step", Block(params, (alone,), alone.outputs))
             self._compiled[key] = JAX.load(function)

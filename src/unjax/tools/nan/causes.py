@@ -1,138 +1,183 @@
-"""Recognises the classic ways to get a NaN, and says how to mend each."""
+"""Names the cause of a NaN or an infinity, but only one that the values bear out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 
-from unjax.ops.elementwise import POINTWISE
-from unjax.tools.nan.marks import Fault
+from unjax.evaluate import evaluate_eqn
+from unjax.ir import Block
+from unjax.tools.nan.arithmetic import without_constants
+from unjax.tools.nan.marks import Fault, Marked, Site
 
 
-class Advice(NamedTuple):
-    cause: str
-    remedy: str
+class Cause(NamedTuple):
+    kind: str  # A key of the table in `advice.py`, or "" if nothing was shown.
+    site: Site | None = None  # The equation that a remedy would change.
 
 
-_KEEP_POSITIVE = "Keep the operand in range, as in `jnp.maximum(x, 1e-12)`, or find why it left it."
-_CLIP = "Rounding can take a value just past 1. Use `jnp.clip(x, -1 + 1e-6, 1 - 1e-6)`."
-_DOMAINS = {
-    **dict.fromkeys(("sqrt", "rsqrt"), Advice("the root of a negative number", _KEEP_POSITIVE)),
-    **dict.fromkeys(("log", "log2"), Advice("the logarithm of a negative number", _KEEP_POSITIVE)),
-    "log1p": Advice("log1p of a number below -1", "Keep the operand above -1."),
-    **dict.fromkeys(
-        ("asin", "acos", "atanh", "erf_inv"), Advice("an operand outside [-1, 1]", _CLIP)
-    ),
-    "acosh": Advice("an operand below 1", "Use `jnp.maximum(x, 1 + 1e-6)`."),
-    "pow": Advice(
-        "a negative number to a fractional power",
-        "Raise `jnp.abs(x)` to the power, or make the exponent a Python integer.",
-    ),
-    "rem": Advice("a remainder after division by zero", "Keep the divisor away from zero."),
-    "cholesky": Advice(
-        "a matrix that is not positive definite",
-        "Add a little to its diagonal, as in `a + 1e-6 * jnp.eye(n)`, or use float64.",
-    ),
-    "gather": Advice(
-        "an index out of range, for which `take` and `.at[].get` fill in NaN",
-        'Correct the index, or pass `mode="clip"` or a `fill_value`.',
-    ),
+_OUTSIDE_ONE = ("asin", "acos", "atanh", "erf_inv")
+# The operands for which a function of real numbers is NaN.
+_DOMAINS: dict[str, tuple[str, Callable[..., Any]]] = {
+    **dict.fromkeys(("sqrt", "rsqrt"), ("negative root", lambda x: x < 0)),
+    **dict.fromkeys(("log", "log2"), ("negative logarithm", lambda x: x < 0)),
+    **dict.fromkeys(_OUTSIDE_ONE, ("outside one", lambda x: abs(x) > 1)),
+    "log1p": ("below minus one", lambda x: x < -1),
+    "acosh": ("below one", lambda x: x < 1),
+    "pow": ("fractional power", lambda x, y: x < 0 and y != np.round(y)),
+    "rem": ("remainder", lambda _, y: _is_zero(y)),
 }
-_NORM_OF_ZERO = Advice(
-    "the norm of zero: dividing by a square root of 0, as the derivative of `sqrt` does",
-    "Add a small number under the root, as in `jnp.sqrt(jnp.sum(x * x) + 1e-12)`.",
-)
-_ZERO_DIVISOR = Advice(
-    "a division by zero",
-    "Add a small number to the divisor, or replace it first: `x / jnp.where(y == 0, 1.0, y)`.",
-)
-_LOG_OF_ZERO = Advice(
-    "the logarithm of zero",
-    "Use `jax.nn.log_softmax`, `jax.nn.log_sigmoid` or `jax.scipy.special.xlogy` where one fits, "
-    "or else `jnp.log(jnp.maximum(x, 1e-30))`.",
-)
-_SINGULAR = Advice("a singular matrix", "Add a little to its diagonal, or use `jnp.linalg.lstsq`.")
-_EXPONENTIALS = ("exp", "expm1", "exp2", "sinh", "cosh")
+_POLES: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("atanh", "erf_inv"), lambda x: abs(x) == 1),
+    **dict.fromkeys(("lgamma", "digamma"), lambda x: x <= 0 and x == np.round(x)),
+    "log1p": lambda x: x == -1,
+}
+_EXPONENTIALS = ("exp", "expm1", "sinh", "cosh")
+# Away from the poles above these are finite in exact arithmetic, so only an overflow spoils them.
+_FINITE = {
+    *("add", "sub", "mul", "div", "square", "integer_pow", "pow", "exp2", "lgamma"),
+    *("dot_general", "conv_general_dilated", "reduce_sum", "reduce_prod", "cumsum", "cumprod"),
+    *("reduce_window_sum", "scatter", "psum", "fft", "convert_element_type", *_EXPONENTIALS),
+}
+_SUMS = ("reduce_sum", "dot_general")
 
 
-def operands_at(fault: Fault) -> tuple[Any, ...] | None:
-    """The operands of the element, if the equation works element by element."""
-    birth = fault.birth
-    if birth.site is None or birth.site.eqn.op not in POINTWISE:
-        return None
-    shape = birth.value.shape
-    return tuple(np.broadcast_to(x.value, shape).flat[fault.position] for x in birth.operands)
+def diagnose(fault: Fault, program: Block) -> Cause:
+    """`fault` is a NaN, or an infinity, that reaches a result of the program."""
+    with np.errstate(all="ignore"):
+        cause = _root_cause(fault.source() or fault)
+        is_masked = cause.kind in ("constant", "argument") and _is_masked_row(fault, program)
+    return Cause("masked row", fault.birth.site) if is_masked else cause
 
 
-def advise(fault: Fault) -> Advice:
-    """`fault` is a NaN, or an infinity, that reaches a result."""
-    source = fault.source()
-    root = _root_cause(source or fault)
-    mask = fault.trail.mask
-    if mask is None:
-        return root
-    place = f" at {mask.origin.place}" if mask.origin.place else ""
-    return Advice(
-        f"a `where` around a singular branch. The branch has {root.cause}. The selection{place} "
-        "gives it a zero gradient, but 0 * nan and 0 * inf are nan",
-        "Guard the operand as well as the result: "
-        "`jnp.where(ok, f(jnp.where(ok, x, 1.0)), other)`.",
-    )
-
-
-def _root_cause(fault: Fault) -> Advice:
-    birth, values = fault.birth, operands_at(fault) or ()
-    is_nan = bool(np.isnan(birth.value.flat[fault.position]))
-    what = "a NaN" if is_nan else "an infinity"
-    if birth.argument is not None:
-        return Advice(
-            f"{what} that was already in {birth.argument}", "Look at the code that computed it."
-        )
-    # A constant has no marks.
-    elements = values or [x.value for x in birth.operands]
-    unmarked = [value for value, x in zip(elements, birth.operands) if not x.trails]
-    if birth.site is None or not all(np.isfinite(value).all() for value in unmarked):
-        return Advice(
-            f"{what} from a constant of the program that is not finite",
-            "Use a finite number instead, such as `jnp.finfo(dtype).min` in a mask.",
-        )
-    op = birth.site.eqn.op
-    return _at_a_pole(fault, op, values) or (_undefined(op) if is_nan else _overflow(fault, op))
-
-
-def _at_a_pole(fault: Fault, op: str, values: Sequence[Any]) -> Advice | None:
-    if op in ("triangular_solve", "tridiagonal_solve"):
-        return _SINGULAR
-    if op not in ("div", "rsqrt", "pow", "integer_pow", "log", "log2"):
-        return None
-    at = int(op == "div")
-    if values[at] != 0 and abs(values[at]) >= ml_dtypes.finfo(values[at].dtype).tiny:
-        return None
-    maker = fault.birth.operands[at].maker
-    if op == "rsqrt" or (op == "div" and maker is not None and maker.eqn.op == "sqrt"):
-        return _NORM_OF_ZERO
-    return _LOG_OF_ZERO if op.startswith("log") else _ZERO_DIVISOR
-
-
-def _undefined(op: str) -> Advice:
+def _root_cause(fault: Fault) -> Cause:
+    site, values = fault.birth.site, fault.operands() or ()
+    if site is None:
+        return Cause("argument" if fault.birth.argument else "constant")
+    op = site.eqn.op
     if op in ("pure_callback", "io_callback", "ffi_call"):
-        return Advice("a NaN from code outside JAX", "Look inside the function that is called.")
-    return _DOMAINS.get(op) or Advice(
-        f"operands on which {op} is not defined", "Keep them in its domain."
-    )
+        return Cause("outside", site)
+    if _comes_from_a_constant(fault, site):
+        return Cause("constant", site)
+    if values and (pole := _at_a_pole(fault, site, values)):
+        return pole
+    is_real = not any(map(np.iscomplexobj, values))
+    if is_real and op in _POLES and _POLES[op](*values):
+        return Cause("pole", site)
+    if is_real and op in _DOMAINS and _DOMAINS[op][1](*values):
+        return Cause(_DOMAINS[op][0], site)
+    if op in _FINITE and all(map(np.isfinite, values)):
+        return Cause("large exponent" if op in _EXPONENTIALS else "overflow", site)
+    return Cause(_of_an_array(fault, site), site)
 
 
-def _overflow(fault: Fault, op: str) -> Advice:
-    dtype = fault.birth.value.dtype
-    largest = float(ml_dtypes.finfo(dtype).max)
-    if op in _EXPONENTIALS:
-        return Advice(
-            f"an overflow in {op}: {dtype} holds exp(x) only up to x = {np.log(largest):.1f}",
-            "Use `jax.nn.softmax`, `logsumexp`, `softplus` or `sigmoid` where one fits, or else "
-            "subtract the maximum first.",
-        )
-    return Advice(
-        f"an overflow or a pole in {op}: {dtype} ends at {largest:.3g}",
-        "Scale the values down, work with logarithms, or use a wider type.",
-    )
+def _comes_from_a_constant(fault: Fault, site: Site) -> bool:
+    """Whether the element is finite once the constants are. They alone have no marks."""
+    operands = fault.birth.operands
+    spoiled = [
+        not x.trails and atom.type.dtype.is_inexact and not np.isfinite(x.value).all()
+        for atom, x in zip(site.eqn.inputs, operands)
+    ]
+    if not any(spoiled):
+        return False
+    values = [healed(x.value) if bad else x.value for x, bad in zip(operands, spoiled)]
+    results = evaluate_eqn(without_constants(site.eqn), values)
+    alike = [x for x in results if x.shape == fault.birth.value.shape]
+    return all(np.isfinite(x[fault.element]) for x in alike)
+
+
+def healed(value: Any) -> Any:
+    return np.where(np.isfinite(value), value, np.ones_like(value))
+
+
+def _is_zero(x: Any) -> bool:
+    """XLA takes a subnormal number for zero, but computes float16 in a wider type."""
+    return bool(x == 0 or (x.dtype != np.float16 and abs(x) < ml_dtypes.finfo(x.dtype).tiny))
+
+
+def _at_a_pole(fault: Fault, site: Site, values: Sequence[Any]) -> Cause | None:
+    op, at = site.eqn.op, int(site.eqn.op == "div")
+    exponent = values[1] if op == "pow" else site.eqn.attrs["y"] if op == "integer_pow" else 0
+    if op not in ("div", "rsqrt", "log", "log2") and not np.real(exponent) < 0:
+        return None
+    if not _is_zero(values[at]):
+        return None
+    zero = fault.birth.operands[at]
+    if op.startswith("log"):
+        return Cause("logarithm of zero", site)
+    if zero.lineage.spectrum is not None and _are_repeated(zero.lineage.spectrum, fault):
+        factorisation = zero.lineage.spectrum.lineage.makers[0]
+        is_svd = factorisation.eqn.op == "svd"
+        return Cause(f"repeated {'singular values' if is_svd else 'eigenvalues'}", factorisation)
+    makers = (site, *zero.lineage.makers) if op == "rsqrt" else zero.lineage.makers
+    if makers and makers[0].eqn.op in ("sqrt", "rsqrt"):
+        root = makers[0]
+        is_norm = (root.action == "norm" and not root.is_in_library) or _sums_squares(makers[1:])
+        return Cause("norm of zero" if is_norm else "root of zero", root)
+    if op == "div" and _normalises_zeros(fault):
+        return Cause("row of zeros", site)
+    return Cause("power of zero" if op == "pow" else "division by zero", site)
+
+
+def _are_repeated(spectrum: Marked, fault: Fault) -> bool:
+    """The element is one of a square that compares each of the values with each other."""
+    values, shape = spectrum.value, fault.birth.value.shape
+    if shape != (*values.shape, values.shape[-1]):
+        return False
+    *batch, row, column = fault.element
+    return bool(row != column and values[(*batch, row)] == values[(*batch, column)])
+
+
+def _sums_squares(makers: Sequence[Site]) -> bool:
+    eqns = [site.eqn for site in makers]
+    eqns = eqns[1:] if eqns and eqns[0].op == "div" else eqns  # A mean is as good.
+    if not eqns or eqns[0].op not in _SUMS:
+        return False
+    product = eqns[0] if eqns[0].op == "dot_general" else eqns[:2][-1]
+    if product.op in ("mul", "dot_general"):
+        return product.inputs[0] is product.inputs[1]
+    return product.op == "square" or (product.op == "integer_pow" and product.attrs["y"] == 2)
+
+
+def _normalises_zeros(fault: Fault) -> bool:
+    """Whether the divisor is a sum of the dividend, whose terms are all zero."""
+    terms, total = fault.birth.operands
+    makers, own = total.lineage.makers, terms.lineage.makers
+    if len(makers) < 2 or makers[0].eqn.op != "reduce_sum" or not own or makers[1] is not own[0]:
+        return False
+    if not makers[0].eqn.inputs[0].type.shape == terms.value.shape == fault.birth.value.shape:
+        return False
+    axes = makers[0].eqn.attrs["axes"]
+    row = tuple(slice(None) if axis in axes else at for axis, at in enumerate(fault.element))
+    return not terms.value[row].any()
+
+
+def _of_an_array(fault: Fault, site: Site) -> str:
+    op, attrs = site.eqn.op, site.eqn.attrs
+    if op == "gather":  # It only moves elements, so what it makes itself is its fill value.
+        return "index"
+    if op not in ("cholesky", "triangular_solve"):
+        return ""
+    matrix = fault.birth.operands[0].value[fault.element[:-2]]
+    if op == "triangular_solve":
+        is_singular = not attrs["unit_diagonal"] and any(map(_is_zero, matrix.diagonal()))
+        return "singular" if is_singular else ""
+    if not np.isfinite(matrix).all():
+        return ""
+    values = np.linalg.eigvalsh(matrix.astype(complex))
+    rounding = len(values) * ml_dtypes.finfo(matrix.dtype).eps * abs(values).max()
+    return "indefinite" if values[0] <= rounding else ""
+
+
+def _is_masked_row(fault: Fault, program: Block) -> bool:
+    """-inf less a maximum or a logsumexp that is -inf too, as it is only if the whole row is."""
+    site, values = fault.birth.site, fault.operands()
+    if site is None or site.eqn.op != "sub" or values != (-np.inf, -np.inf):
+        return False
+    shifts = [x.lineage.makers for x in fault.birth.operands]
+    if any(frame.call.name == "logsumexp" for x in shifts if x for frame in x[0].frames):
+        return True
+    ops = [maker.eqn.op for maker in shifts[1] if maker.eqn.op != "max"]
+    exponentials = (eqn for eqn in program.walk() if eqn.op == "exp")
+    return ops[:1] == ["reduce_max"] and any(x.inputs == site.eqn.outputs for x in exponentials)

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from unjax.ir import Eqn, Origin
+from unjax.analysis.places import is_library as is_library
+from unjax.ir import Eqn, Frame, Origin
+from unjax.ops.elementwise import POINTWISE
 
 Marks = NDArray[np.int64]
 
@@ -46,9 +48,50 @@ class Site(NamedTuple):
     def backward(self) -> bool:
         return any(site.eqn.origin.backward for site in self.stack())
 
+    @property
+    def route(self) -> list[Eqn]:
+        return [site.eqn for site in self.stack()][::-1]
 
-def is_library(file: str | None) -> bool:
-    return file is not None and ("site-packages" in file or "dist-packages" in file)
+    @property
+    def frames(self) -> list[Frame]:
+        """The Python calls around it, from the outside in."""
+        return [frame for eqn in self.route for frame in eqn.origin.stack]
+
+    @property
+    def is_in_library(self) -> bool:
+        """Whether a library, and not the user, called the JAX function that made it."""
+        owners = [frame.call.owner for frame in self.frames if frame.call.owner != "jax"]
+        return owners[-1:] == ["library"]
+
+    @property
+    def action(self) -> str | None:
+        """The operator or the function on the user's line. None if there is no such line."""
+        return next((x.action for x in reversed(self.frames) if x.call.owner == "user"), None)
+
+    @property
+    def is_loop(self) -> bool:
+        return self.eqn.op in ("scan", "while")
+
+    @property
+    def iterations(self) -> tuple[int, ...]:
+        """Of the loops around it, and of itself if it is one, from the outside in."""
+        return tuple(x.turn or 0 for x in self.stack() if x.is_loop)[::-1]
+
+    @property
+    def is_plumbing(self) -> bool:
+        """Whether it is part of a library's or JAX's function, and not one that the user called."""
+        return self.is_in_library or (bool(self.frames) and not self.eqn.origin.stack)
+
+
+class Lineage(NamedTuple):
+    """What a whole array was computed from."""
+
+    makers: tuple[Site, ...] = ()  # The last few steps, the latest first, but for rearranging.
+    spectrum: "Marked | None" = None  # Eigenvalues or singular values, if it is a formula in them.
+    given: bool = False  # Whether it depends on the program's arguments.
+
+
+_UNKNOWN = Lineage()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -68,7 +111,6 @@ class Trail(NamedTuple):
     birth: Birth
     site: Site | None
     previous: "Trail | None" = None
-    mask: Site | None = None  # A selection that made a zero, which failed to cancel it.
 
 
 @dataclass(slots=True, eq=False)
@@ -77,8 +119,7 @@ class Marked:
     marks: Marks | None = None  # None if every element is finite.
     # Only for the births that are still in `marks`, so that the others are freed.
     trails: Mapping[int, Trail] = field(default_factory=dict)
-    maker: Site | None = None  # What computed the values, before they were moved about.
-    mask: Site | None = None  # The selection that its zeros come from.
+    lineage: Lineage = _UNKNOWN
 
     def all_marks(self) -> Marks:
         return np.full(self.value.shape, CLEAN) if self.marks is None else self.marks
@@ -88,7 +129,7 @@ class Marked:
         marks = None if marks is None else np.asarray(marks)
         known = self.trails if trails is None else trails
         kept = {} if marks is None else {birth: known[birth] for birth in births_in(marks)}
-        return Marked(np.asarray(value), marks if kept else None, kept, self.maker, self.mask)
+        return Marked(np.asarray(value), marks if kept else None, kept, self.lineage)
 
     def row(self, index: int) -> "Marked":
         marks = None if self.marks is None else self.marks[index, ...]
@@ -109,6 +150,23 @@ class Fault(NamedTuple):
     def birth(self) -> Birth:
         return self.trail.birth
 
+    @property
+    def element(self) -> tuple[int, ...]:
+        return tuple(map(int, np.unravel_index(self.position, self.birth.value.shape)))
+
+    @property
+    def is_nan(self) -> bool:
+        return bool(np.isnan(self.birth.value.flat[self.position]))
+
+    def operands(self) -> tuple[Any, ...] | None:
+        """Those of the element, if the equation works element by element."""
+        birth = self.birth
+        if birth.site is None or birth.site.eqn.op not in POINTWISE:
+            return None
+        return tuple(
+            np.broadcast_to(x.value, birth.value.shape)[self.element] for x in birth.operands
+        )
+
     def source(self) -> "Fault | None":
         """The infinity that this NaN was made from."""
         inherited = self.birth.inherited
@@ -128,6 +186,14 @@ def births_in(marks: Marks) -> list[int]:
     return births
 
 
+def faults_in(arrays: Sequence[Marked]) -> Iterator[Fault]:
+    """The first element of each birth in each array."""
+    for array in arrays:
+        marks = array.all_marks()
+        for birth in array.trails:
+            yield Fault.of(int(marks[marks >> POSITION_BITS == birth].min()), array.trails)
+
+
 def joined_trails(arrays: Sequence[Marked]) -> dict[int, Trail]:
     return {birth: trail for array in arrays for birth, trail in array.trails.items()}
 
@@ -135,7 +201,11 @@ def joined_trails(arrays: Sequence[Marked]) -> dict[int, Trail]:
 def stacked(rows: Sequence[Marked]) -> Marked:
     trails = joined_trails(rows)
     marks = np.stack([row.all_marks() for row in rows]) if trails else None
-    return rows[0].like(np.stack([row.value for row in rows]), marks, trails)
+    whole = rows[0].like(np.stack([row.value for row in rows]), marks, trails)
+    makers = {tuple(site.eqn for site in row.lineage.makers[:1]) for row in rows}
+    given = any(row.lineage.given for row in rows)
+    whole.lineage = Lineage(whole.lineage.makers if len(makers) == 1 else (), None, given)
+    return whole
 
 
 class Registry:
@@ -161,7 +231,7 @@ class Registry:
         handed_on = (nan & from_nan) | (infinite & ~from_nan & (inherited != CLEAN))
         marks = np.where(handed_on, inherited, CLEAN)
         trails = {
-            number: Trail(known[number].birth, birth.site, known[number], known[number].mask)
+            number: Trail(known[number].birth, birth.site, known[number])
             for number in births_in(marks)
         }
         for kind, born in ((0, nan & ~handed_on), (INFINITE, infinite & ~handed_on)):

@@ -1,5 +1,6 @@
 """Runs a program one equation at a time, and follows its NaNs and infinities."""
 
+import copy
 import math
 import time
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from unjax.analysis.places import shown_place
 from unjax.decompose import lower
 from unjax.errors import CannotExpress, UnjaxError
 from unjax.evaluate.effect import EFFECTS
@@ -15,17 +17,21 @@ from unjax.ir import Atom, Block, Eqn, Var
 from unjax.ops.builder import Builder
 from unjax.ops.collective import COLLECTIVES
 from unjax.ops.control import CALLS
+from unjax.ops.elementwise import POINTWISE
 from unjax.ops.rewrite import rewrite
-from unjax.ops.table import ARRAY_OPS
+from unjax.ops.spec import Trait
+from unjax.ops.table import ARRAY_OPS, having
 from unjax.tools.nan import shards
 from unjax.tools.nan.arithmetic import Arithmetic, with_numpy
-from unjax.tools.nan.flow import MOVES, inherited_marks
-from unjax.tools.nan.marks import Birth, Marked, Marks, Registry, Site, Trail, births_in, stacked
+from unjax.tools.nan.flow import inherited_marks
+from unjax.tools.nan.marks import Birth, Lineage, Marked, Marks, Registry, Site, stacked
 
 COLLECTIVE_OPS = frozenset(op.name for op in COLLECTIVES)
 _STEPPED = {"call", "scan", "while", "cond", "ffi_call", *shards.MAPS}
 _KNOWN = ARRAY_OPS | COLLECTIVE_OPS | _STEPPED | set(EFFECTS)
-_KEEP_ZEROS = MOVES | {"mul", "div", "neg", "convert_element_type"}
+_KEEP_VALUES = having(Trait.REARRANGES | Trait.SELECTS) | {"stop_gradient"}
+_SPECTRA = {"eigh": 1, "eig": 0, "svd": 0}  # Which of the results it is.
+_MOST_MAKERS = 4
 
 
 class OutOfTime(UnjaxError):
@@ -36,14 +42,14 @@ class Stopped(UnjaxError):
     """An equation raised an error, or has no meaning outside JAX."""
 
     def __init__(self, site: Site, error: Exception, first_nan: Site | None) -> None:
-        op, place = site.eqn.attrs.get("primitive", site.eqn.op), site.origin.place
+        op, place = site.eqn.attrs.get("primitive", site.eqn.op), shown_place(site.origin)
         self.unsupported = isinstance(error, CannotExpress)
         verb = "cannot run" if self.unsupported else "the program raised an error in"
         message = f"{verb} {op}{f' at {place}' if place else ''}: {str(error).strip()}"
         if first_nan is not None and not self.unsupported:
             message += (
                 f"\nThe first NaN before that, which may be harmless, came from "
-                f"{first_nan.eqn.op} at {first_nan.origin.place or 'an unknown place'}."
+                f"{first_nan.eqn.op} at {shown_place(first_nan.origin) or 'an unknown place'}."
             )
         super().__init__(message)
 
@@ -85,24 +91,26 @@ def _is_known(eqn: Eqn) -> bool:
 
 
 class Tracer(Interpreter[Marked]):
-    def __init__(
-        self,
-        arithmetic: Arithmetic = with_numpy,
-        deadline: float = math.inf,
-        registry: Registry | None = None,
-        outer: Site | None = None,
-    ) -> None:
+    def __init__(self, arithmetic: Arithmetic = with_numpy, deadline: float = math.inf) -> None:
         """`deadline` is a time of `time.monotonic`, after which no loop goes on."""
         super().__init__()
-        self._arithmetic, self._deadline = arithmetic, deadline
-        self._registry = registry or Registry()
-        self._outer = outer  # The call, loop, branch or shard that is running.
-        self._first_nan: Site | None = None
+        self._arithmetic, self._deadline, self._registry = arithmetic, deadline, Registry()
+        self._outer: Site | None = None  # The call, loop, branch or shard that is running.
+        self.first_nan: Site | None = None  # Whether or not it reaches a result.
+        self._latest: Site | None = None
+        self._count = 0
+
+    def progress(self) -> str:
+        site = self._latest
+        place = site and shown_place(site.origin)
+        return f"{self._count:,} equations run" + (f", now at {place}" if place else "")
 
     def follow(self, block: Block, args: Sequence[Any], labels: Sequence[str]) -> list[Marked]:
         """The results of a steppable block."""
         with np.errstate(all="ignore"):
             marked = [self._outside(*given) for given in zip(block.params, args, labels)]
+            for argument in marked:
+                argument.lineage = Lineage(given=True)
             results = self.run(block, marked)
             pairs = zip(block.results, results)
             return [x if x.trails else self._outside(atom, x.value, None) for atom, x in pairs]
@@ -132,7 +140,8 @@ class Tracer(Interpreter[Marked]):
             self._outer = outer
 
     def compute(self, eqn: Eqn, operands: Sequence[Marked]) -> Sequence[Marked]:
-        site = Site(eqn, self._outer)
+        site = self._latest = Site(eqn, self._outer)
+        self._count += 1
         if eqn.op in shards.MAPS:
             return self._map(site, operands)
         return (self._collective if eqn.op in COLLECTIVE_OPS else self._compute)(site, operands)
@@ -156,41 +165,45 @@ class Tracer(Interpreter[Marked]):
         except Exception as error:
             if eqn.op not in EFFECTS or isinstance(error, CannotExpress):
                 raise
-            raise Stopped(site, error, self._first_nan) from error
+            raise Stopped(site, error, self.first_nan) from error
         results = [Marked(value) for value in values]
         spoiled = [at for at, var in enumerate(eqn.outputs) if not _is_sound(var, values[at])]
         if spoiled:
             flows = any(x.trails for x in operands) and inherited_marks(eqn, operands, values)
             for at in spoiled:
                 results[at] = self._marked(site, values[at], operands, flows[at] if flows else None)
-        mask = _mask_of(site, operands)
+        lineage = _lineage(site, operands) if results else Lineage()
         for result in results:
-            result.maker = operands[0].maker if eqn.op in MOVES and operands else site
-            result.mask = mask
+            result.lineage = lineage
+        if eqn.op in _SPECTRA:
+            spectrum = results[_SPECTRA[eqn.op]]
+            spectrum.lineage = lineage._replace(spectrum=Marked(spectrum.value, lineage=lineage))
         return results
 
     def _marked(
         self, site: Site, value: Any, operands: Sequence[Marked], inherited: Marks | None
     ) -> Marked:
         result = self._registry.mark(Birth(site, value, operands, inherited))
-        if self._first_nan is None and np.isnan(value).any():
-            self._first_nan = site
-        if site.eqn.op in ("mul", "div") and site.backward:
-            result.trails = _noting_masks(result, operands)
+        first = self.first_nan  # A library's own are nearly always meant.
+        is_better = first is None or (first.is_in_library and not site.is_in_library)
+        if is_better and np.isnan(value).any():
+            self.first_nan = site
         return result
 
     def _collective(self, site: Site, operands: Sequence[Marked]) -> Sequence[Marked]:
         gathered = shards.communicate(site.eqn, operands)
-        if _is_sound(site.eqn.output, gathered.value):
-            return [Marked(gathered.value)]
-        return [self._marked(site, gathered.value, [gathered], gathered.marks)]
+        result = Marked(gathered.value)
+        if not _is_sound(site.eqn.output, gathered.value):
+            result = self._marked(site, gathered.value, [gathered], gathered.marks)
+        result.lineage = _lineage(site, operands)
+        return [result]
 
     def _map(self, site: Site, operands: Sequence[Marked]) -> Sequence[Marked]:
         registries = self._registry.split(shards.shard_count(site.eqn))
 
         def run(shard: int, parts: list[Marked]) -> list[Marked]:
-            inside = site._replace(turn=shard)
-            tracer = Tracer(self._arithmetic, self._deadline, registries[shard], inside)
+            tracer = copy.copy(self)
+            tracer._registry, tracer._outer = registries[shard], site._replace(turn=shard)
             return list(tracer.run(site.eqn.attrs["body"], parts))
 
         results = shards.each_shard(site.eqn, operands, run)
@@ -202,19 +215,10 @@ def _is_sound(atom: Atom, value: Any) -> bool:
     return not atom.type.dtype.is_inexact or bool(np.isfinite(value).all())
 
 
-def _mask_of(site: Site, operands: Sequence[Marked]) -> Site | None:
-    if site.eqn.op == "select_n":
-        return site if any(not case.value.any() for case in operands[1:]) else None
-    if site.eqn.op in _KEEP_ZEROS:
-        return next((x.mask for x in operands if x.mask is not None), None)
-    return None
-
-
-def _noting_masks(product: Marked, factors: Sequence[Marked]) -> dict[int, Trail]:
-    """The trails of a product in a backward pass, noting those that met a selected zero."""
-    trails, marks = dict(product.trails), product.all_marks()
-    for factor in factors:
-        if factor.mask is not None:
-            for birth in births_in(marks[np.broadcast_to(factor.value == 0, marks.shape)]):
-                trails[birth] = trails[birth]._replace(mask=trails[birth].mask or factor.mask)
-    return trails
+def _lineage(site: Site, operands: Sequence[Marked]) -> Lineage:
+    op, lineages = site.eqn.op, [x.lineage for x in operands]
+    if op in _KEEP_VALUES and lineages:
+        return lineages[0]
+    makers = next((x.makers for x in lineages if x.makers), ())[:_MOST_MAKERS]
+    spectrum = next((x.spectrum for x in lineages if x.spectrum), None) if op in POINTWISE else None
+    return Lineage((site, *makers), spectrum, any(x.given for x in lineages))

@@ -54,14 +54,17 @@ class Bytecode:
         span = self._spans[position]
         return span.lineno if span else None
 
-    def called_attribute(self, position: int) -> str:
-        """`norm` if the instruction is the call in `self.norm(x)`, and "" for other callees."""
-        call = self._spans[position]
+    def action(self, position: int) -> str:
+        """What the instruction does: `/` in `x / y`, `f` in `f(x)` and `.log` in `jnp.log(x)`."""
+        own, call = self._steps[position], self._spans[position]
+        if not own.name.startswith("CALL"):
+            return own.argument.removesuffix("=") if own.name == "BINARY_OP" else ""
         for at in range(position - 1, max(position - _FARTHEST, -1), -1):
-            span, step = self._spans[at], self._steps[at]
+            span, (name, argument, _) = self._spans[at], self._steps[at]
             starts_the_call = call and span and span != call and span[::2] == call[::2]
-            if starts_the_call and step.name != "PUSH_NULL":
-                return step.argument if step.name in ("LOAD_ATTR", "LOAD_METHOD") else ""
+            if starts_the_call and name not in ("PUSH_NULL", "LOAD_CONST"):  # Or the keywords.
+                is_named = name.startswith("LOAD_") and isinstance(argument, str)
+                return "." * (name in ("LOAD_ATTR", "LOAD_METHOD")) + argument if is_named else ""
         return ""
 
     def in_one_loop(self, first: int, second: int) -> bool:
@@ -171,7 +174,8 @@ def _goes_on(name: str) -> bool:
 
 def _simple_steps(instruction: dis.Instruction) -> Iterator[_Step]:
     """Since Python 3.13 one instruction may load or store two variables."""
-    name, argument = instruction.opname, instruction.argval
+    name = instruction.opname
+    argument = instruction.argrepr if name == "BINARY_OP" else instruction.argval
     if name.count("_FAST") == 2:
         verbs = [word for word in name.split("_") if word in ("LOAD", "STORE")]
         for verb, variable in zip(verbs, argument):

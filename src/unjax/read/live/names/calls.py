@@ -101,7 +101,8 @@ def _continued(
 def _progress(step: Step) -> tuple[Any, ...]:
     """The fields of a `Frame`, but for its call."""
     bytecode, position = step.bytecode, step.position
-    return step.place, bytecode.line(position), bytecode.variables_in(position), bytecode.tuples
+    line, reads = bytecode.line(position), bytecode.variables_in(position)
+    return step.place, line, reads, bytecode.tuples, bytecode.action(position).lstrip(".")
 
 
 def _invocation(
@@ -121,7 +122,7 @@ def _invocation(
 
 @lru_cache(maxsize=4096)
 def _attribute(step: Step) -> str:
-    return step.bytecode.called_attribute(step.position)
+    return step.bytecode.action(step.position).partition(".")[2]
 
 
 @lru_cache(maxsize=1024)

@@ -42,7 +42,11 @@ class Naming:
         stacks = list(map(self._stacks.of, tracebacks))
         roles = [outer.of(eqn) for eqn in jaxpr.eqns]
         self._name_params(jaxpr, params, stacks)
-        for eqn, role, frames in zip(jaxpr.eqns, roles, frames_of(stacks, roles, outer)):
+        found = frames_of(stacks, roles, outer)
+        if within and caller.primitive.name != "jit":  # A loop of `odeint` calls the user's code.
+            shown = [self._stacks.of(eqn.source_info.traceback) for eqn in jaxpr.eqns]
+            found = (Frames((), x.stack) for x in frames_of(shown, roles, outer))
+        for eqn, role, frames in zip(jaxpr.eqns, roles, found):
             self._role, self._eqn, self._within_jax = role, eqn, is_own
             yield eqn, frames
         self._role, self._eqn, self._within_jax = outer, caller, within
