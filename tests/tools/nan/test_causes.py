@@ -183,6 +183,13 @@ def test_a_nan_that_a_function_fills_in_points_to_an_earlier_one():
     assert found.primitive == "log" or "An earlier NaN, from log" in str(found)
 
 
+def test_eigenvalues_that_are_zero_as_well_as_repeated():
+    def fn(x):
+        return (x / jnp.linalg.eigvalsh(x))[0, 1]
+
+    assert find(fn, EYE * 0).cause == "a division by zero"
+
+
 def test_minus_infinities_that_are_no_softmax():
     assert "softmax" not in find(lambda x: x - x.max(), f32(-np.inf)).cause
 

@@ -106,7 +106,11 @@ def _at_a_pole(fault: Fault, site: Site, values: Sequence[Any]) -> Cause | None:
     zero = fault.birth.operands[at]
     if op.startswith("log"):
         return Cause("logarithm of zero", site)
-    if zero.lineage.spectrum is not None and _are_repeated(zero.lineage.spectrum, fault):
+    if (
+        zero.lineage.spectrum
+        and zero.lineage.has_gaps
+        and _are_repeated(zero.lineage.spectrum, fault)
+    ):
         factorisation = zero.lineage.spectrum.lineage.makers[0]
         is_svd = factorisation.eqn.op == "svd"
         return Cause(f"repeated {'singular values' if is_svd else 'eigenvalues'}", factorisation)

@@ -89,6 +89,7 @@ class Lineage(NamedTuple):
     makers: tuple[Site, ...] = ()  # The last few steps, the latest first, but for rearranging.
     spectrum: "Marked | None" = None  # Eigenvalues or singular values, if it is a formula in them.
     given: bool = False  # Whether it depends on the program's arguments.
+    has_gaps: bool = False  # Whether that formula subtracts the spectrum from itself.
 
 
 _UNKNOWN = Lineage()

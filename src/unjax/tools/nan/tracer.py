@@ -221,4 +221,8 @@ def _lineage(site: Site, operands: Sequence[Marked]) -> Lineage:
         return lineages[0]
     makers = next((x.makers for x in lineages if x.makers), ())[:_MOST_MAKERS]
     spectrum = next((x.spectrum for x in lineages if x.spectrum), None) if op in POINTWISE else None
-    return Lineage((site, *makers), spectrum, any(x.given for x in lineages))
+    has_gaps = spectrum is not None and (
+        any(x.has_gaps for x in lineages)
+        or (op == "sub" and all(x.spectrum is spectrum for x in lineages))
+    )
+    return Lineage((site, *makers), spectrum, any(x.given for x in lineages), has_gaps)
