@@ -15,7 +15,7 @@ SLOW = (
     *("test_gpt2_example.py", "test_model_guide.py", "test_progress.py"),
     *("test_boards.py", "test_firmware_example.py", "targets/c/library/"),
     *(f"targets/c/test_{name}.py" for name in ("dialects", "no_double", "stack")),
-    *("sparse/test_casadi.py", "sparse/test_random_programs.py"),
+    *("kernels/test_shipped.py", "sparse/test_casadi.py", "sparse/test_random_programs.py"),
     *("read/live/test_rules.py", "read/text/test_fuzz.py", "runtime/c/", "sizes/test_models.py"),
     *("targets/test_processes.py", "targets/c/test_cpp_example.py"),
     *(f"targets/torch/test_{name}.py" for name in ("distributed", "guide", "model")),

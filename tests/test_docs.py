@@ -34,6 +34,7 @@ def code_blocks(page):
         "libraries",
         "sparse-derivatives",
         "casadi",
+        "kernels",
     ],
 )
 def test_a_task_page_works_as_written(name, tmp_path):

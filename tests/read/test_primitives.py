@@ -1,38 +1,35 @@
 """Every primitive of the installed JAX is either supported or refused for a stated reason."""
 
 import importlib
-import re
-from pathlib import Path
+from collections import Counter
 
 import jax
 import numpy as np
 import pytest
-from jax.extend.core import Primitive
 
 import unjax
 from tests.harness import cases
+from tests.harness.primitives import jax_primitives
 from tests.harness.runner import judge
 from tests.support import TARGETS, assert_matches, assert_same
+from unjax.read.live.kernels import TABLES, dialect_of_primitive
 from unjax.read.live.rules import LIVE_RULES
 from unjax.read.refusals import REFUSED
 from unjax.read.translate import is_known
 
 
-def jax_primitives():
-    """Those of every module that defines one, apart from the dialects of device kernels."""
-    root = Path(jax.__file__).parent
-    paths = [
-        x.relative_to(root) for x in root.glob("_src/**/*.py") if "Primitive(" in x.read_text()
-    ]
-    names = [".".join(["jax", *x.with_suffix("").parts]).removesuffix(".__init__") for x in paths]
-    modules = [importlib.import_module(x) for x in names if not re.search("mosaic|triton", x)]
-    return {x.name for module in modules for x in vars(module).values() if isinstance(x, Primitive)}
+def is_accounted_for(primitive):
+    name, dialect = primitive.name, dialect_of_primitive(primitive)
+    if dialect in ("jax", "pl") and (is_known(name) or name in LIVE_RULES or name in REFUSED):
+        return True
+    return name in TABLES[dialect] or name in REFUSED
 
 
 def test_no_primitive_is_unaccounted_for():
-    names = jax_primitives()
-    assert len(names) > 280
-    assert sorted(x for x in names if not (is_known(x) or x in LIVE_RULES or x in REFUSED)) == []
+    primitives = jax_primitives()
+    dialects = Counter(map(dialect_of_primitive, primitives))
+    assert dialects["jax"] > 260 and dialects["pltpu"] + dialects["plsc"] > 30 < dialects["plgpu"]
+    assert sorted(x.name for x in primitives if not is_accounted_for(x)) == []
 
 
 @pytest.mark.parametrize("part", range(2))

@@ -75,17 +75,6 @@ def test_kernel_for_an_accelerator_runs_as_loops(target):
     assert_same(quietly_saved(fn, X, target=target)(X), X * np.float32([1, 1, 3, 4]))
 
 
-@every_target
-def test_device_specific_primitive_is_refused_by_name(target):
-    def kernel(x_ref, out_ref):
-        pltpu.prng_seed(1)
-        out_ref[...] = x_ref[...]
-
-    program = unjax.trace(pl.pallas_call(kernel, like(X)), X)
-    with pytest.raises(unjax.UnsupportedPrimitiveError, match=r"prng_seed, at .* on a TPU"):
-        program.source(target)
-
-
 def test_printed_kernel_call_is_refused():
     text = str(jax.make_jaxpr(CASES["kernel_with_blocks"].fn)(X))
     with pytest.raises(unjax.UnjaxError, match="index maps"):

@@ -99,3 +99,16 @@ def test_durations_read_well():
 def test_the_chart_labels_each_bar():
     svg = chart.bars({"fast": 20.0, "slow": 0.8})
     assert all(f">{label}<" in svg for label in ("fast", "20.0x", "slow", "0.8x"))
+
+
+def test_a_reference_is_timed_on_a_copy():
+    total = jax.new_ref(jnp.zeros(3))
+
+    def accumulate(x):
+        total[...] += x
+        return total[...]
+
+    report = bench(
+        unjax.trace(accumulate, np.ones(3, np.float32)), targets=("numpy", "jax", "c"), seconds=0.01
+    )
+    assert "numpy" in str(report) and not total[...].any()

@@ -100,7 +100,15 @@ class Subject:
         """The results, and then what the references among the arguments hold."""
         types = self.function.body.param_types
         args = target.arguments((x.copy() if t.ref else x for x, t in zip(leaves, types)), types)
-        results = list(flat(*args))
+        try:
+            results = list(flat(*args))
+        except ValueError as error:
+            if "Only interpret mode" not in str(error):
+                raise
+            raise UnjaxError(
+                "JAX cannot run this Pallas kernel on a CPU, so there is nothing to compare with. "
+                "Trace it with `interpret=True`, or under `pltpu.force_tpu_interpret_mode()`."
+            ) from None
         results += [arg[...] for arg, type in zip(args, types) if type.ref]
         return list(map(as_result, results))
 

@@ -17,6 +17,7 @@ from unjax.decompose.value import Value, emit, emit_all, formulas
 from unjax.errors import CannotExpress
 from unjax.ir import DType, Shape, dtypes
 from unjax.ir.dtypes import U32, U64
+from unjax.read.pallas import device_specific
 
 _USE_THREEFRY = "Use JAX's default generator, threefry2x32."
 
@@ -153,14 +154,17 @@ class _UnsafeXlaGenerator(_XlaGenerator):
 def _generator(dtype: DType, partitionable: bool = True, splits: bool = False) -> _Generator:
     classic = _SplittingThreefry if splits else _ClassicThreefry
     threefry = (_Generator if partitionable else classic)(ciphers.threefry2x32, 2, 2)
-    return {
+    generators = {
         "threefry2x32": threefry,
         "threefry4x32": _Generator(ciphers.threefry, 4, 4),
         "philox2x32": _Generator(ciphers.philox, 2, 1),
         "philox4x32": _Generator(ciphers.philox, 4, 2),
         "rbg": _XlaGenerator(ciphers.philox, 1, 4, threefry),
         "unsafe_rbg": _UnsafeXlaGenerator(ciphers.philox, 1, 4, threefry),
-    }[dtype.key_impl]
+    }
+    if dtype.key_impl not in generators:
+        raise device_specific("a key of the TPU's own generator")
+    return generators[dtype.key_impl]
 
 
 def _words(keys: Value) -> Words:

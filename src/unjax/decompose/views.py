@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from unjax.decompose.arrays import full, iota, stack, where
 from unjax.decompose.value import Value, constant, emit
+from unjax.errors import CannotExpress
 from unjax.ir import Const, DType, Shape, dtypes
 from unjax.ops.state import Index, View, picks_axis, viewed
 
@@ -32,6 +33,24 @@ def write(
 ) -> Value:
     """The array after `part` is written ("set") or added ("add") to it."""
     return _write(array, list(_steps(array, views, indices)), part, combine)
+
+
+def scatter(
+    array: Value,
+    view: View,
+    indices: Sequence[Value],
+    part: Value,
+    mask: Value | None,
+    combine: str,
+) -> Value:
+    """A write through index arrays, of the elements that the mask has. Repeated ones all count."""
+    (step,) = _steps(array, [view], indices)
+    coordinates = _coordinates(array, step)
+    if mask is not None:
+        coordinates = where(mask.broadcast_to(step.shape)[..., None], coordinates, -1)
+    if combine in ("and", "or", "xor"):
+        raise CannotExpress(f"it combines bits by `{combine}` through index arrays", "Use slices.")
+    return _scatter(array, coordinates, part, combine)
 
 
 def _steps(array: Value, views: Sequence[View], indices: Sequence[Value]) -> Iterator[_Step]:
@@ -62,7 +81,7 @@ def _read(array: Value, step: _Step) -> Value:
     if kind == "transpose":
         return array.transpose(how)
     if kind == "bitcast":
-        return _bitcast(array, how)
+        return bitcast(array, how)
     if all(index.size is not None and index.start is not None for index in how):
         return array[tuple(slice(at, at + size * stride, stride) for at, size, stride in how)]
     if 0 in step.shape:
@@ -98,7 +117,7 @@ def _write(array: Value, steps: Sequence[_Step], part: Value, combine: str) -> V
     if kind == "transpose":
         return part.transpose(sorted(range(array.ndim), key=how.__getitem__))
     if kind == "bitcast":
-        return _bitcast(part, array.dtype)
+        return bitcast(part, array.dtype)
     if scattered:
         return _scatter(array, _coordinates(array, step), part, combine)
     part = part.reshape(_window(how))
@@ -147,7 +166,7 @@ def _coordinates(array: Value, step: _Step) -> Value:
     return stack(columns, -1)
 
 
-def _bitcast(array: Value, dtype: DType) -> Value:
+def bitcast(array: Value, dtype: DType) -> Value:
     if array.dtype.bits == dtype.bits:
         return array.view(dtype)
     *batch, rows, columns = array.shape

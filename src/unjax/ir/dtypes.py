@@ -1,6 +1,6 @@
 """Element types. Each exists once, so they compare by identity."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ml_dtypes
@@ -77,6 +77,9 @@ ALL = (
     _key("urbg", "unsafe_rbg", 4),
     _key("phx2", "philox2x32", 1),
     _key("phx4", "philox4x32", 2),
+    # These two stand for the generator in a TPU's hardware.
+    replace(_key("pl", "pallas_tpu", 2), key_shape=(1, 2)),
+    _key("_pl_stateful", "_pallas_internal_stateful", 1),
     # The tangent of an integer, and a token, carry no data; False stands in for them.
     DType("float0", "float0", "0", 0, np.dtype(np.bool_)),
     DType("token", "Tok", "t", 0, np.dtype(np.bool_)),
@@ -119,6 +122,7 @@ def signed(bits: int) -> DType:
     return named(f"int{bits}")
 
 
+TPU_KEY, STATEFUL_KEY = named("key<pl>"), named("key<_pl_stateful>")
 BOOL, FLOAT0, TOKEN, THREEFRY_KEY = map(named, ("bool", "float0", "token", "key<fry>"))
 I8, I16, I32, I64 = map(signed, (8, 16, 32, 64))
 U8, U16, U32, U64 = map(unsigned, (8, 16, 32, 64))

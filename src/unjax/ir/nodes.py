@@ -143,6 +143,11 @@ class Origin(NamedTuple):
         return context is not None and any(context._replace(scopes=()))
 
     @property
+    def hinted(self) -> bool:
+        """Whether it is tagged for another reason than that it is pinned."""
+        return self.context is not None and any(self.context._replace(scopes=(), pinned=False))
+
+    @property
     def pinned(self) -> bool:
         return self.context is not None and self.context.pinned
 

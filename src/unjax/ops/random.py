@@ -21,9 +21,10 @@ def _seed(seeds: Type, *, impl: DType) -> Type:
 
 
 def _wrap(data: Type, *, impl: DType) -> Type:
-    fits = data.dtype is dtypes.U32 and data.shape[-1:] == impl.key_shape
+    rank = data.ndim - len(impl.key_shape)
+    fits = data.dtype is dtypes.U32 and data.shape[rank:] == impl.key_shape
     require(fits, f"it is not the data of a {impl}")
-    return Type(impl, data.shape[:-1])
+    return Type(impl, data.shape[:rank])
 
 
 def _unwrap(keys: Type) -> Type:

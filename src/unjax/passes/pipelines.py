@@ -20,6 +20,7 @@ from unjax.passes.idioms import apply_idioms
 from unjax.passes.inplace import plan_updates
 from unjax.passes.jax_calls import Writable, recognize_jax_calls
 from unjax.passes.kept_axes import keep_reduced_axes
+from unjax.passes.kernels import pin_kernels
 from unjax.passes.layers import recognize_layers
 from unjax.passes.layers.lstm import recognize_lstms
 from unjax.passes.lowering import CanWrite, LackedType, lower_for_loops, lower_for_tensors
@@ -46,7 +47,7 @@ _FREE_IN_A_LOOP = having(Trait.REARRANGES) | {"dim_as_value"}
 
 def for_jax(function: Function, operations: Collection[str], optimize: bool) -> Block:
     """The function has no dead code, which would make the output ask for needless modes."""
-    block = place_inputs(function)
+    block = pin_kernels(place_inputs(function))
     if not optimize:
         return pin_annotated(block)
     block = recognize_jax_calls(block)

@@ -158,7 +158,7 @@ class _Sweep(Builder):
             return self._inline(attrs["body"], eqn.inputs) if attrs else eqn.inputs
         if eqn.op == "cond" and isinstance(index := eqn.inputs[0], Const):
             return self._inline(attrs["branches"][taken_branch(eqn, index.value)], eqn.inputs[1:])
-        if eqn.op not in ("platform_dependent", "platform_index"):
+        if eqn.op not in ("platform_dependent", "platform_index") or eqn.origin.pinned:
             return None
         # Mosaic is no platform that a whole program runs on, only the inside of a TPU kernel.
         only_default = all(names in (None, ("mosaic",)) for names in attrs["platforms"])

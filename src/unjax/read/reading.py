@@ -43,6 +43,7 @@ class Reading:
     finds_constraints: bool = False  # A comparison of sizes that is not proved ends the reading.
     jax_version: tuple[int, ...] | None = None  # Of a printed text, if the user stated it.
     axis_sizes: dict[str, int] = field(default_factory=dict)  # The named axes in scope.
+    kernel_axes: dict[Any, str] = field(default_factory=dict)  # Those of kernels, with a text.
     # Primitives that the JAX output writes through a user's handler.
     handlers: Mapping[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)

@@ -72,7 +72,10 @@ _BY_OPERATIONS = {
     "solution": "custom_linear_solve solve cho_solve solve_triangular lu_solve",
     "ref": "new_ref",
     "step": "program_id",
-    "out": "pallas_call remat2 pure_callback io_callback ffi_call",
+    "loaded": "masked_load load async_load get",
+    "accumulated": "wgmma_accumulator_deref wgmma_accumulator_deref_p run_state",
+    "semaphore": "get_barrier_semaphore get_global",
+    "out": "pallas_call mpmd_map remat2 pure_callback io_callback ffi_call",
     "result": "shard_map named_map jit compute_on xla_metadata_call",
     "fixed": "stop_gradient",
     "varying": "pcast",
@@ -129,7 +132,7 @@ def hint_for(var: Var, eqn: Eqn | None) -> str:
     if eqn.op in ("scan", "while", "call") and var in eqn.outputs:
         return _from_body(eqn, eqn.outputs.index(var))
     kind = eqn.attrs["call"].name if eqn.op == "jax_call" else eqn.op
-    kind = eqn.attrs["kind"] if eqn.op == "reduction" else kind
+    kind = eqn.attrs["kind"] if eqn.op == "reduction" else eqn.attrs.get("primitive", kind)
     if eqn.op == "threefry":
         return {"bits": "bits", "bits64": "bits", "split": "keys"}.get(eqn.attrs["kind"], "key")
     if var.type.dtype.kind == "k":

@@ -6,6 +6,7 @@ import io
 import re
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -68,7 +69,8 @@ def bench(
     for target in chosen:
         try:
             build = partial(target_run, program, target, leaves)
-            measured.append(_measure(target.name, build, seconds, target.uses_jax))
+            with sized.live.apart_from_errors() if sized.live else nullcontext():
+                measured.append(_measure(target.name, build, seconds, target.uses_jax))
         except UnjaxError as error:
             errors.append(error)
     if errors and not measured:
@@ -97,9 +99,11 @@ def original_run(run: Callable[..., Any], program: Program, leaves: Sequence[Any
 def _arguments(program: Program, target: Target, leaves: Sequence[Any]) -> list[Any]:
     """The leaves as the target keeps its arrays, so that no conversion is timed."""
     types = loaded_of(program).function(target.keeps_rules).body.param_types
-    values = target.arguments(leaves, types)
+    # A reference is written to, so it must not be the caller's.
+    values = target.arguments((np.array(x) if t.ref else x for x, t in zip(leaves, types)), types)
     values = [
-        x if t.dtype.kind == "k" else np.asarray(x, t.dtype.numpy) for x, t in zip(values, types)
+        x if t.dtype.kind == "k" or t.ref else np.asarray(x, t.dtype.numpy)
+        for x, t in zip(values, types)
     ]
     if target.library == "torch":
         from unjax.targets.torch.tensors import as_tensor
@@ -110,7 +114,7 @@ def _arguments(program: Program, target: Target, leaves: Sequence[Any]) -> list[
     import jax
 
     with jax.enable_x64(True):  # Or 64-bit arguments would be narrowed.
-        return list(jax.device_put(values))
+        return [x if t.ref else jax.device_put(x) for x, t in zip(values, types)]
 
 
 def _finished(function: Callable[..., Sequence[Any]], values: Sequence[Any]) -> Run:

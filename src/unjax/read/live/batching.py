@@ -14,6 +14,7 @@ from unjax.ir import Atom, Opaque
 from unjax.ops.builder import Builder
 from unjax.ops.derivative import SAMPLE_BATCH_SIZES, BatchRule, Mask
 from unjax.ops.effect import Callback
+from unjax.read.live import internals
 from unjax.read.live.definitions import (
     Traced,
     each_pattern,
@@ -27,6 +28,7 @@ from unjax.read.live.definitions import (
 )
 from unjax.read.live.derivative import name_of
 from unjax.read.live.foreign import emit_call
+from unjax.read.live.pallas import read_for_device
 from unjax.read.live.reader import LiveRule, Reader
 from unjax.read.raw import RawEqn
 
@@ -51,6 +53,8 @@ def _is_on_the_batch(reader: Reader, raw: RawEqn) -> bool:
 
 
 def _custom_vmap(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence[Atom]:
+    if internals.is_gpu_kernel_rule(eqn.params["rule"]):
+        return read_for_device(reader, builder, eqn, raw)
     call, rule = eqn.params["call"], _flat_rule(eqn.params)
     name = name_of(call)
     if _is_on_the_batch(reader, raw):

@@ -62,7 +62,7 @@ def read_unknown(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Seq
         return Expanded(reader, builder, eqn, raw, name, jaxpr).emit()
     if name in REGISTERED:
         raise registration_failure(name, reasons[0])
-    if internals.is_kernel_primitive(eqn.primitive):
+    if internals.kernel_modules(eqn.primitive):
         raise device_specific()
     cause = refusal(name).cause + f", and cannot trace its implementation ({reasons[-1]})"
     raise CannotExpress(cause, refusal(name).remedy)

@@ -10,12 +10,16 @@ import jax
 from unjax import errors
 
 _MACHINERY = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (jax, errors))
+# The kernels that JAX ships are programs like the user's, with names and lines worth showing.
+_KERNELS = os.path.join(_MACHINERY[0], "experimental", "pallas", "ops", "")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 HIDDEN, LIBRARY, USER = range(3)
 
 
 @cache
 def file_kind(path: str) -> int:
+    if path.startswith(_KERNELS):
+        return USER
     if path.startswith((*_MACHINERY, "<frozen")):
         return HIDDEN
     if "site-packages" in path or "dist-packages" in path:

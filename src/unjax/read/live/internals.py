@@ -73,10 +73,37 @@ def rewrite_before_lowering(rewrite: Callable[[Any, Any], Any]) -> None:
 
 
 @functools.cache
-def is_kernel_primitive(primitive: Any) -> bool:
-    """Whether Pallas or Mosaic defines it."""
-    modules = [x for name, x in list(sys.modules.items()) if name.startswith(_KERNEL_MODULES)]
-    return any(value is primitive for module in modules for value in vars(module).values())
+def kernel_modules(primitive: Any) -> list[str]:
+    """The modules of Pallas and Mosaic that hold a primitive, if it is not one of `lax`."""
+    if any(x is primitive for x in vars(jax.lax).values()):
+        return []
+    return [
+        name
+        for name, module in list(sys.modules.items())
+        if name.startswith(_KERNEL_MODULES) and any(x is primitive for x in vars(module).values())
+    ]
+
+
+def plain_einshape(equation: str, x: Any, /, **sizes: int) -> Any:
+    """`pltpu.einshape` as reshapes and transposes."""
+    return sys.modules["jax._src.pallas.einshape"]._einshape(equation, x, **sizes)
+
+
+def union_members(union: Any) -> Any:
+    """The groups of references that unpacking a `RefUnion` gives, for one of this type."""
+    return union._iter(union)
+
+
+def inline_assembly(function: Any) -> str | None:
+    """The PTX text, if this is the function with which JAX's own helpers insert one."""
+    is_own = function.__module__.startswith(_KERNEL_MODULES)
+    return _closure(function).get("asm") if is_own else None
+
+
+def is_gpu_kernel_rule(rule: Any) -> bool:
+    """Whether this is the batching rule that `plgpu.kernel` gives to its result."""
+    name = getattr(rule, "__qualname__", "")
+    return name == "kernel.<locals>._vmap_rule" and rule.__module__.startswith(_KERNEL_MODULES)
 
 
 def lowering_functions(primitive: Any) -> Iterator[Callable[..., Any]]:

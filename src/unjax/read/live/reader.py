@@ -144,6 +144,11 @@ class Reader:
             return emit_foreign(builder, RawEqn(name, inputs, {}, declared, origin), why, handler)
 
 
+def without_consts(jaxpr: Any) -> Any:
+    """For a body whose constants are operands. It may still hold their stale tracers."""
+    return jaxpr.replace(consts=None) if getattr(jaxpr, "consts", ()) else jaxpr
+
+
 def argument_names(jaxpr: Any) -> Sequence[str]:
     """JAX's label for each parameter of a jaxpr, such as `params['w']`, or "" if it has none."""
     names = getattr(jaxpr.debug_info, "arg_names", None) or ()

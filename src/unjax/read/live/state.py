@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from unjax.errors import CannotExpress
 from unjax.ir import Atom, Const
 from unjax.ops.builder import Builder
 from unjax.ops.state import Index, View
+from unjax.read.live.pallas import read_for_device
 from unjax.read.live.reader import LiveRule, Reader
 from unjax.read.live.sizes import is_size, read_size
 from unjax.read.live.values import read_dtype
-from unjax.read.pallas import device_specific
 from unjax.read.raw import RawEqn
 
 
@@ -18,13 +17,26 @@ def _access(reader: Reader, builder: Builder, eqn: Any, raw: RawEqn) -> Sequence
     tree = eqn.params["tree"]
     fixed = len(raw.inputs) - tree.num_leaves
     operands = list(raw.inputs[:fixed])
-    found = [_view(transform, operands) for transform in tree.unflatten(raw.inputs[fixed:])]
+    transforms = tree.unflatten(raw.inputs[fixed:])
+    if not all(map(_is_portable, transforms)):
+        return read_for_device(reader, builder, eqn, raw)
+    found = [_view(transform, operands) for transform in transforms]
     attrs = {"views": tuple(view for view in found if view is not None)}
     results = builder.emit_all(raw.primitive, operands, attrs, raw.declared)
     source = operands[0].name or ""
     for result in results:
         result.name = source.removesuffix("_ref") if source.endswith("_ref") else "value"
     return results
+
+
+def _is_portable(transform: Any) -> bool:
+    kind = type(transform).__name__
+    if kind != "NDIndexer":
+        return kind in ("ReshapeTransform", "TransposeTransform", "BitcastTransform")
+    return all(
+        not x.type.ref if isinstance(x, Atom) else is_size(getattr(x, "size", None))
+        for x in transform.indices
+    )
 
 
 def _view(transform: Any, operands: list[Atom]) -> View | None:
@@ -38,17 +50,13 @@ def _view(transform: Any, operands: list[Atom]) -> View | None:
         return View("reshape", tuple(map(read_size, transform.shape)))
     if kind == "TransposeTransform":
         return View("transpose", tuple(transform.permutation))
-    if kind == "BitcastTransform":
-        return View("bitcast", read_dtype(transform.dtype))
-    raise device_specific(f"the view {kind}")
+    return View("bitcast", read_dtype(transform.dtype))
 
 
 def _index(index: Any, operands: list[Atom]) -> Index:
     start, size, stride = index, None, 1
     if hasattr(index, "stride"):
         start, size, stride = index.start, index.size, index.stride
-        if not is_size(size):
-            raise CannotExpress("a slice has a size that is not static", "Use a fixed size.")
         size = read_size(size)
         if is_size(start):
             return Index(read_size(start), size, stride)

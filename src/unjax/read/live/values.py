@@ -16,9 +16,16 @@ from unjax.read.live.sizes import read_size
 from unjax.read.raw import Body, Struct
 
 
+def is_semaphore(dtype: Any) -> bool:
+    """Or a barrier: a count by which the parts of a kernel wait for each other."""
+    return type(dtype).__name__.endswith(("Semaphore", "BarrierType"))
+
+
 def read_dtype(dtype: Any) -> DType:
     if dtype == jax.dtypes.float0:
         return dtypes.FLOAT0
+    if is_semaphore(dtype):
+        return dtypes.I32
     found = dtypes.find(str(dtype) if internals.is_key_dtype(dtype) else getattr(dtype, "name", ""))
     if found is None:
         raise CannotExpress(f"its element type {dtype} is not supported")
@@ -29,6 +36,8 @@ def read_dtype(dtype: Any) -> DType:
 def read_type(aval: Any) -> Type:
     if isinstance(aval, core.AbstractToken):
         return Type(dtypes.TOKEN)
+    if type(aval).__name__ == "AbstractRefUnion":
+        return Type(dtypes.U8, (0,), ref=True)  # Only its members have a shape.
     if hasattr(aval, "inner_aval"):
         is_pending = type(aval).__name__ == "AbstractFuture"  # It stands for its result.
         return read_type(aval.inner_aval)._replace(ref=not is_pending)

@@ -24,7 +24,7 @@ class JaxModule(Module):
     arrays = "jnp"
     extremes: Mapping[str, str] = {"max": "jax.core.max_dim", "min": "jax.core.min_dim"}
     rules = RULES
-    traces_arguments = reads_shapes = True
+    traces_arguments = reads_shapes = defers_reads = True
 
     def prepare(self) -> Block:
         self.function = replace(self.function, body=eliminate_dead_code(self.function.body))

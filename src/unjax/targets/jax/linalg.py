@@ -52,6 +52,8 @@ def _dot_general(writer: Writer, eqn: Eqn) -> Expr:
     # einsum sums over an axis of size 1 by dropping it, which makes no product to give a hint to.
     if uniform and labels and (options["precision"] is None or 1 not in lhs.type.shape):
         return writer.call("jnp.einsum", str(labels), lhs, rhs, **options)
+    if lhs.type.ndim == rhs.type.ndim == 2 and _dot_numbers(eqn) == (((1,), (0,)), ((), ())):
+        return writer.call("lax.dot", lhs, rhs, **options)
     return writer.call("lax.dot_general", lhs, rhs, _dot_numbers(eqn), **options)
 
 

@@ -56,7 +56,7 @@ def _broadcast(writer: Writer, eqn: Eqn) -> Expr:
     stretches = any(
         size != dict(zip(axes, x.type.shape)).get(at, 1) for at, size in enumerate(shape)
     )
-    if not stretches:
+    if not stretches and (x.type.shape or not eqn.origin.pinned):
         return (
             new_axes(writer.value(x), len(shape), axes)
             if len(axes) < len(shape)
@@ -64,6 +64,8 @@ def _broadcast(writer: Writer, eqn: Eqn) -> Expr:
         )
     value, first = writer.value(x), min(axes, default=len(shape))
     if len(shape) - first > len(axes):
+        if eqn.origin.pinned:
+            return writer.call("lax.broadcast_in_dim", value, shape, axes)
         value = new_axes(value, len(shape) - first, tuple(axis - first for axis in axes))
     return writer.call("jnp.broadcast_to", value, shape_argument(eqn.output.type))
 
@@ -102,6 +104,8 @@ def _rev(writer: Writer, eqn: Eqn) -> Expr:
 
 def _slice(writer: Writer, eqn: Eqn) -> Expr:
     (x,), attrs = eqn.inputs, eqn.attrs
+    if eqn.origin.pinned and set(attrs["strides"]) - {1}:
+        return writer.call("lax.slice", x, *attrs.values())
     key = list(map(Span, attrs["start_indices"], attrs["limit_indices"], attrs["strides"]))
     return (
         subscript(writer.value(x), key_items(writer, key, x.type.shape, ()))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from unjax.ir import Atom, Block, Var
-from unjax.source.expr import UNUSED, Expr, Name, lambda_of, packed, tuple_of
+from unjax.source.expr import NONE, UNUSED, Expr, Name, lambda_of, packed, starred, tuple_of
 from unjax.source.parts import flattened
 from unjax.source.statements import Computing, FunctionDef, Statement, assign, returning
 from unjax.source.template import Template
@@ -14,8 +14,9 @@ from unjax.targets.python.writer import Module, Writer
 Group = tuple[str, int]
 Results = Callable[[Sequence[Expr]], Expr]
 
-NAMELESS = Name("function")  # Until `add_function` has named it.
+NAMELESS = Name("function")  # Until `add_function` has is_kernel it.
 _LONGEST_LAMBDA = 50
+_SPARE = "_unused"
 # CPython allows 20 loops and 100 levels of indentation in a function; people read far fewer.
 _DEEPEST = 10
 
@@ -30,25 +31,43 @@ def local_function(
     decorators: Sequence[Expr] = (),
     hints: Mapping[Var, str] | None = None,
     casts: Mapping[Var, Expr] | None = None,
+    is_kernel: bool = False,
 ) -> Expr:
     """Defines a function here, or gives a lambda. It closes over its first parameters' values.
 
-    `hints` are for the parameters that have no name, and `casts` convert some on entry.
+    `hints` are for the parameters that have no name, and `casts` convert some on entry. A kernel
+    keeps its name, which profiles show. A block without results gives None.
     """
     outer = [x if isinstance(x, Expr) else writer.variable(x) for x in captured]
     writer.open_section()
     with writer.indented() as body, writer.namer.inner_scope() as own:
         params, args = _receive(writer, block.params[len(outer) :], block, groups, hints or {})
+        params = _with_star(params)
         for param, name in zip(block.params[len(outer) :], args):
             if casts and param in casts and name is not UNUSED:
                 writer.add(assign(name, casts[param](name)))
         value = results(write_block(writer, block, [*outer, *args], hint))
-        if not body and not decorators and len(value.text) <= _LONGEST_LAMBDA:
+        value = NONE if results is packed and not block.results else value
+        if not body and not decorators and not is_kernel and len(value.text) <= _LONGEST_LAMBDA:
             return lambda_of(params, value)
-        writer.add(returning(value))
-    name = writer.fresh(hint)
+        if value is not NONE or not body:
+            writer.add(returning(value))
+    if is_kernel and hint not in writer.frame.kernels:
+        writer.frame.kernels[hint] = writer.fresh(hint)
+    name = (
+        writer.frame.kernels[hint] if is_kernel else UNUSED if hint == "_" else writer.fresh(hint)
+    )
     writer.add(FunctionDef(name, params, writer.tidied(body, own), decorators))
     return name
+
+
+def _with_star(params: list[Expr]) -> list[Expr]:
+    """`*_` in place of several unused parameters at the end."""
+    unused = [x is UNUSED or x.text.startswith(_SPARE) for x in params]
+    count = len(params) - [*unused[::-1], False].index(False)
+    if len(params) - count < 3:
+        return params
+    return [*params[:count], starred(params[count])]
 
 
 def write_block(writer: Writer, block: Block, args: Sequence[Expr], hint: str) -> list[Expr]:
@@ -150,7 +169,7 @@ def _receive(
         ]
         args += names
         if all(name is UNUSED for name in names):
-            params.append(UNUSED if UNUSED not in params else writer.fresh("_unused"))
+            params.append(UNUSED if UNUSED not in params else writer.fresh(_SPARE))
         elif count == 1:
             params += names
         else:

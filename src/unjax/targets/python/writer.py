@@ -74,6 +74,7 @@ class Module(SourceFile):
     traces_arguments = False  # Whether a decorator of the main function takes only arrays.
     reads_shapes = False  # Its sizes may be symbolic, and equal only if they are computed alike.
     reads_devices = False  # A function makes new arrays where one of its arguments lies.
+    defers_reads = False  # What is read from a reference may wait for its user, until a write.
     x64 = False  # Whether 64-bit types are the default ones where it runs.
     marks_scopes = False  # With comments. Recovered functions and loops say the same better.
     main: Block  # What is being written: the prepared block, with its containers.
@@ -156,6 +157,7 @@ class Frame:
     pending: dict[Var, list[Eqn]] = field(default_factory=dict)
     absorbed: list[Eqn] = field(default_factory=list)  # What the next statement computes.
     eqn: Eqn | None = None
+    kernels: dict[str, Name] = field(default_factory=dict)  # Each is called once, and at once.
     outer: "Frame | None" = None  # That of the block around it, in the same function.
 
 
@@ -170,7 +172,7 @@ class Writer:
         With `asks`, the function may take sizes as parameters: see `asked_sizes`.
         """
         self.sizes: SizeReader | None = None
-        self._asks = asks
+        self._asks, self._has_read = asks, False
         self.module, self.namer, self._has_sections = module, namer, sections
         self.statements: list[Statement] = []
         self.counters: list[Name] = []  # Those of its `for` statements so far.
@@ -350,18 +352,31 @@ class Writer:
         frame = self.frame
         if frame.pending and eqn.op not in ("finish", "pack"):
             self._make_room(eqn.inputs, _columns_around(eqn, frame))
+        if frame.pending and self.module.defers_reads and eqn.op != "get":
+            self._read_now(eqn)
+        self._has_read |= eqn.op == "get"
         frame.eqn, start = eqn, len(self.statements)
         try:
             rule = self.module.rules.get(eqn.op)
             spelled = rule(self, eqn) if rule else None
             self._bind(eqn, self._decomposed(eqn) if spelled is None else spelled, start)
         except CannotExpress as reason:
-            name = eqn.attrs["primitive"] if eqn.op == "foreign" else eqn.op
+            name = eqn.attrs.get("primitive", eqn.op)
             self.module.problems.append(
                 Problem(name, eqn.origin.place, reason.cause, reason.remedy)
             )
             frame.values.update(dict.fromkeys(eqn.outputs, UNUSED))
         self.module.after(self, eqn)
+
+    def _read_now(self, eqn: Eqn) -> None:
+        """Writes the waiting reads that this may overtake. A simple write takes its own along."""
+        is_simple = len(eqn.outputs) <= 1
+        if not self._has_read or (is_simple and not has_effects(eqn)):
+            return
+        taken = eqn.inputs if is_simple and not eqn.blocks() else ()
+        for var, sources in list(self.frame.pending.items()):
+            if var not in taken and any(source.op == "get" for source in sources):
+                self._spill(var)
 
     def _decomposed(self, eqn: Eqn) -> list[Expr]:
         if eqn.op == "foreign":
@@ -381,7 +396,10 @@ class Writer:
         if self.module.tracker:
             operands = [frame.values[x] for x in eqn.inputs if type(x) is Var and x in frame.values]
             self.module.tracker.spelled(eqn, operands, spelled, self.statements[start:])
-        may_wait = (self.module.options.optimize or eqn.op in _WRAPPINGS) and not has_effects(eqn)
+        may_wait = (self.module.options.optimize or eqn.op in _WRAPPINGS) and (
+            not has_effects(eqn)
+            or (eqn.op == "get" and self.module.defers_reads and eqn.output in frame.uses)
+        )
         for var, expr in zip(eqn.outputs, spelled, strict=True):
             frame.values[var] = expr
             uses = frame.uses.get(var, 0)
