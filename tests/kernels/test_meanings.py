@@ -144,6 +144,17 @@ def test_a_gpus_copies_read_zeros_and_write_nothing_beyond_the_edge(target):
     assert_gives(expected, fn, x, target=target)
 
 
+@without_a_device
+def test_a_gpus_pipeline(target):
+    def body(_, x_ref, out_ref):
+        out_ref[...] = x_ref[...] * 2
+
+    spec = plgpu.BlockSpec((1, 8, 16), lambda i: (i, 0, 0))
+    specs = {"in_specs": [spec], "out_specs": [spec]}
+    pipeline = plgpu.emit_pipeline(body, grid=(4,), max_concurrent_steps=2, **specs)
+    assert_gives(X * 2, plgpu.kernel(pipeline, out_type=like(X)), X, target=target)
+
+
 @needs_triton
 @every_target
 def test_atomics_and_masked_loads(target):
@@ -188,8 +199,9 @@ def test_atomics_count_repeated_indices_as_a_gpu_does(target):
 def test_what_has_no_meaning_is_refused_by_name(name, message, target):
     with setting(name):
         program = unjax.trace(*WRITTEN[name][0]())
-    with pytest.raises(unjax.UnsupportedPrimitiveError, match=message):
+    with pytest.raises(unjax.UnsupportedPrimitiveError, match=message) as caught:
         program.source(target)
+    assert "new_ref" not in str(caught.value)
 
 
 @without_a_device

@@ -116,7 +116,7 @@ def _wait(sem: Part, value: Number = 1, decrement: bool = True, **_: object) -> 
 
 
 def _to_shared(source: Part, destination: Part, predicate: Any = None, **settings: Any) -> None:
-    if settings.keys() & {"collective_axes", "leader_tracked"}:
+    if settings.get("collective_axes"):
         raise device_specific("a copy that the blocks of a cluster share")
     _copy(source, destination, predicate, beyond=0)
 

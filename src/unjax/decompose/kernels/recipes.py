@@ -32,16 +32,22 @@ def _replaced(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
     try:
         results = (grids.pallas_call if eqn.op == "pallas_call" else _run)(attempt, eqn)
     except CannotExpress as reason:
-        attrs = {
-            "primitive": eqn.attrs.get("primitive", eqn.op),
-            "types": tuple(x.type for x in eqn.outputs),
-            "cause": reason.cause,
-            "remedy": reason.remedy,
-        }
-        return builder.emit_all("foreign", eqn.inputs, attrs)
+        return _refused(builder, eqn, reason)
     for each in attempt.eqns:
         builder.append(each)
     return results
+
+
+def _refused(builder: Builder, eqn: Eqn, reason: CannotExpress) -> Sequence[Atom]:
+    """On arrays alone, or the target would complain of the references as well."""
+    attrs = {
+        "primitive": eqn.attrs.get("primitive", eqn.op),
+        "types": tuple(x.type.plain() for x in eqn.outputs),
+        "cause": reason.cause,
+        "remedy": reason.remedy,
+    }
+    results = builder.emit_all("foreign", [x for x in eqn.inputs if not x.type.ref], attrs)
+    return [builder.emit("new_ref", x) if y.type.ref else x for x, y in zip(results, eqn.outputs)]
 
 
 def _run(builder: Builder, eqn: Eqn) -> Sequence[Atom]:
