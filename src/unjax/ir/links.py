@@ -15,6 +15,7 @@ class Removal(enum.Enum):
     UNUSED = "no result needs it"
     CONSTANT = "its value was worked out in advance"
     NEEDLESS = "the result is the same without it"
+    INLINED = "its body stands in its place"
     VIEW = "it only changes where elements are read"
     REFERENCE = "plain values have taken the place of the reference"
 

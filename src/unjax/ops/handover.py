@@ -56,8 +56,10 @@ class Handover:
             inner = all_links([eqn]) - links
             if not heirs or not inner.isdisjoint(all_links(heirs)):
                 # Its body lives on. What is missing then is a branch that is never taken, say.
-                note_removal(inner - all_links(heirs), Removal.UNUSED)
-                note_removal(links, Removal.NEEDLESS)
+                kept = all_links(heirs)
+                note_removal(inner - kept, Removal.UNUSED)
+                for link in links - kept:
+                    link.removal = Removal.INLINED
                 return
             _bequeath(eqn, inner, heirs)
         if not heirs:

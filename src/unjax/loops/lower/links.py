@@ -13,7 +13,10 @@ from unjax.loops.ir.statements import Accumulate, Statement
 from unjax.loops.ir.uses import operands
 from unjax.loops.ir.walks import everything
 from unjax.loops.lower.view import View
+from unjax.ops.spec import Trait
+from unjax.ops.table import having
 
+_MOVES = having(Trait.MOVES)
 _SHARED = ("const", "symbol", "load", "from_index")  # Unrelated equations have the same ones.
 
 
@@ -64,7 +67,7 @@ class Tagger:
             # Indices and tests may yet dissolve in the bounds of a loop.
             note_removal(links, Removal.VIEW if fresh else Removal.NEEDLESS)
         for view in fresh:
-            if not buffers and (not own or view.element.needs <= {*view.axes}):
+            if not buffers and (eqn.op in _MOVES or not own or view.element.needs <= {*view.axes}):
                 self._riders[view] = self._riders.get(view, NO_LINKS) | links
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from unjax.ir.links import Link, Links
+from unjax.ir.links import Link, Links, Removal
+from unjax.ops.control import CALLS
 from unjax.targets.record import Output, Target
 from unjax.tools.explain.lines import coloured, link_headings
 from unjax.tools.explain.listing import Row, Runs, as_runs
@@ -16,9 +17,10 @@ def code_pane(
 ) -> dict[str, Any]:
     """`output` is that of a program with these links."""
     lines = coloured(output.text, target.language)
+    idle = _in_unused_calls(links, output, rows)
     for at, (computes, calls) in output.lines.items():
-        lines[at].own, lines[at].around = rows_of(computes), rows_of(calls)
-        lines[at].around.update(y for x in computes for y in range(x.row + 1, x.end))
+        inside = {y for x in computes for y in range(x.row + 1, x.end)}
+        lines[at].own, lines[at].around = rows_of(computes) - idle, (rows_of(calls) | inside) - idle
     link_headings(lines)
     computed = set[int]().union(*(line.own for line in lines))
     return {
@@ -34,6 +36,13 @@ def refusal(error: Exception) -> dict[str, Any]:
 
 def rows_of(links: Links) -> set[int]:
     return {link.row for link in links}
+
+
+def _in_unused_calls(links: Sequence[Link], output: Output, rows: Sequence[Row]) -> set[int]:
+    """The lines of a shared function have the links of all its calls, though some were dropped."""
+    written = set[Link]().union(*(line.computes for line in output.lines.values()))
+    unused = (x for x in links if x.removal is Removal.UNUSED and x not in written)
+    return {at for x in unused if rows[x.row].op in CALLS for at in range(x.row + 1, x.end)}
 
 
 def _removed(links: Sequence[Link], computed: set[int], count: int) -> dict[str, Runs]:
