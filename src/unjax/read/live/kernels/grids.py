@@ -33,14 +33,19 @@ def _pallas_call(equation: Equation) -> Sequence[Atom]:
     avals = [var.aval for var in jaxpr.invars[len(jaxpr.invars) - count :]]
     own = body.params[len(body.params) - count :]
     memory.name_references(own, avals, memory.roles(operands, raw.declared))
+    sizes = [read_size(size) if is_size(size) else None for size in grid.grid]
+    held, inputs = len(body.params) - count, list(raw.inputs)
+    if raw.declared and (first := raw.declared[0]):  # It shows the size of a symbolic batch.
+        del inputs[held : held + sizes[:mapped].count(None)]
+        sizes[:mapped] = first.shape[:mapped]
     attrs = {
         "body": body,
-        "grid": tuple(read_size(size) if is_size(size) else None for size in grid.grid),
+        "grid": sizes,
         "block_mappings": mappings,
         "out_avals": tuple(raw.declared),
         "out_shapes": [memory.output(spelling, x, mapped) for x in params.pop("out_avals")],
         "scratch": [memory.scratch(spelling, x) for x in grid.scratch_avals],
-        "num_consts": len(body.params) - count,
+        "num_consts": held,
         "num_index_operands": grid.num_index_operands,
         "num_mapped": mapped,
         "grid_names": names,
@@ -50,7 +55,7 @@ def _pallas_call(equation: Equation) -> Sequence[Atom]:
     }
     equation.require_idle()
     equation.builder.origin = raw.origin
-    return equation.builder.emit_all("pallas_call", raw.inputs, attrs, raw.declared)
+    return equation.builder.emit_all("pallas_call", inputs, attrs, raw.declared)
 
 
 def _for_one_member(cost: Any, batch: Sequence[Any]) -> Any:
