@@ -99,12 +99,12 @@ def _c_code(
         try:
             given = target.arguments(arrays, function.body.param_types)
             seconds = time_nests(function, found.schedule, found.nests, given)
-            timing = f"One call took {duration(sum(seconds))} here."
+            timing = ""
         except (UnjaxError, RuntimeError) as error:  # The program itself may raise one.
             timing = f"They were not timed: {error}"
     for nest, taken in zip(found.nests, seconds):
         profile.share(taken, sorted(rows_of(nest.links)))
     workspace = amount(found.workspace_bytes, "B")
-    note = f"{len(found.nests)} nests, with {workspace} of workspace between them. {timing}"
+    note = f"{len(found.nests)} nests, with {workspace} of workspace between them. {timing}".strip()
     table = tables.nests(found.nests, seconds, listing.rows, note)
     return code_pane(target, output, links, listing.rows), table

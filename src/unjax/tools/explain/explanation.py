@@ -88,7 +88,7 @@ class Explanation:
         cost = total(self._by_primitive.values())
         count = sum(row.eqn is not None for row in self._listing.rows)
         at = f", all for {described(self._sizes)}" * bool(self._sizes)
-        seconds = sum(self._profile.seconds)
+        seconds = self._profile.all_seconds
         return [
             (f"{count:,}", "equation" if count == 1 else "equations"),
             (amount(cost.flops), "FLOPs"),

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from unjax.tools.explain.listing import Row, siblings
 
-_MOST_NODES = 16  # Side by side. More are gathered further.
+_MOST_NODES = 10  # Side by side. More are gathered by function and by line,
+_MOST_UNRELATED = 40  # and more than these even if they have nothing in common.
 _DEEPEST_CALL = 6
 
 # What a row has in common with the others of its group, and the group's label.
@@ -73,7 +74,7 @@ class _Grouping:
         if len(nodes) <= _MOST_NODES:
             return nodes
         if not keys:
-            return _in_equal_runs(nodes) if len(nodes) > 3 * _MOST_NODES else nodes
+            return _in_equal_runs(nodes)
         grouped: list[Node] = []
         for label, run in self._runs(nodes, keys[0]):
             is_part = label and 2 < len(run) < len(nodes) - 2
@@ -107,8 +108,8 @@ def _line(row: Row) -> tuple[Hashable, str] | None:
 
 
 def _in_equal_runs(nodes: Sequence[Node]) -> list[Node]:
-    if len(nodes) <= 2 * _MOST_NODES:
+    if len(nodes) <= _MOST_UNRELATED:
         return list(nodes)
-    size = math.ceil(len(nodes) / min(_MOST_NODES, math.sqrt(len(nodes))))
+    size = math.ceil(len(nodes) / min(_MOST_UNRELATED / 2, math.sqrt(len(nodes))))
     runs = (nodes[at : at + size] for at in range(0, len(nodes), size))
     return [_group(f"{run[0].label} … {run[-1].label}", _in_equal_runs(run)) for run in runs]

@@ -74,6 +74,9 @@ class Listing:
             params = (x for block in body.nested() for x in block.params)
             every = (*params, *(x for eqn in body.walk() for x in eqn.outputs))
             self._names |= {x: x.name for x in every if x.name}
+        elif len(body.eqns) == 1 and body.eqns[0].op == "call":  # All of it is jitted.
+            pairs = zip(body.eqns[0].attrs["body"].params, body.eqns[0].inputs)
+            self._names |= {x: self._names[y] for x, y in pairs if isinstance(y, Var)}
         self._namer, self._letters = Namer(self._names.values()), _letters()
         made = {
             var: self._add(Row(None, self._declared([var]), "argument", self._name(var)))

@@ -15,6 +15,7 @@ class Profile:
         self._rows, self._costs = listing.rows, costs
         self.costs = [Cost()] * len(self._rows)
         self.seconds = [0.0] * len(self._rows)
+        self.all_seconds = 0.0  # With copies of arguments, which are no equation's.
         self.live_bytes: dict[int, int] = {}  # While each equation runs.
         arguments = sum(type.nbytes for type in body.param_types)
         self._visit(body, listing.outermost, 1, arguments)
@@ -43,5 +44,6 @@ class Profile:
         choices = [x.flops for x in costs], [x.bytes for x in costs], [1] * len(rows)
         weights = next(filter(any, choices), [])
         whole = sum(weights)
+        self.all_seconds += seconds
         for at, weight in zip(rows, weights):
             self.seconds[at] += seconds * (weight / whole)

@@ -44,8 +44,10 @@ def _grouped(rows: Sequence[Row], keys: Callable[[Row], Iterable[str]]) -> dict[
     return groups
 
 
-def _layers(row: Row) -> list[str]:
-    return [" / ".join(row.layer[: at + 1]) for at in range(len(row.layer))]
+def _layer_titles(rows: Sequence[Row]) -> Callable[[Sequence[str]], str]:
+    """If one module holds all the others, their titles do without it."""
+    skipped = int(len({row.layer[0] for row in rows if row.layer}) == 1)
+    return lambda layer: " / ".join(layer[skipped:] or layer)
 
 
 def primitives(costs: Mapping[str, Cost], rows: Sequence[Row]) -> Table:
@@ -60,12 +62,17 @@ def primitives(costs: Mapping[str, Cost], rows: Sequence[Row]) -> Table:
 
 def rankings(rows: Sequence[Row], profile: Profile) -> dict[str, Table]:
     """The layers, the lines and the equations, the costliest first."""
+    title = _layer_titles(rows)
+
+    def layers_around(row: Row) -> list[str]:
+        return [title(row.layer[: at + 1]) for at in range(len(row.layer))] or ["in no layer"]
+
     equations = [
-        (f"{row.label} {row.head} · {' / '.join(row.layer) or short_place(row.origin)}", [at])
+        (f"{row.label} {row.head} · {title(row.layer) or short_place(row.origin)}", [at])
         for at, row in enumerate(rows)
         if profile.costs[at].runs or profile.seconds[at]
     ]
-    layers = _grouped(rows, lambda row: _layers(row) or ["outside any layer"])
+    layers = _grouped(rows, layers_around)
     lines = _grouped(rows, lambda row: [short_place(row.origin) or "no line"])
     return {
         "layers": _ranking("Layer", layers.items(), profile),
@@ -97,13 +104,13 @@ def _ranking(title: str, groups: Iterable[tuple[str, list[int]]], profile: Profi
 
 def nests(found: Sequence[Nest], seconds: Sequence[float], rows: Sequence[Row], note: str) -> Table:
     """`seconds` is empty if they were not timed."""
-    entries = []
+    entries, title = [], _layer_titles(rows)
     for at, nest in enumerate(found):
         inside = sorted(rows_of(nest.links))
         manner = [nest.kind, *["threads"] * nest.threaded, *["SIMD"] * nest.vectorised]
         shape = "\N{MULTIPLICATION SIGN}".join(map(str, nest.extents))
         cells: list[Cell] = [
-            _named([rows[x] for x in inside]),
+            _named([rows[x] for x in inside], title),
             f"{shape} {', '.join(manner)}".strip(),
         ]
         entries.append(
@@ -113,11 +120,11 @@ def nests(found: Sequence[Nest], seconds: Sequence[float], rows: Sequence[Row], 
     return Table(columns, entries, note, 2 if seconds else None)
 
 
-def _named(rows: Sequence[Row]) -> str:
+def _named(rows: Sequence[Row], title: Callable[[Sequence[str]], str]) -> str:
     """Their primitives, and the layer that has them all."""
     ops, layers = list(dict.fromkeys(row.label for row in rows)), [row.layer for row in rows]
     named = ", ".join(ops[:_MOST_NAMED]) + ", …" * (len(ops) > _MOST_NAMED)
-    layer = " / ".join(layers[0][: shared_length(layers)]) if rows else ""
+    layer = title(layers[0][: shared_length(layers)]) if rows else ""
     return " · ".join(filter(None, [named, layer])) or "a copy"
 
 

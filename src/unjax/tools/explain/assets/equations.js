@@ -3,7 +3,9 @@
 function equationLine(row, at, depth) {
   const line = element("div", row.backward ? "line linked backward" : "line linked");
   line.style.paddingLeft = `${depth * 2}ch`;
-  const head = row.head.split(/(:\S+)/).map((part, odd) => element("span", odd % 2 ? "type" : "", part));
+  const head = row.head
+    .split(/(:\S+)/)
+    .map((part, odd) => element("span", odd % 2 ? "type" : "", part));
   line.append(
     element("span", "toggle"),
     fill(element("span"), head),

@@ -21,7 +21,11 @@ function drawNode(node) {
   const row = rows[node.start];
   const mark = node.children.length ? (node.open ? "▾ " : "▸ ") : "";
   const about = node.isGroup ? node.label : `${row.head} ${row.place}`;
-  node.box = shape("rect", { width: node.width, height: node.height, rx: 5 }, shape("title", {}, about));
+  node.box = shape(
+    "rect",
+    { width: node.width, height: node.height, rx: 5 },
+    shape("title", {}, about),
+  );
   const drawn = shape(
     "g",
     { class: "node", transform: `translate(${node.x},${node.y})` },
@@ -47,8 +51,13 @@ class Graph {
     this.canvas = shape("g", {});
     pane.append(shape("svg", {}, this.canvas));
     this.view = new Viewport(pane, this.canvas);
-    this.cursor = new Cursor(pane, () => this.drawn, (drawn) => this.choose(drawn.node));
-    pane.onclick = ({ target }) => this.view.wasDragged || this.press(target.closest(".node")?.node);
+    this.cursor = new Cursor(
+      pane,
+      () => this.drawn,
+      (drawn) => this.choose(drawn.node),
+    );
+    pane.onclick = ({ target }) =>
+      this.view.wasDragged || this.press(target.closest(".node")?.node);
     onKeys(pane, {
       ArrowRight: () => this.setOpen(this.current, true),
       ArrowLeft: () => this.leave(),
@@ -121,8 +130,8 @@ class Graph {
     const close = (node) => Object.assign(node, { open: false }).children.forEach(close);
     data.graph.forEach(close);
     // One group that is all of the program would say nothing.
-    const holdsAll = (node) => node.children.length && node.end - node.start > 0.8 * this.count;
-    this.count = rows.filter((row) => row.parent !== null || row.isEquation).length;
+    const count = rows.filter((row) => row.parent !== null || row.isEquation).length;
+    const holdsAll = (node) => node.children.length && node.end - node.start > 0.8 * count;
     for (let node = data.graph.find(holdsAll); node; node = node.children.find(holdsAll)) {
       node.open = true;
     }
@@ -138,7 +147,8 @@ class Graph {
       selection.rows.countIn(spanOf(node)) === members.length &&
       node.children.length &&
       (node.isGroup ? node.end - node.start > members.length : node.start !== outermost);
-    for (let node = data.graph.find(hides); node; node = node.children.find(hides)) node.open = true;
+    for (let node = data.graph.find(hides); node; node = node.children.find(hides))
+      node.open = true;
     this.draw();
   }
 

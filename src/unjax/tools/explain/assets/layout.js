@@ -3,10 +3,13 @@
 // An edge that skips columns has a lane in each, which takes its place there as a node does. It
 // bends only in the gaps between columns, so it passes behind nothing.
 
-const [NODE_HEIGHT, LETTER_WIDTH, COLUMN_GAP, ROW_GAP, LANE_GAP, PADDING] = [22, 6.7, 28, 10, 5, 10];
+const [NODE_HEIGHT, LETTER_WIDTH, COLUMN_GAP, ROW_GAP, LANE_GAP, PADDING] = [
+  22, 6.7, 28, 10, 5, 10,
+];
 const TITLE_HEIGHT = NODE_HEIGHT - PADDING / 2;
 
-const shortLabel = ({ label }) => (label.length > 36 ? label.slice(0, 15) + "…" + label.slice(-20) : label);
+const shortLabel = ({ label }) =>
+  label.length > 36 ? label.slice(0, 15) + "…" + label.slice(-20) : label;
 const middleOf = (item) => item.y + item.height / 2;
 const greatest = (numbers, least) => numbers.reduce((a, b) => Math.max(a, b), least);
 
@@ -25,7 +28,12 @@ function connect(nodes) {
 
 // Each node goes as far right as its users let it, so that a value is made near its use.
 function setColumns(nodes) {
-  for (const node of nodes) node.column = greatest(node.needs.map((need) => need.column), -1) + 1;
+  for (const node of nodes)
+    node.column =
+      greatest(
+        node.needs.map((need) => need.column),
+        -1,
+      ) + 1;
   const limit = new Map();
   for (const node of nodes.toReversed()) {
     node.column = limit.get(node) ?? node.column;
@@ -37,7 +45,13 @@ function setColumns(nodes) {
 
 // The nodes and lanes of each column, and each edge as the items that it goes through.
 function withLanes(nodes) {
-  const columns = range(0, greatest(nodes.map((node) => node.column), 0) + 1).map(() => []);
+  const columns = range(
+    0,
+    greatest(
+      nodes.map((node) => node.column),
+      0,
+    ) + 1,
+  ).map(() => []);
   const ways = new Map(nodes.map((node) => [node, [node]])); // The edges of a node share its lanes.
   const edges = nodes.flatMap((node) => {
     columns[node.column].push(node);
@@ -60,19 +74,21 @@ function withLanes(nodes) {
 function stack(column) {
   const runs = []; // Items that touch, and so move together.
   let offset = 0;
-  column.sort((a, b) => a.wanted - b.wanted).forEach((item, at) => {
-    const above = column[at - 1];
-    if (above) offset += above.height + (above.isLane && item.isLane ? LANE_GAP : ROW_GAP);
-    item.y = offset;
-    let run = { items: [item], shift: item.wanted - middleOf(item) };
-    while (runs.length && runs.at(-1).shift > run.shift) {
-      const last = runs.pop();
-      const items = last.items.concat(run.items);
-      const pull = last.shift * last.items.length + run.shift * run.items.length;
-      run = { items, shift: pull / items.length };
-    }
-    runs.push(run);
-  });
+  column
+    .sort((a, b) => a.wanted - b.wanted)
+    .forEach((item, at) => {
+      const above = column[at - 1];
+      if (above) offset += above.height + (above.isLane && item.isLane ? LANE_GAP : ROW_GAP);
+      item.y = offset;
+      let run = { items: [item], shift: item.wanted - middleOf(item) };
+      while (runs.length && runs.at(-1).shift > run.shift) {
+        const last = runs.pop();
+        const items = last.items.concat(run.items);
+        const pull = last.shift * last.items.length + run.shift * run.items.length;
+        run = { items, shift: pull / items.length };
+      }
+      runs.push(run);
+    });
   for (const { items, shift } of runs) for (const item of items) item.y += shift;
 }
 
@@ -90,9 +106,17 @@ function setHeights(columns) {
       stack(column);
     }
   }
-  const top = -greatest(items.map((item) => -item.y), -Infinity);
+  const top = -greatest(
+    items.map((item) => -item.y),
+    -Infinity,
+  );
   for (const item of items) item.y += PADDING - top;
-  return greatest(items.map((item) => item.y + item.height), 0) + PADDING;
+  return (
+    greatest(
+      items.map((item) => item.y + item.height),
+      0,
+    ) + PADDING
+  );
 }
 
 function measure(node) {
@@ -110,8 +134,14 @@ function arrange(nodes) {
   const { columns, edges } = withLanes(nodes);
   let left = PADDING;
   for (const column of columns.filter((items) => items.length)) {
-    const right = left + greatest(column.map((item) => item.width), 0);
-    for (const item of column) Object.assign(item, { left, right, x: (left + right - item.width) / 2 });
+    const right =
+      left +
+      greatest(
+        column.map((item) => item.width),
+        0,
+      );
+    for (const item of column)
+      Object.assign(item, { left, right, x: (left + right - item.width) / 2 });
     left = right + COLUMN_GAP;
   }
   return { width: left - COLUMN_GAP + PADDING, height: setHeights(columns), edges };

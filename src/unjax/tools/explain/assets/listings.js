@@ -44,11 +44,13 @@ class TextPane {
   }
 }
 
-// As in "3 of the 8 equations are", or just "It is".
-function someAre(count, chosen) {
+// Says something of some of the chosen equations, as in "3 of the 8 equations are folded."
+function someAre(count, chosen, what) {
   const all = chosen.equations.length;
-  if (all === 1) return "This equation is";
-  return `${count === all ? "All" : count + " of the"} ${all} equations ${count === 1 ? "is" : "are"}`;
+  if (!count) return "";
+  if (all === 1) return `This equation is ${what}.`;
+  const some = count === all ? "All" : `${count} of the`;
+  return `${some} ${counted(all, "equation")} ${count === 1 ? "is" : "are"} ${what}.`;
 }
 
 function setUpSource() {
@@ -64,7 +66,7 @@ function setUpSource() {
   const placed = new RowSet(shown.flatMap((line) => rowsIn(line.own ?? [])));
   return new TextPane(pane, (chosen) => {
     const count = chosen.equations.filter((at) => !placed.has(at)).length;
-    return count ? `${someAre(count, chosen)} from no line that JAX has recorded.` : "";
+    return someAre(count, chosen, "from no line that JAX has recorded");
   });
 }
 
@@ -75,11 +77,9 @@ function whyUnlinked({ error, lines, removed }, chosen) {
   const unlinked = chosen.equations.filter((at) => !computed.countIn([at, rows[at].end]));
   const reasons = Object.entries(removed).filter(([, runs]) => chosen.countIn(runs));
   const explained = reasons.reduce((sum, [, runs]) => sum + chosen.countIn(runs), 0);
-  const said = [
-    explained && `${someAre(explained, chosen)} optimised away: ${reasons.map(([why]) => why).join("; ")}.`,
-    unlinked.length > explained && `${someAre(unlinked.length - explained, chosen)} linked to no line.`,
-  ];
-  return said.filter(Boolean).join(" ");
+  const why = reasons.length === 1 ? `: ${reasons[0][0]}` : "";
+  const lost = someAre(unlinked.length - explained, chosen, "linked to no line");
+  return `${someAre(explained, chosen, "optimised away" + why)} ${lost}`.trim();
 }
 
 function setUpCode() {

@@ -22,7 +22,9 @@ function setUpTheme() {
 }
 
 function setUpFigures() {
-  const figures = data.figures.map(([value, label]) => element("li", "", element("b", "", value), " " + label));
+  const figures = data.figures.map(([value, label]) =>
+    element("li", "", element("b", "", value), " " + label),
+  );
   fill(byId("figures"), figures);
 }
 

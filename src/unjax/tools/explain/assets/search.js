@@ -23,7 +23,9 @@ function setUpSearch(source, code) {
     position = matches.length ? (position + by + matches.length) % matches.length : -1;
     if (matches.length) matches[position]();
     else selection.choose([], null);
-    status.textContent = matches.length ? `${position + 1} of ${matches.length}` : input.value && "No match";
+    status.textContent = matches.length
+      ? `${position + 1} of ${matches.length}`
+      : input.value && "No match";
     byId("previous").disabled = byId("next").disabled = !matches.length;
   }
 

@@ -24,7 +24,8 @@ function tableCell(cell, most) {
 
 function sortedTable(content, order) {
   const { columns, entries } = content;
-  const sorted = order === null ? entries : entries.toSorted(([a], [b]) => b[order][1] - a[order][1]);
+  const sorted =
+    order === null ? entries : entries.toSorted(([a], [b]) => b[order][1] - a[order][1]);
   const heads = columns.map((title, at) => {
     if (typeof entries[0][0][at] === "string") return element("th", "", title);
     const head = element("th", "amount", element("button", "", title));
@@ -52,9 +53,17 @@ function tableView(name) {
 
 function costView() {
   const ranking = element("div");
-  const labels = { layers: "Layers", lines: "Lines", equations: "Equations", primitives: "Primitives" };
+  const labels = {
+    layers: "Layers",
+    lines: "Lines",
+    equations: "Equations",
+    primitives: "Primitives",
+  };
   if (data.tables.layers.entries.length < 2) delete labels.layers;
-  return [tabs(element("div", "choices"), labels, (name) => fill(ranking, tableView(name))), ranking];
+  return [
+    tabs(element("div", "choices"), labels, (name) => fill(ranking, tableView(name))),
+    ranking,
+  ];
 }
 
 function memoryView() {
@@ -65,13 +74,20 @@ function memoryView() {
   const bars = range(0, Math.ceil(data.memory.length / step)).map((x) => {
     const [at, height, size] = highest(data.memory.slice(x * step, (x + 1) * step));
     const attributes = { x, y: 1 - height, width: 1, height, class: at === peak[0] ? "peak" : "" };
-    return entry(shape("rect", attributes, shape("title", {}, `${size} at ${rows[at].label}`)), [at, at + 1]);
+    return entry(shape("rect", attributes, shape("title", {}, `${size} at ${rows[at].label}`)), [
+      at,
+      at + 1,
+    ]);
   });
   const { label, layer, place } = rows[peak[0]];
   const where = [label, layer, place].filter(Boolean).join(", ");
   const frame = { viewBox: `0 0 ${bars.length} 1`, preserveAspectRatio: "none", class: "chart" };
   return [
-    element("p", "note", `Live values at each equation, without fusion. The peak is ${peak[2]}, at ${where}.`),
+    element(
+      "p",
+      "note",
+      `Live values at each equation, without fusion. The peak is ${peak[2]}, at ${where}.`,
+    ),
     shape("svg", frame, ...bars),
   ];
 }
@@ -79,7 +95,8 @@ function memoryView() {
 function nanView() {
   const { headline, details, birth } = data.nan;
   if (!details.length) return [element("p", "note", headline)];
-  const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? element("code", "", part) : part));
+  const withCode = (text) =>
+    text.split("`").map((part, at) => (at % 2 ? element("code", "", part) : part));
   const listed = details.flatMap(([label, text]) => [
     element("dt", "", label),
     element("dd", "", ...withCode(text)),

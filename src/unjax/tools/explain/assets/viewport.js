@@ -1,6 +1,6 @@
 // Which part of the graph is seen. The mouse drags it, and the wheel zooms.
 
-const [LEAST_ZOOM, MOST_ZOOM, LEAST_DRAG, MARGIN] = [0.02, 3, 4, 16];
+const [LEAST_ZOOM, MOST_ZOOM, LEAST_DRAG, MARGIN, CLEARANCE] = [0.02, 3, 4, 16, 50];
 
 class Viewport {
   constructor(pane, canvas) {
@@ -68,7 +68,8 @@ class Viewport {
     const [outer, inner] = [this.pane.getBoundingClientRect(), target.getBoundingClientRect()];
     const shift = (start, size) => {
       const [gap, room] = [inner[start] - outer[start], outer[size] - inner[size]];
-      const isSeen = gap >= 0 && gap <= (room > 0 ? room : outer[size] / 2);
+      const clear = Math.min(CLEARANCE, Math.max(room, 0) / 4);
+      const isSeen = gap >= clear && gap <= (room > 0 ? room - clear : outer[size] / 2);
       return isSeen ? 0 : Math.max(room / 2, Math.min(MARGIN, Math.abs(room))) - gap;
     };
     this.moveBy(shift("x", "width"), shift("y", "height"));
