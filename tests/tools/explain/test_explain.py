@@ -53,6 +53,20 @@ def test_each_call_of_a_shared_function_has_its_own_lines():
         assert f"{operand} * 3" in line
 
 
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: jnp.concatenate([jnp.sin(x), jnp.cos(x)])[:100],
+        lambda x: jnp.stack([jnp.sin(x[0]), jnp.cos(x[0])])[0],
+        lambda x: lax.scan(lambda c, _: (jnp.cos(c), None), jnp.sin(x), length=0)[0],
+    ],
+)
+def test_what_only_the_loops_drop_is_said_to_be_removed(fn):
+    data = data_of(unjax.explain(unjax.trace(fn, np.ones(100, np.float32))))
+    removed = labels(data, data["code"]["c"]["removed"]["no result needs it"])
+    assert "cos" in removed and "sin" not in removed
+
+
 def test_the_time_goes_to_the_nest_that_takes_it_and_the_saved_c_has_no_clock():
     def fn(x):
         # Some thousand times the work of the other result, on any machine.

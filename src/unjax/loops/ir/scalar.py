@@ -11,6 +11,7 @@ from functools import reduce
 from typing import Any
 
 from unjax.ir import DType, dtypes
+from unjax.ir.links import Removal, note_removal
 from unjax.ir.sizes import at_most, is_fixed, likely, minimum
 from unjax.loops import tuning
 from unjax.loops.ir import index
@@ -247,7 +248,11 @@ def _known_in_range(x: Expr, high: int) -> Expr:
 def _rebuilt(node: Expr, args: Sequence[Expr]) -> Expr:
     rule = _REBUILD.get(node.op)
     new = rule(node, *args) if rule else operation(node.op, node.dtype, args, node.attr)
-    return new.in_place_of(node) if node.links and new not in args else new
+    if not node.links or new not in args:
+        return new.in_place_of(node)
+    for dropped in walk(x for x in args if x is not new):  # A choice that has been decided.
+        note_removal(dropped.links, Removal.UNUSED)
+    return new
 
 
 class Substitution:

@@ -13,6 +13,7 @@ from unjax.loops.ir.statements import Accumulate, Statement
 from unjax.loops.ir.uses import operands
 from unjax.loops.ir.walks import everything
 from unjax.loops.lower.view import View
+from unjax.ops.handover import all_links
 from unjax.ops.spec import Trait
 from unjax.ops.table import having
 
@@ -23,6 +24,7 @@ _SHARED = ("const", "symbol", "load", "from_index")  # Unrelated equations have 
 class Tagger:
     def __init__(self) -> None:
         self._riders: dict[View, Links] = {}
+        self._lowered: set[Eqn] = set()
         self._buffers: dict[Eqn, list[Buffer]] = {}  # Those that each made for its own use.
 
     def made(self, buffer: Buffer, eqn: Eqn | None, stored: View | None) -> None:
@@ -49,6 +51,9 @@ class Tagger:
         is_elementwise: bool,
     ) -> None:
         links, buffers = eqn.origin.links, self._buffers.pop(eqn, [])
+        self._lowered.add(eqn)
+        for block in eqn.blocks():  # Such as the body of a loop with no steps.
+            note_removal(all_links(x for x in block.eqns if x not in self._lowered), Removal.UNUSED)
         if not eqn.blocks():
             links = links.union(*(self._riders.get(x, ()) for x in given))
         fresh = [view for view in results if view not in given]

@@ -6,6 +6,7 @@ t1 = x[i]; t2 = t1 * t1; unused[i] = t2; y[i] = t2   ->   t1 = x[i]; y[i] = t1 *
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from unjax.ir.links import Removal, note_removal
 from unjax.loops import tuning
 from unjax.loops.ir.expr import Buffer, Expr, Leaf
 from unjax.loops.ir.statements import (
@@ -71,6 +72,9 @@ def _assigned_from(s: Statement, leaf: Leaf) -> Iterable[Leaf]:
 
 def _only(body: list[Statement], needed: set[_Place | Statement]) -> list[Statement]:
     kept = [s for s in body if s in needed]
+    for s in everything(s for s in body if s not in needed):
+        if isinstance(s, Let):
+            note_removal(s.value.links, Removal.UNUSED)
     for s in kept:
         if isinstance(s, Assign):
             s.values = {x: value for x, value in s.values.items() if (x, None) in needed}

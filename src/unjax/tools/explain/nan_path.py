@@ -58,8 +58,9 @@ def find_path(
     if found is None:
         return NanPath(_CLEAN, _CLEAN, is_clean=True)
     fault, source = found.fault, found.fault.source()
-    rows = _on_the_way(listing, _rows_with_nans(found, function, listing, arrays))
-    rows.update(_rows_of([*(source.path() if source else ()), *fault.path()]))
+    # What the search followed has the infinity behind the NaN, and ways through references.
+    rows = _rows_of([*(source.path() if source else ()), *fault.path()])
+    rows |= _on_the_way(listing, rows | _rows_with_nans(found, function, listing, arrays))
     labels, site = function.leaf_labels(), fault.birth.site
     given = [at for at, label in enumerate(labels) if label == fault.birth.argument]
     birth = max(_rows_of([site]) if site else given, default=None)
