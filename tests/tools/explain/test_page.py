@@ -306,8 +306,8 @@ def test_the_keyboard_chooses_opens_and_closes_with_a_visible_focus(show, small)
     assert texts(page, "#code .cursor") in chosen(page, "code") != ""
     tab_to("graph")
     press("End")
-    while "norm()" not in texts(page, "#graph .cursor"):
-        press("ArrowUp")
+    order = page.locator("#graph text").all_text_contents()
+    press(*["ArrowUp"] * order[::-1].index("▸ norm()"))
     for key, is_open in (("Enter", True), ("ArrowLeft", False), ("ArrowRight", True)):
         press(key)
         assert ("sqrt" in texts(page, "#graph text")) == is_open

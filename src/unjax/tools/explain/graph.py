@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from unjax.tools.explain.listing import Row, siblings
 
-_MOST_NODES = 10  # Side by side. More are gathered by function and by line,
-_MOST_UNRELATED = 40  # and more than these even if they have nothing in common.
+# More nodes than these, side by side, are gathered by function, by line, and into equal runs.
+_MOST_OF_FUNCTIONS, _MOST_OF_LINES, _MOST_UNRELATED = 10, 24, 40
 _DEEPEST_CALL = 6
 
 # What a row has in common with the others of its group, and the group's label.
@@ -71,7 +71,7 @@ class _Grouping:
 
     def _fewer(self, nodes: list[Node], keys: Sequence[_Key]) -> list[Node]:
         """By each key in turn for as long as there are too many, and then into equal runs."""
-        if len(nodes) <= _MOST_NODES:
+        if len(nodes) <= (_MOST_OF_FUNCTIONS if len(keys) > 1 else _MOST_OF_LINES):
             return nodes
         if not keys:
             return _in_equal_runs(nodes)
