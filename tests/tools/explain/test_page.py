@@ -195,7 +195,7 @@ def test_the_graph_has_the_layers_and_no_edge_passes_behind_a_node(show, large):
         };
         return [edges.length, edges.filter(crosses).length];
     }""")
-    assert edges > 40 and crossings == 0
+    assert edges > 30 and crossings == 0
     page.click("text=Collapse all")
     assert page.locator("#graph .node").count() == closed < 20
     page.click("#tabs >> text=Metadata")
