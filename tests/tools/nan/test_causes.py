@@ -57,7 +57,8 @@ IN_THE_VALUE = {
     "cholesky": (lambda x: jnp.linalg.cholesky(x), -EYE, "not positive definite"),
     "solve": (lambda x: jnp.linalg.solve(x, x[0]), EYE * 0 + 1, "singular matrix"),
     "index": (lambda x: jnp.take(x, jnp.array([7])), ZEROS, "out of range"),
-    "constant": (lambda x: x + jnp.nan, ZEROS, "is a constant"),
+    "constant": (lambda x: x + jnp.nan, ZEROS, "a NaN that is a constant"),
+    "infinite constant": (lambda x: x * jnp.inf, ZEROS, "an infinity that is a constant"),
     "argument": (lambda x: x * 2, f32(1, np.nan), "already in x"),
     "infinite argument": (lambda x: x - x[::-1], f32(np.inf), "infinity that was already in x"),
 }

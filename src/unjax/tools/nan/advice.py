@@ -1,7 +1,7 @@
 """Words a cause and its remedy, in terms of what the user's own line has."""
 
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -45,9 +45,7 @@ _WORDINGS = {
         "{what} that was already in {argument}", "Look at the code that computed it."
     ),
     "constant": _Wording(
-        "{what} that is a constant",
-        "Use a finite number instead: `jnp.finfo(dtype).min` can stand for -inf.",
-        _TAKE_CONSTANTS,
+        "{what} that is a constant", "Use a finite number instead{finite}.", _TAKE_CONSTANTS
     ),
     "outside": _Wording("{what} from code outside JAX", "Look inside the function that is called."),
     "masked row": _Wording(
@@ -164,6 +162,11 @@ def _library_layer(site: Site) -> str:
     return next(filter(None, (layer_class(frame.call) for frame in inner)), "")
 
 
+def _inexact_operands(fault: Fault) -> list[Any]:
+    values = map(np.asarray, fault.operands() or [x.value for x in fault.birth.operands])
+    return [x for x in values if x.dtype.kind not in "biu"]
+
+
 def _plain_advice(root: Fault, cause: Cause) -> Advice:
     site, dtype = cause.site, root.birth.value.dtype
     action, kind = site and site.action, cause.kind
@@ -183,8 +186,13 @@ def _plain_advice(root: Fault, cause: Cause) -> Advice:
     if wording.needs is not None and not is_written:
         remedy = f"Check the values that {f'`{name}`' if name else 'the call'} gets on that line."
     largest = float(ml_dtypes.finfo(dtype).max)
+    # With an infinite constant, the equation that takes it makes the NaN.
+    given = _inexact_operands(root) if kind == "constant" else []
+    is_nan = root.is_nan and (not given or any(np.isnan(x).any() for x in given))
+    is_lowest = any((x == -np.inf).any() for x in given)
     words = {
-        "what": "a NaN" if root.is_nan else "an infinity",
+        "what": "a NaN" if is_nan else "an infinity",
+        "finite": ": `jnp.finfo(dtype).min` can stand for -inf" * is_lowest,
         "argument": root.birth.argument,
         "inside": "" if is_written or not name else f" inside `{name}`",
         "op": op,
