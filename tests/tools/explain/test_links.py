@@ -26,6 +26,8 @@ NAMES = [*PROGRAMS, *(name for name in APPLICATIONS if EVERYTHING or name not in
 class Shown:
     def __init__(self, name):
         fn, self.args = (PROGRAMS | APPLICATIONS)[name]()
+        if name.startswith("diffrax") and name in LARGE:  # A slow system takes few steps.
+            self.args = jax.tree.map(lambda x: x * 1e-3, self.args)
         self.program = unjax.trace(fn, *self.args)
         self.function = loaded_of(self.program).function()
         self.arrays = as_arguments(self.function, leaves_of(self.program, self.args, {}))

@@ -96,15 +96,15 @@ class Equations:
                 self.readers[maker].update(rows)
             ends = ends_of(results[0]) if results else ()
             self.ends.update(dict.fromkeys(rows, ends))
-            if varies and ends and not any(_holds(x, ends) for x in operands):
+            if varies and ends and not _hold(operands, ends):
                 self.arithmetic.update(rows)
         return results
 
 
-def _holds(operand, ends):
+def _hold(operands, ends):
     """Whether the numbers were there already, but for their sign or their type."""
-    sizes = np.abs(operand.real if operand.dtype.kind in "biufc" else 0).astype(np.float32)
-    return np.isin(np.abs(np.float32(ends)), sizes).all()
+    sizes = [np.abs(x.real).astype(np.float32).ravel() for x in operands if x.dtype.kind in "biufc"]
+    return all(any(abs(np.float32(end)) in x for x in sizes) for end in ends)
 
 
 def results_without(function, arrays, removed):
@@ -137,11 +137,15 @@ def eager_lines(program, target, args):
             return ast.Call(ast.Name("probe", ast.Load()), [ast.Constant(node.lineno), node], [])
 
         def after_update(self, node):
-            """`x[i] = y` and `x += y` give the whole of `x`."""
-            target = node.targets[0] if isinstance(node, ast.Assign) else None
-            if not isinstance(node, ast.AugAssign) and not isinstance(target, ast.Subscript):
-                return node
-            name = re.match(r"\w+", ast.unparse(target or node.target))[0]
+            """`x[i] = y`, `x += y` and `np.add.at(x, i, y)` give the whole of `x`."""
+            match node:
+                case ast.Assign(targets=[ast.Subscript() as target]) | ast.AugAssign(target=target):
+                    pass
+                case ast.Expr(value=ast.Call(args=[_, ast.Call(args=[ast.Name() as target, *_])])):
+                    pass
+                case _:
+                    return node
+            name = next(x for x in re.findall(r"[A-Za-z_]\w*", ast.unparse(target)) if x != "probe")
             return [node, ast.parse(f"probe({node.lineno}, {name})").body[0]]
 
     tree = ast.fix_missing_locations(Probing().visit(ast.parse(program.source(target))))

@@ -68,7 +68,8 @@ class Tagger:
             node.links |= links
         for buffer in buffers:
             _credit(buffer, links)
-        if not buffers and not any(x.dtype.is_inexact and x.op != "select" for x in own):
+        has_work = buffers or any(x.dtype.is_inexact and x.op != "select" for x in own)
+        if eqn.op in _MOVES or not has_work:
             # Indices and tests may yet dissolve in the bounds of a loop.
             note_removal(links, Removal.VIEW if fresh else Removal.NEEDLESS)
         for view in fresh:
