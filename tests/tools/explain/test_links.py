@@ -15,7 +15,7 @@ from tests.tools.explain import witnesses
 from tests.tools.explain.pages import data_of, rows_in, text_of
 from unjax.calling import as_arguments
 from unjax.program import leaves_of, loaded_of
-from unjax.targets.record import TARGETS
+from unjax.targets.record import TARGETS, Options
 
 EVERYTHING = bool(os.environ.get("UNJAX_ALL_APPLICATIONS"))
 # Reading these takes ten seconds or more.
@@ -46,12 +46,15 @@ class Shown:
     def removed(self, target):
         return set().union(*map(rows_in, self.code[target]["removed"].values()))
 
+    def text(self, target):
+        return "\n".join(map(text_of, self.code[target]["lines"])) + "\n"
+
     def seen(self, target, folder):
         if target == "c":
             return witnesses.c_lines(self.program, self.arrays)
         if target == "jax":
             return witnesses.jax_lines(self.program, self.args, self.arrays, folder)
-        return witnesses.eager_lines(self.program, target, self.args)
+        return witnesses.eager_lines(self.text(target), self.program.name, self.args)
 
     def named(self, rows):
         return [f"{at}: {self.rows[at]['head']} = {self.rows[at]['op']}" for at in sorted(rows)]
@@ -99,6 +102,8 @@ def unproved(equations, lines_of_rows, seen):
         # C leaves out the elements that nothing reads, so one end will do if it is no common one.
         if (ends and len(given) == len(ends)) or set(given) - {-1, 0, 1}:
             return True
+        if (part := equations.updates.get(row)) and all(is_given(x, lines, room) for x in part):
+            return True
         readers = [x for x in equations.readers[row] if x > row]
         fused = (x for x in readers if x not in lines_of_rows or lines & lines_of_rows[x])
         return any(proved[x] if x in proved else is_proved(x, lines) for x in fused)
@@ -119,8 +124,14 @@ def assert_lines_compute_them(shown, folder):
     without = witnesses.results_without(shown.function, shown.arrays, removed)
     np.testing.assert_equal(without, equations.results, f"of {shown.named(removed)}, some matter")
     wrong = []
-    for target, code in shown.code.items():
-        assert list(map(text_of, code["lines"])) == shown.program.source(target).splitlines()
+    for target in shown.code:
+        if shown.text(target) != shown.program.source(target):
+            # Where lifting the weights would add equations, the page leaves them as constants.
+            plain = loaded_of(shown.program).function(keep_rules=True)
+            assert (
+                target == "torch"
+                and shown.text(target) == TARGETS[target].generate(plain, Options()).text
+            )
         if TARGETS[target].can_run:
             lines, seen = shown.lines_of_rows(target), shown.seen(target, folder)
             if unproved(equations, lines, seen) and not any(equations.noise.values()):

@@ -29,12 +29,12 @@ from unjax.tools.explain.listing import Listing
 from unjax.tools.nan.arithmetic import with_numpy
 from unjax.tools.nan.tracer import Tracer, steppable
 
-MOST_VALUES = 1 << 20  # From one line of C.
+MOST_VALUES = 1 << 22  # From one line of C.
 
 
 def ends_of(value):
     """The least and the greatest finite element of an array of floats."""
-    value = value.detach().resolve_conj().numpy() if hasattr(value, "detach") else value
+    value = value.detach().resolve_conj().numpy() if type(value).__name__ == "Tensor" else value
     if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind not in "fc":
         return ()
     finite = np.asarray(value.real)[np.isfinite(value.real)]
@@ -58,6 +58,7 @@ class Equations:
 
     def __init__(self, function, arrays):
         self.ends, self.readers = {}, defaultdict(set)
+        self.updates = {}  # What a row writes into an array, which is all that C stores.
         self.arithmetic = set()  # Those that make new numbers from the arguments.
         constants = (x for eqn in function.body.walk() for x in eqn.inputs if type(x) is Const)
         self._made = {id(x.value): (weakref.ref(x.value), (), False) for x in constants}
@@ -96,6 +97,8 @@ class Equations:
                 self.readers[maker].update(rows)
             ends = ends_of(results[0]) if results else ()
             self.ends.update(dict.fromkeys(rows, ends))
+            if eqn.op == "dynamic_update_slice":
+                self.updates.update(dict.fromkeys(rows, ends_of(operands[1])))
             if varies and ends and not _hold(operands, ends):
                 self.arithmetic.update(rows)
         return results
@@ -117,7 +120,7 @@ def results_without(function, arrays, removed):
     return run_rows(function, arrays, poisoned)
 
 
-def eager_lines(program, target, args):
+def eager_lines(text, name, args):
     """For each line, from 1, the ends of every expression that starts there, in every run."""
     seen = defaultdict(list)
 
@@ -137,22 +140,26 @@ def eager_lines(program, target, args):
             return ast.Call(ast.Name("probe", ast.Load()), [ast.Constant(node.lineno), node], [])
 
         def after_update(self, node):
-            """`x[i] = y`, `x += y` and `np.add.at(x, i, y)` give the whole of `x`."""
+            """`x[i] = y`, `x += y` and `np.add.at(x, i, y)` give all of `x`; `a, b = x` its parts."""
             match node:
                 case ast.Assign(targets=[ast.Subscript() as target]) | ast.AugAssign(target=target):
                     pass
                 case ast.Expr(value=ast.Call(args=[_, ast.Call(args=[ast.Name() as target, *_])])):
                     pass
+                case ast.Assign(targets=[ast.Tuple()]):
+                    parts = f"probe({node.lineno}, [*({ast.unparse(node.value)})])"
+                    node.value = ast.parse(parts).body[0].value
+                    return node
                 case _:
                     return node
             name = next(x for x in re.findall(r"[A-Za-z_]\w*", ast.unparse(target)) if x != "probe")
             return [node, ast.parse(f"probe({node.lineno}, {name})").body[0]]
 
-    tree = ast.fix_missing_locations(Probing().visit(ast.parse(program.source(target))))
+    tree = ast.fix_missing_locations(Probing().visit(ast.parse(text)))
     namespace = {"probe": probe, "__name__": "generated"}
     exec(compile(tree, "<generated>", "exec"), namespace)
     with np.errstate(all="ignore"):
-        namespace[program.name](*for_target(args, target))
+        namespace[name](*for_target(args, "numpy"))
     return seen
 
 
