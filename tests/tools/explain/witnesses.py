@@ -140,7 +140,7 @@ def eager_lines(text, name, args):
             return ast.Call(ast.Name("probe", ast.Load()), [ast.Constant(node.lineno), node], [])
 
         def after_update(self, node):
-            """`x[i] = y`, `x += y` and `np.add.at(x, i, y)` give all of `x`; `a, b = x` its parts."""
+            """`x[i] = y`, `x += y` and `np.add.at(x, i, y)` give `x`; `a, b = x` its parts."""
             match node:
                 case ast.Assign(targets=[ast.Subscript() as target]) | ast.AugAssign(target=target):
                     pass
