@@ -4,7 +4,10 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
 
 import unjax
 from tests.harness.primitives import jax_primitives
@@ -53,3 +56,13 @@ def test_a_kernel_reads_as_it_was_written():
     assert "@pl.when(pl.program_id(2) == 0)\n" in source
     assert "o_tile_ref[...] = acc_ref[...].astype(jnp.bfloat16)\n" in source
     assert "scratch_shapes=[pltpu.VMEM((128, 128), jnp.float32)]" in source
+
+
+def test_references_that_a_kernel_takes_together_are_named_by_their_roles():
+    def fn(x):
+        def kernel(*refs):
+            pltpu.async_copy(refs[0], refs[1], refs[2]).wait()
+
+        return pl.pallas_call(kernel, x, scratch_shapes=[pltpu.SemaphoreType.DMA])(x)
+
+    assert "def kernel(x_ref, out_ref, sem):" in unjax.trace(fn, np.ones(4, np.float32)).source()

@@ -157,4 +157,11 @@ def test_a_nan_is_found_at_its_line_in_the_kernel():
     program = unjax.trace(fn, *args)
     assert unjax.find_nan(program, *args) is None
     args[1][0, 3, 2, 5] = np.inf
-    assert re.search(r"paged_attention_kernel.py:\d+", str(unjax.find_nan(program, *args)))
+    found = unjax.find_nan(program, *args)
+    assert found.file.endswith("paged_attention_kernel.py") and "k_pages" in found.cause
+    assert len(set(found.stack)) == len(found.stack)
+
+
+def test_the_page_lists_and_counts_a_kernel_on_a_mesh():
+    summary = str(unjax.explain(unjax.trace(*SHIPPED["mosaic_all_gather"].build())))
+    assert "multimem_store" in summary and "pallas_effect" not in summary

@@ -11,7 +11,8 @@ Body = Callable[..., Sequence[Value]]
 
 def trace(body: Body, types: Sequence[Type]) -> tuple[Block, list[Value]]:
     """The block that `body` builds, and the outer values that its leading parameters stand for."""
-    builder = Builder(current_scope().builder.origin)
+    # The equation that holds the block has the calls that led to it.
+    builder = Builder(current_scope().builder.origin._replace(stack=()))
     params = [Var(type.plain()) for type in types]
     with building(builder) as scope:
         results = [scope.atom(x) for x in body(*map(Value, params))]

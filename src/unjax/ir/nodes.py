@@ -174,6 +174,11 @@ class Eqn:
         (only,) = self.outputs
         return only
 
+    @property
+    def primitive(self) -> str:
+        """The name by which the user knows it."""
+        return str(self.attrs.get("primitive", self.op))
+
     def blocks(self) -> list["Block"]:
         """The blocks among the attributes, at any depth of tuples."""
         found: list[Block] = []

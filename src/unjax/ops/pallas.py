@@ -71,6 +71,7 @@ _RECIPE: dict[str, spec.Kind | Default] = {
     "recipe": _recipe,
     "types": spec.tuple_of(spec.value_type),
     "bodies": Default(spec.tuple_of(spec.block), ()),
+    "cores": Default(spec.natural, 1),  # How many run a body.
     # The positions of the results, nested as the function gives them, if that is not the usual way.
     "pattern": spec.optional(spec.instance(tuple)),
 }

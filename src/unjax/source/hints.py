@@ -131,8 +131,8 @@ def hint_for(var: Var, eqn: Eqn | None) -> str:
         return "result"
     if eqn.op in ("scan", "while", "call") and var in eqn.outputs:
         return _from_body(eqn, eqn.outputs.index(var))
-    kind = eqn.attrs["call"].name if eqn.op == "jax_call" else eqn.op
-    kind = eqn.attrs["kind"] if eqn.op == "reduction" else eqn.attrs.get("primitive", kind)
+    kind = eqn.attrs["call"].name if eqn.op == "jax_call" else eqn.primitive
+    kind = eqn.attrs["kind"] if eqn.op == "reduction" else kind
     if eqn.op == "threefry":
         return {"bits": "bits", "bits64": "bits", "split": "keys"}.get(eqn.attrs["kind"], "key")
     if var.type.dtype.kind == "k":

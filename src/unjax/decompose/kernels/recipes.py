@@ -41,7 +41,7 @@ def _replaced(builder: Builder, eqn: Eqn) -> Sequence[Atom] | None:
 def _refused(builder: Builder, eqn: Eqn, reason: CannotExpress) -> Sequence[Atom]:
     """On arrays alone, or the target would complain of the references as well."""
     attrs = {
-        "primitive": eqn.attrs.get("primitive", eqn.op),
+        "primitive": eqn.primitive,
         "types": tuple(x.type.plain() for x in eqn.outputs),
         "cause": reason.cause,
         "remedy": reason.remedy,

@@ -127,8 +127,9 @@ class Context:
         try:
             return self._rules(eqn)(self, eqn)
         except CannotExpress as error:
-            name = eqn.attrs["primitive"] if eqn.op == "foreign" else eqn.op
-            self.problems.append(Problem(name, eqn.origin.place, error.cause, error.remedy))
+            self.problems.append(
+                Problem(eqn.primitive, eqn.origin.place, error.cause, error.remedy)
+            )
             return [self.zeros(var.type) for var in eqn.outputs]
 
     @contextmanager

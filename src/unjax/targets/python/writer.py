@@ -361,9 +361,8 @@ class Writer:
             spelled = rule(self, eqn) if rule else None
             self._bind(eqn, self._decomposed(eqn) if spelled is None else spelled, start)
         except CannotExpress as reason:
-            name = eqn.attrs.get("primitive", eqn.op)
             self.module.problems.append(
-                Problem(name, eqn.origin.place, reason.cause, reason.remedy)
+                Problem(eqn.primitive, eqn.origin.place, reason.cause, reason.remedy)
             )
             frame.values.update(dict.fromkeys(eqn.outputs, UNUSED))
         self.module.after(self, eqn)

@@ -85,7 +85,7 @@ class Costs:
     def _of(self, eqn: Eqn) -> dict[str, Cost]:
         bodies, times = self.running(eqn)
         own = Cost(1) if bodies else Cost(1, flops(eqn), _bytes((*eqn.inputs, *eqn.outputs)))
-        table = {eqn.op: own}
+        table = {eqn.primitive: own}
         for body in bodies:
             _add(table, self.by_primitive(body), times)
         return table
@@ -97,6 +97,8 @@ class Costs:
             return [max(attrs["branches"], key=self._weight)], 1
         if eqn.op in ("while", "custom_linear_solve"):
             return [attrs[key] for key in ("cond", "body", "solve") if key in attrs], 1
+        if "bodies" in attrs:
+            return attrs["bodies"], attrs["cores"]
         if "body" not in attrs or eqn.op in ("reduce", "reduce_window"):
             return [], 1
         times = (

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from unjax.analysis.places import Layers, Route, is_library
 from unjax.ir import NO_ORIGIN, Atom, Block, Const, Eqn, Function, Origin, Var
 from unjax.ir.printer import format_eqn
+from unjax.ops.pallas import RECIPE_OPS
 from unjax.source.names import Namer
 
 # Beyond this many rows, a function that is called again is not listed again.
@@ -40,6 +41,7 @@ class Row:
 def bodies_of(eqn: Eqn) -> list[tuple[str, Block]]:
     """The blocks of an equation by name, without its derivative rules."""
     named = [(key, value) for key, value in eqn.attrs.items() if isinstance(value, Block)]
+    named += [("body", x) for x in eqn.attrs.get("bodies", ())]
     return named + [(f"branch {at}", x) for at, x in enumerate(eqn.attrs.get("branches", ()))]
 
 
@@ -115,7 +117,7 @@ class Listing:
     ) -> list[int]:
         outer, added = NO_ORIGIN if parent is None else self.rows[parent].origin, []
         for eqn in block.eqns:
-            op = eqn.attrs["primitive"] if eqn.op == "foreign" else eqn.op
+            op = eqn.primitive
             label = f"{eqn.attrs['name']}()" if eqn.attrs.get("name") and eqn.blocks() else op
             row = Row(parent, self._declared(eqn.outputs), op, label, _settings(eqn))
             row.origin, row.route = _placed(eqn.origin, outer), (*around, eqn)
@@ -146,6 +148,8 @@ def _placed(own: Origin, outer: Origin) -> Origin:
 
 
 def _settings(eqn: Eqn) -> str:
+    if eqn.op in RECIPE_OPS:
+        return ""  # The JAX pane spells them.
     hidden = ("name", "branches", "num_consts") if eqn.blocks() else ()
     attrs = {
         key: x for key, x in eqn.attrs.items() if not isinstance(x, Block) and key not in hidden

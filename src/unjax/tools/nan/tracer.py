@@ -42,7 +42,7 @@ class Stopped(UnjaxError):
     """An equation raised an error, or has no meaning outside JAX."""
 
     def __init__(self, site: Site, error: Exception, first_nan: Site | None) -> None:
-        op, place = site.eqn.attrs.get("primitive", site.eqn.op), shown_place(site.origin)
+        op, place = site.eqn.primitive, shown_place(site.origin)
         self.unsupported = isinstance(error, CannotExpress)
         verb = "cannot run" if self.unsupported else "the program raised an error in"
         message = f"{verb} {op}{f' at {place}' if place else ''}: {str(error).strip()}"

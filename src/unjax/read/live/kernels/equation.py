@@ -1,6 +1,7 @@
 """One equation of a kernel while it is taken apart, and `Row`, which does that from a table."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ class Equation:
         self.avals = {atom: var.aval for atom, var in zip(raw.inputs, eqn.invars)}
         self.spelling = Spelling(self.avals, reader.reading.kernel_axes)
         self._bodies: list[Block] = []
+        self._cores = 1
 
     def take(self, count: int) -> list[Atom]:
         taken, self.operands = self.operands[:count], self.operands[count:]
@@ -48,6 +50,7 @@ class Equation:
 
     def closure(self, block: Block, name: str, captured: Iterable[Atom], **how: Any) -> Closure:
         self._bodies.append(block)
+        self._cores = math.prod(size for _, size in how.get("axes", ()))
         inputs = tuple(map(self.spelling.operand, captured))
         return Closure(len(self._bodies) - 1, name, inputs, **how)
 
@@ -83,6 +86,7 @@ class Equation:
             "recipe": recipe,
             "types": tuple(types),
             "bodies": tuple(self._bodies),
+            "cores": self._cores,
             "pattern": pattern,
         }
         self.builder.origin = self.raw.origin

@@ -125,7 +125,7 @@ def scoped(spelling: Spelling, eqn: Any) -> tuple[Memory, ...]:
 def name_references(params: Sequence[Var], avals: Sequence[Any], hints: Sequence[str]) -> None:
     """Names by their roles those that a kernel took as `*refs`. Scratch space has no hint."""
     for param, aval, hint in zip_longest(params, avals, hints):
-        if not param.name or re.fullmatch(r"\w*(args|refs|rest)(\[\d+\])+", param.name):
+        if not param.name or re.fullmatch(r"(args|refs|rest)(_\d+)+", param.name):
             dtype = getattr(getattr(aval, "inner_aval", None), "dtype", None)
             role = "barrier" if kind(dtype) in _BARRIERS else "sem" if is_semaphore(dtype) else ""
             param.name = role or f"{hint or 'scratch'}_ref"
