@@ -8,13 +8,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from unjax.decompose import views
-from unjax.decompose.arrays import full, iota, where
+from unjax.decompose.arrays import iota, where
 from unjax.decompose.kernels import grids
 from unjax.decompose.kernels.parts import Part
 from unjax.decompose.value import Value, constant, emit, emit_all
 from unjax.errors import CannotExpress
-from unjax.ir import Block, DType, dtypes
-from unjax.ops.pallas import unwritten
+from unjax.ir import Block, DType, Type, dtypes
 from unjax.ops.recipes import Call, Closure, Memory
 from unjax.read.pallas import device_specific
 
@@ -191,7 +190,7 @@ def _reduce(kind: str, x: Value, axis: Sequence[int], **_: object) -> Value:
 
 def _empty_ref(type: Call, **_: object) -> Value:
     shape, dtype = type.args
-    return emit("new_ref", full(shape, unwritten(dtype), dtype))
+    return emit("new_ref", grids.blank(Type(dtype, shape)))
 
 
 _COMBINATIONS = ("add", "max", "min", "and", "or", "xor")

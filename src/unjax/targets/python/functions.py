@@ -14,7 +14,7 @@ from unjax.targets.python.writer import Module, Writer
 Group = tuple[str, int]
 Results = Callable[[Sequence[Expr]], Expr]
 
-NAMELESS = Name("function")  # Until `add_function` has is_kernel it.
+NAMELESS = Name("function")  # Until `add_function` has named it.
 _LONGEST_LAMBDA = 50
 _SPARE = "_unused"
 # CPython allows 20 loops and 100 levels of indentation in a function; people read far fewer.
@@ -42,7 +42,7 @@ def local_function(
     writer.open_section()
     with writer.indented() as body, writer.namer.inner_scope() as own:
         params, args = _receive(writer, block.params[len(outer) :], block, groups, hints or {})
-        params = _with_star(params)
+        params = _with_star(params, args)
         for param, name in zip(block.params[len(outer) :], args):
             if casts and param in casts and name is not UNUSED:
                 writer.add(assign(name, casts[param](name)))
@@ -61,9 +61,9 @@ def local_function(
     return name
 
 
-def _with_star(params: list[Expr]) -> list[Expr]:
+def _with_star(params: list[Expr], args: Sequence[Expr]) -> list[Expr]:
     """`*_` in place of several unused parameters at the end."""
-    unused = [x is UNUSED or x.text.startswith(_SPARE) for x in params]
+    unused = [x is UNUSED or (x.text.startswith(_SPARE) and x not in args) for x in params]
     count = len(params) - [*unused[::-1], False].index(False)
     if len(params) - count < 3:
         return params

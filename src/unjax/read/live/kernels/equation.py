@@ -31,8 +31,8 @@ class Equation:
         self.reader, self.builder, self.eqn, self.raw = reader, builder, eqn, raw
         self.operands = list(raw.inputs)  # These two hold what has not been taken yet.
         self.params = without_usual_id_type(dict(eqn.params))
-        self.avals = {atom: var.aval for atom, var in zip(raw.inputs, eqn.invars)}
-        self.spelling = Spelling(self.avals, reader.reading.kernel_axes)
+        avals = {atom: var.aval for atom, var in zip(raw.inputs, eqn.invars)}
+        self.spelling = Spelling(avals, reader.reading.kernel_axes)
         self._bodies: list[Block] = []
         self._cores = 1
 
